@@ -1,0 +1,133 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	meshv1 "istio.io/api/mesh/v1alpha1"
+	networking "istio.io/api/networking/v1alpha3"
+	security "istio.io/api/security/v1beta1"
+
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/suggest"
+)
+
+const (
+	networkingGroup = "networking.istio.io"
+	securityGroup   = "security.istio.io"
+)
+
+type objectReader func(*manifest) config.Object
+
+type istioKind struct {
+	group string
+	read  objectReader // nil for a kind that is only reported
+}
+
+var istioKinds = map[config.Kind]istioKind{
+	config.KindDestinationRule:       {networkingGroup, readSpec[networking.DestinationRule]},
+	config.KindGateway:               {networkingGroup, readSpec[networking.Gateway]},
+	config.KindServiceEntry:          {networkingGroup, readSpec[networking.ServiceEntry]},
+	config.KindSidecar:               {networkingGroup, readSpec[networking.Sidecar]},
+	config.KindVirtualService:        {networkingGroup, readSpec[networking.VirtualService]},
+	config.KindWorkloadEntry:         {networkingGroup, readSpec[networking.WorkloadEntry]},
+	config.KindAuthorizationPolicy:   {securityGroup, readSpec[security.AuthorizationPolicy]},
+	config.KindPeerAuthentication:    {securityGroup, readSpec[security.PeerAuthentication]},
+	config.KindRequestAuthentication: {securityGroup, readSpec[security.RequestAuthentication]},
+	"EnvoyFilter":                    {networkingGroup, nil},
+	"ProxyConfig":                    {networkingGroup, nil},
+	"WorkloadGroup":                  {networkingGroup, nil},
+	"Telemetry":                      {"telemetry.istio.io", nil},
+	"TrafficExtension":               {"extensions.istio.io", nil},
+	"WasmPlugin":                     {"extensions.istio.io", nil},
+}
+
+// istioReader returns the reader for a manifest of Istio's, or nil. A near miss of the kind or the
+// apiVersion is read as flawed: passing it over could silently drop a security policy.
+func istioReader(m *manifest) objectReader {
+	ofIstio := strings.HasSuffix(m.group, ".istio.io")
+	kind, known := istioKinds[m.meta.Kind]
+	if !known && ofIstio {
+		var names []string
+		for _, name := range slices.Sorted(maps.Keys(istioKinds)) {
+			names = append(names, string(name))
+		}
+		if meant, ok := suggest.Closest(string(m.meta.Kind), names); ok {
+			m.fail("kind", fmt.Sprintf("Istio has no kind %q; did you mean %q?", m.meta.Kind, meant))
+			m.meta.Kind = config.Kind(meant)
+			kind, known = istioKinds[m.meta.Kind]
+		}
+	}
+	if m.group == "gateway.networking.k8s.io" {
+		m.meta.Kind += config.Kind("." + m.group)
+		return readExtension
+	}
+	if _, near := suggest.Closest(m.group, []string{kind.group}); !known || !ofIstio && !near && m.group != "" {
+		return nil
+	}
+	if kind.read == nil {
+		return readExtension
+	}
+	served := m.version == "v1" || m.version == "v1beta1" || m.version == "v1alpha3" && kind.group == networkingGroup
+	if m.group != kind.group || !served {
+		m.fail("apiVersion", fmt.Sprintf("must be %s/v1, or an older version that Istio serves", kind.group))
+	}
+	return kind.read
+}
+
+func readExtension(m *manifest) config.Object {
+	return &config.Extension{Meta: m.meta, Spec: &config.ExtensionSpec{}}
+}
+
+func readSpec[S any, P interface {
+	*S
+	proto.Message
+}](m *manifest) config.Object {
+	topLevel := []string{"apiVersion", "kind", "metadata", "spec", "status"}
+	for _, entry := range m.root.children {
+		if !slices.Contains(topLevel, entry.key) {
+			m.fail(config.Path("").Field(entry.key), "unknown field"+suggest.Hint(entry.key, topLevel))
+		}
+	}
+	spec, decoder := P(new(S)), specDecoder{}
+	if n := m.root.get("spec"); n != nil {
+		decoder.message(n, spec.ProtoReflect(), config.Spec)
+	}
+	m.meta.Flaws = append(m.meta.Flaws, decoder.flaws...)
+	return &config.Resource[S]{Meta: m.meta, Spec: spec}
+}
+
+// configMap reads the mesh settings from Istio's ConfigMap, and passes over every other.
+func (r *reader) configMap(m *manifest) error {
+	r.metadata(m)
+	mesh := m.root.get("data").get("mesh")
+	if m.meta.Name != "istio" || m.meta.Namespace != config.SystemNamespace || mesh == nil {
+		return nil
+	}
+	if mesh.kind != stringNode {
+		return &Error{m.Position("data.mesh"), "data.mesh must be a string; write it as `mesh: |`"}
+	}
+	return parse(m.file, []byte(mesh.text), mesh.line-1, r.meshDocument)
+}
+
+// meshDocument reads mesh settings. They bear on everything, so a bad one is an error.
+func (r *reader) meshDocument(doc document) error {
+	if doc.root.kind == nullNode {
+		return nil
+	}
+	if doc.root.get("kind") != nil {
+		return &Error{doc.Position("kind"), "mesh settings must be a bare MeshConfig, with no kind; give a ConfigMap with -f"}
+	}
+	spec, decoder := new(meshv1.MeshConfig), specDecoder{lenient: true}
+	decoder.message(doc.root, spec.ProtoReflect(), "")
+	var errs []error
+	for _, flaw := range decoder.flaws {
+		errs = append(errs, &Error{doc.Position(flaw.Field), strings.TrimSpace("mesh settings: "+string(flaw.Field)) + " " + flaw.Message})
+	}
+	r.add(&config.Mesh{Meta: config.Meta{Ref: config.MeshRef(), Source: doc}, Spec: spec})
+	return errors.Join(errs...)
+}

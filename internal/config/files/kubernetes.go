@@ -1,0 +1,67 @@
+package files
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/clewmesh/clew/internal/config"
+)
+
+// kubernetesReader returns the reader for a manifest of Kubernetes' that bears on the mesh, or nil.
+func kubernetesReader(m *manifest) objectReader {
+	switch m.group + "/" + string(m.meta.Kind) {
+	case "/Namespace":
+		return func(m *manifest) config.Object { return &config.Namespace{Meta: m.meta, Spec: &config.NamespaceSpec{}} }
+	case "/Secret":
+		return readSecret
+	case "/Service":
+		return readService
+	case "discovery.k8s.io/EndpointSlice":
+		return readEndpointSlice
+	case "/Pod":
+		return readPod
+	case "/ReplicationController", "apps/Deployment", "apps/StatefulSet", "apps/DaemonSet", "apps/ReplicaSet", "batch/Job":
+		return templateReader("spec.template")
+	case "batch/CronJob":
+		return templateReader("spec.jobTemplate.spec.template")
+	case "argoproj.io/Rollout":
+		// One that takes its template from a Deployment adds no workload to it.
+		if m.root.get("spec").get("template") != nil {
+			return templateReader("spec.template")
+		}
+	case "serving.knative.dev/Service":
+		m.meta.Kind += config.Kind("." + m.group)
+		return templateReader("spec.template")
+	}
+	return nil
+}
+
+func readSecret(m *manifest) config.Object {
+	secret := corev1.Secret{Data: decode[map[string][]byte](m, "data"), StringData: decode[map[string]string](m, "stringData")}
+	return &config.Secret{Meta: m.meta, Spec: config.NewSecretSpec(&secret)}
+}
+
+func readService(m *manifest) config.Object {
+	spec := decode[corev1.ServiceSpec](m, config.Spec)
+	return &config.Service{Meta: m.meta, Spec: config.NewServiceSpec(&spec)}
+}
+
+func readEndpointSlice(m *manifest) config.Object {
+	slice := decode[discoveryv1.EndpointSlice](m, "")
+	return &config.EndpointSlice{Meta: m.meta, Spec: config.NewEndpointSliceSpec(&slice)}
+}
+
+func readPod(m *manifest) config.Object {
+	pod := corev1.PodTemplateSpec{Spec: decode[corev1.PodSpec](m, config.Spec)}
+	pod.Labels, pod.Annotations = m.meta.Labels, m.meta.Annotations
+	spec := config.NewPodSpec(&pod)
+	spec.Address = m.root.get("status").get("podIP").str()
+	return &config.Workload{Meta: m.meta, Spec: spec}
+}
+
+func templateReader(path config.Path) objectReader {
+	return func(m *manifest) config.Object {
+		template := decode[corev1.PodTemplateSpec](m, path)
+		return &config.Workload{Meta: m.meta, Spec: config.NewPodSpec(&template)}
+	}
+}

@@ -1,0 +1,156 @@
+package files
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/clewmesh/clew/internal/config"
+)
+
+// reader turns documents into objects.
+type reader struct {
+	namespace string
+	result    Result
+}
+
+// manifest is one object on its way to being typed.
+type manifest struct {
+	document
+	group, version string
+	meta           config.Meta
+}
+
+func (r *reader) document(doc document) error {
+	root, kind := doc.root, doc.root.get("kind").str()
+	if strings.HasSuffix(kind, "List") && root.get("items") != nil {
+		root = root.get("items")
+	}
+	if root.kind == listNode {
+		var errs []error
+		for _, item := range root.children {
+			errs = append(errs, r.document(document{doc.file, item.node}))
+		}
+		return errors.Join(errs...)
+	}
+	m := &manifest{document: doc, meta: config.Meta{Ref: config.Ref{Kind: config.Kind(kind)}, Source: doc}}
+	apiVersion := root.get("apiVersion").str()
+	if slash := strings.LastIndexByte(apiVersion, '/'); slash >= 0 {
+		m.group, m.version = apiVersion[:slash], apiVersion[slash+1:]
+	} else {
+		m.version = apiVersion
+	}
+	if kind == "ConfigMap" && m.group == "" {
+		return r.configMap(m)
+	}
+	read := istioReader(m)
+	if read == nil {
+		read = kubernetesReader(m)
+	}
+	if read != nil {
+		r.metadata(m)
+		r.add(read(m))
+	}
+	return nil
+}
+
+func (r *reader) add(object config.Object) {
+	ref := object.Metadata().Ref
+	if earlier := r.result.Objects[ref]; earlier != nil && !earlier.Equal(object) {
+		r.result.Findings = append(r.result.Findings, config.Finding{
+			Severity: config.Warning, Reason: config.Duplicate, Object: ref,
+			Message: fmt.Sprintf("replaces the definition at %s, as kubectl apply would", r.result.Objects.Position(ref, "")),
+		})
+	}
+	r.result.Objects.Add(object)
+}
+
+func (r *reader) metadata(m *manifest) {
+	const path config.Path = "metadata"
+	metadata := m.root.get(string(path))
+	// Names are taken whatever their type, so that a flawed object is still known by its own.
+	m.meta.Name = cmp.Or(metadata.get("name").str(), strings.TrimSuffix(metadata.get("generateName").str(), "-"))
+	if m.meta.Name == "" {
+		m.meta.Name = "at " + m.Position("").String()
+		m.fail(path.Field("name"), "is required")
+	}
+	if m.meta.Kind != config.KindNamespace {
+		m.meta.Namespace = cmp.Or(metadata.get("namespace").str(), r.namespace)
+	}
+	m.meta.Labels = decode[map[string]string](m, path.Field("labels"))
+	m.meta.Annotations = decode[map[string]string](m, path.Field("annotations"))
+	if created := metadata.get("creationTimestamp"); created != nil {
+		var err error
+		if m.meta.Created, err = time.Parse(time.RFC3339, created.text); err != nil {
+			m.fail(path.Field("creationTimestamp"), "must be a time such as 2025-01-31T09:00:00Z, not "+created.describe())
+		}
+	}
+	m.meta.Flaws = append(m.meta.Flaws, m.root.repeatedKeys(func() config.Path { return "" })...)
+}
+
+func (m *manifest) fail(path config.Path, message string) {
+	m.meta.Flaws = append(m.meta.Flaws, config.Flaw{Field: path, Message: message})
+}
+
+// decode reads the field at path into one of Kubernetes' types. Unknown fields are passed over,
+// since the cluster may be newer than Clew.
+func decode[T any](m *manifest, path config.Path) (value T) {
+	n := m.root
+	for step := range path.Steps() {
+		if n = n.get(step); n == nil {
+			return value
+		}
+	}
+	err := json.Unmarshal(n.appendJSON(nil), &value)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		at, culprit := locate(n, path, mismatch)
+		m.fail(at, "must be "+describeType(mismatch.Type)+", not "+culprit.describe())
+	} else if err != nil {
+		m.fail(path, err.Error())
+	}
+	return value
+}
+
+// locate finds the value that mismatch is about. Its own path lacks list indexes and map keys, so
+// this follows the offset through the JSON that was decoded.
+func locate(n *node, path config.Path, mismatch *json.UnmarshalTypeError) (config.Path, *node) {
+	offset := int(mismatch.Offset)
+descend:
+	for offset > 1 && n.kind >= listNode {
+		offset-- // the bracket
+		for i, c := range n.children {
+			at := path.Index(i)
+			if n.kind == mapNode {
+				at = path.Field(c.key)
+				offset -= len(appendJSONString(nil, c.key)) + len(":")
+			}
+			size := len(c.appendJSON(nil))
+			if offset <= size {
+				n, path = c.node, at
+				continue descend
+			}
+			offset -= size + len(",")
+		}
+		break
+	}
+	return path, n
+}
+
+func describeType(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.String:
+		return "a string, in quotes"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Map, reflect.Struct:
+		return "a map"
+	default:
+		return "a whole number"
+	}
+}

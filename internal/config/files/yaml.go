@@ -1,0 +1,201 @@
+package files
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+const (
+	// maxAliasBytes bounds how much a file's aliases may add to it.
+	maxAliasBytes = 32 << 20
+	// nodeBytes is what any value counts for, beside its text.
+	nodeBytes = 16
+)
+
+type yamlConverter struct {
+	offset   int
+	size     int // of all that has been converted, with aliases expanded
+	repeated int // the part of size that aliases added
+	deepest  int
+	anchors  map[*yaml.Node]anchor
+}
+
+type anchor struct {
+	node         *node // nil while it is being converted
+	size, height int
+}
+
+func parseYAML(data []byte, offset int) ([]*node, *syntaxError) {
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	converter := yamlConverter{offset: offset}
+	var roots []*node
+	for {
+		var doc yaml.Node
+		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+			return roots, nil
+		} else if err != nil {
+			return nil, yamlError(err)
+		}
+		converter.anchors = map[*yaml.Node]anchor{}
+		for _, content := range doc.Content {
+			root, failure := converter.convert(content, 0)
+			if failure != nil {
+				return nil, failure
+			}
+			roots = append(roots, root)
+		}
+	}
+}
+
+func yamlError(err error) *syntaxError {
+	load, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return &syntaxError{cause: err.Error()}
+	}
+	failure := &syntaxError{load.Mark.Line, load.Message}
+	if start := load.ContextMark.Line; start != 0 && start != failure.line {
+		if strings.Contains(load.ContextMsg, "block") {
+			failure.cause += fmt.Sprintf("; check its indentation against line %d", start)
+		} else {
+			// A quote or a bracket that is left open is noticed only further on.
+			failure.line, failure.cause = start, failure.cause+" "+load.ContextMsg+" that starts here"
+		}
+	}
+	return failure
+}
+
+func (c *yamlConverter) convert(y *yaml.Node, depth int) (*node, *syntaxError) {
+	target := y
+	if y.Kind == yaml.AliasNode {
+		target = y.Alias
+	}
+	known, repeat := c.anchors[target]
+	if c.deepest = max(c.deepest, depth+known.height); c.deepest > maxDepth {
+		return nil, &syntaxError{y.Line, fmt.Sprintf("nested deeper than the limit of %d levels", maxDepth)}
+	}
+	switch {
+	case repeat && known.node == nil:
+		return nil, &syntaxError{y.Line, fmt.Sprintf("the anchor %q holds itself", target.Anchor)}
+	case repeat:
+		c.size += known.size
+		if c.repeated += known.size; c.repeated > maxAliasBytes {
+			return nil, &syntaxError{y.Line, fmt.Sprintf("aliases add more than the limit of %d MiB", maxAliasBytes>>20)}
+		}
+		return known.node, nil
+	case target.Anchor == "":
+		return c.value(target, depth)
+	}
+	c.anchors[target] = anchor{}
+	size, deepest := c.size, c.deepest
+	c.deepest = depth
+	n, failure := c.value(target, depth)
+	c.anchors[target] = anchor{n, c.size - size, c.deepest - depth}
+	c.deepest = max(c.deepest, deepest)
+	return n, failure
+}
+
+func (c *yamlConverter) value(y *yaml.Node, depth int) (*node, *syntaxError) {
+	c.size += nodeBytes + len(y.Value)
+	n := &node{line: y.Line + c.offset}
+	switch y.Kind {
+	case yaml.MappingNode:
+		return n, c.entries(n, y, depth+1)
+	case yaml.SequenceNode:
+		n.kind = listNode
+		for _, item := range y.Content {
+			value, failure := c.convert(item, depth+1)
+			if failure != nil {
+				return nil, failure
+			}
+			n.children = append(n.children, child{line: item.Line + c.offset, node: value})
+		}
+	default:
+		if n.kind, n.text = scalar(y); y.Style&yaml.LiteralStyle != 0 {
+			n.line++ // the text starts below the |
+		}
+	}
+	return n, nil
+}
+
+func (c *yamlConverter) entries(n *node, y *yaml.Node, depth int) *syntaxError {
+	n.kind, n.children = mapNode, make([]child, 0, len(y.Content)/2)
+	var merged []child
+	for i := 0; i+1 < len(y.Content); i += 2 {
+		at := y.Content[i]
+		key, failure := c.convert(at, depth)
+		if failure != nil {
+			return failure
+		}
+		value, failure := c.convert(y.Content[i+1], depth)
+		switch {
+		case failure != nil:
+			return failure
+		case key.kind >= listNode:
+			return &syntaxError{at.Line, "a key must be a plain value, not " + key.describe()}
+		case at.ShortTag() != "!!merge":
+			n.children = append(n.children, child{key: key.text, line: at.Line + c.offset, node: value})
+		case value.kind == listNode:
+			merged = append(merged, value.children...)
+		default:
+			merged = append(merged, child{node: value})
+		}
+	}
+	n.dropRepeats()
+	if len(merged) > 0 && !merge(n, merged) {
+		return &syntaxError{y.Line, "<< takes a map or a list of maps"}
+	}
+	return nil
+}
+
+// merge adds the entries of sources that n lacks. It reports false if a source is not a map.
+func merge(n *node, sources []child) bool {
+	has := map[string]bool{}
+	for _, entry := range n.children {
+		has[entry.key] = true
+	}
+	for _, source := range sources {
+		if source.kind != mapNode {
+			return false
+		}
+		for _, entry := range source.children {
+			if !has[entry.key] {
+				has[entry.key] = true
+				n.children = append(n.children, entry)
+			}
+		}
+	}
+	return true
+}
+
+// scalar types a value as kubectl does, by YAML 1.1: an unquoted "on" or "no" is a boolean.
+func scalar(y *yaml.Node) (nodeKind, string) {
+	tag := y.ShortTag()
+	if y.Style == 0 || tag == "!!bool" {
+		switch y.Value {
+		case "y", "Y", "yes", "Yes", "YES", "on", "On", "ON", "true", "True", "TRUE":
+			return boolNode, "true"
+		case "n", "N", "no", "No", "NO", "off", "Off", "OFF", "false", "False", "FALSE":
+			return boolNode, "false"
+		}
+	}
+	switch tag {
+	case "!!null":
+		return nullNode, ""
+	case "!!int", "!!float":
+		digits := strings.ReplaceAll(y.Value, "_", "")
+		if i, err := strconv.ParseInt(digits, 0, 64); err == nil {
+			return numberNode, strconv.FormatInt(i, 10)
+		}
+		if f, err := strconv.ParseFloat(digits, 64); err == nil && !math.IsInf(f, 0) && !math.IsNaN(f) {
+			return numberNode, strconv.FormatFloat(f, 'f', -1, 64)
+		}
+	}
+	return stringNode, y.Value
+}

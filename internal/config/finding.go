@@ -1,0 +1,67 @@
+package config
+
+import "cmp"
+
+// Flaw is something wrong with one field.
+type Flaw struct {
+	Field   Path
+	Message string
+}
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The severities.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+)
+
+// Reason is one CamelCase word for a kind of finding.
+type Reason string
+
+// The reasons.
+const (
+	// InvalidSpec is for what a cluster with Istio refuses.
+	InvalidSpec Reason = "InvalidSpec"
+	// Unsupported is for a valid field that Clew does not act on.
+	Unsupported Reason = "Unsupported"
+	// Duplicate is for an object that the files define twice.
+	Duplicate Reason = "Duplicate"
+	// SecretUnusable is for a certificate that is missing or cannot be read.
+	SecretUnusable Reason = "SecretUnusable"
+	// ServerConflict is for a Gateway's server whose port or host another has taken.
+	ServerConflict Reason = "ServerConflict"
+)
+
+// Finding is something that the author of an object should know.
+type Finding struct {
+	Severity Severity
+	Reason   Reason
+	Object   Ref
+	Field    Path
+	Message  string
+}
+
+// CompareFindings orders findings by object, then by field.
+func CompareFindings(a, b Finding) int {
+	return cmp.Or(cmp.Compare(a.Object.String(), b.Object.String()), cmp.Compare(a.Field, b.Field),
+		cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Message, b.Message))
+}
+
+// String describes the finding on one line, without its position.
+func (f Finding) String() string {
+	subject := f.Object.String()
+	if f.Field != "" {
+		subject += ": " + string(f.Field)
+	}
+	return string(f.Severity) + ": " + subject + ": " + f.Message + " [" + string(f.Reason) + "]"
+}
+
+// Describe returns a finding about one of the set's objects, led by its position where that is known.
+func (s Set) Describe(f Finding) string {
+	if at := s.Position(f.Object, f.Field).String(); at != "" {
+		return at + ": " + f.String()
+	}
+	return f.String()
+}

@@ -1,0 +1,123 @@
+package config
+
+import (
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Kubernetes' kinds, cut down to what bears on the mesh.
+type (
+	EndpointSlice = Resource[EndpointSliceSpec]
+	Namespace     = Resource[NamespaceSpec]
+	Secret        = Resource[SecretSpec]
+	Service       = Resource[ServiceSpec]
+	// Extension is one of Istio's kinds of which Clew acts on nothing, such as EnvoyFilter.
+	Extension = Resource[ExtensionSpec]
+)
+
+// NamespaceSpec is empty: only a namespace's labels matter.
+type NamespaceSpec struct{}
+
+// ExtensionSpec is empty: the object is only reported.
+type ExtensionSpec struct{}
+
+// SecretSpec holds a TLS certificate and its key, in PEM.
+type SecretSpec struct {
+	Certificate, Key []byte
+}
+
+// NewSecretSpec reads the keys of a TLS Secret, or those of Istio's generic form.
+func NewSecretSpec(secret *corev1.Secret) *SecretSpec {
+	first := func(keys ...string) []byte {
+		for _, key := range keys {
+			if text, ok := secret.StringData[key]; ok {
+				return []byte(text)
+			}
+			if data, ok := secret.Data[key]; ok {
+				return data
+			}
+		}
+		return nil
+	}
+	return &SecretSpec{Certificate: first("cert", corev1.TLSCertKey), Key: first("key", corev1.TLSPrivateKeyKey)}
+}
+
+// ServiceSpec describes a Service.
+type ServiceSpec struct {
+	Selector     map[string]string
+	Addresses    []netip.Addr
+	Headless     bool
+	ExternalName string
+	Ports        []ServicePort // TCP only
+}
+
+// ServicePort is one port of a Service.
+type ServicePort struct {
+	Name        string
+	AppProtocol string
+	Number      uint32
+	Target      intstr.IntOrString
+}
+
+// NewServiceSpec cuts a Service down.
+func NewServiceSpec(service *corev1.ServiceSpec) *ServiceSpec {
+	spec := &ServiceSpec{Selector: service.Selector, Headless: service.ClusterIP == corev1.ClusterIPNone}
+	if service.Type == corev1.ServiceTypeExternalName {
+		spec.ExternalName, spec.Selector = service.ExternalName, nil
+	}
+	addresses := service.ClusterIPs
+	if len(addresses) == 0 {
+		addresses = []string{service.ClusterIP}
+	}
+	for _, address := range addresses {
+		if ip, err := netip.ParseAddr(address); err == nil {
+			spec.Addresses = append(spec.Addresses, ip)
+		}
+	}
+	for _, port := range service.Ports {
+		if port.Protocol != "" && port.Protocol != corev1.ProtocolTCP {
+			continue
+		}
+		p := ServicePort{Name: port.Name, Number: uint32(port.Port), Target: port.TargetPort}
+		if port.AppProtocol != nil {
+			p.AppProtocol = *port.AppProtocol
+		}
+		if p.Target.IntVal == 0 && p.Target.StrVal == "" {
+			p.Target = intstr.FromInt32(port.Port)
+		}
+		spec.Ports = append(spec.Ports, p)
+	}
+	return spec
+}
+
+// EndpointSliceSpec lists some of the ready endpoints of one Service.
+type EndpointSliceSpec struct {
+	Service   string
+	Ports     map[string]uint32 // target ports, by the name of the Service's port
+	Addresses []netip.Addr
+}
+
+// NewEndpointSliceSpec cuts an EndpointSlice down.
+func NewEndpointSliceSpec(slice *discoveryv1.EndpointSlice) *EndpointSliceSpec {
+	spec := &EndpointSliceSpec{Service: slice.Labels[discoveryv1.LabelServiceName], Ports: map[string]uint32{}}
+	for _, port := range slice.Ports {
+		if name := ""; port.Port != nil {
+			if port.Name != nil {
+				name = *port.Name
+			}
+			spec.Ports[name] = uint32(*port.Port)
+		}
+	}
+	for _, endpoint := range slice.Endpoints {
+		if ready := endpoint.Conditions.Ready; ready != nil && !*ready || len(endpoint.Addresses) == 0 {
+			continue
+		}
+		if ip, err := netip.ParseAddr(endpoint.Addresses[0]); err == nil {
+			spec.Addresses = append(spec.Addresses, ip)
+		}
+	}
+	return spec
+}

@@ -1,0 +1,70 @@
+package config
+
+import (
+	"iter"
+	"strconv"
+	"strings"
+)
+
+// Path leads to a field of an object, as in `spec.http[0].match[1].headers["x.y"]`.
+type Path string
+
+// Spec is the path of an object's spec.
+const Spec Path = "spec"
+
+// Field returns the path of a field, or of a map's entry, below p.
+func (p Path) Field(name string) Path {
+	switch {
+	case name == "" || strings.ContainsAny(name, `.[]" `):
+		return p + "[" + Path(strconv.Quote(name)) + "]"
+	case p == "":
+		return Path(name)
+	}
+	return p + "." + Path(name)
+}
+
+// Index returns the path of an item of the list at p.
+func (p Path) Index(i int) Path { return p + "[" + Path(strconv.Itoa(i)) + "]" }
+
+// InSpec returns the path without its leading "spec.", as people say it.
+func (p Path) InSpec() string { return strings.TrimPrefix(string(p), string(Spec)+".") }
+
+// Steps yields the field names and list indexes that make up p.
+func (p Path) Steps() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for rest := string(p); rest != ""; {
+			rest = strings.TrimLeft(rest, ".[]")
+			var step string
+			if quoted, err := strconv.QuotedPrefix(rest); err == nil && rest[0] == '"' {
+				step, _ = strconv.Unquote(quoted)
+				rest = rest[len(quoted):]
+			} else {
+				end := strings.IndexAny(rest+".", ".[]")
+				step, rest = rest[:end], rest[end:]
+			}
+			if rest = strings.TrimPrefix(rest, "]"); !yield(step) {
+				return
+			}
+		}
+	}
+}
+
+// Position is a place in a file. The zero value is nowhere.
+type Position struct {
+	File string
+	Line int
+}
+
+// String returns "file:line", as much of it as is known.
+func (p Position) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return p.File + ":" + strconv.Itoa(p.Line)
+}
+
+// Source knows where an object's fields were written.
+type Source interface {
+	// Position returns the place of a field or, if it is absent, of the nearest one that holds it.
+	Position(Path) Position
+}

@@ -1,0 +1,38 @@
+package config
+
+import (
+	"net/netip"
+	"strings"
+
+	"github.com/clewmesh/clew/internal/hostname"
+)
+
+// SplitList returns the items of an annotation's comma-separated list.
+func SplitList(list string) []string {
+	var items []string
+	for item := range strings.SplitSeq(list, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// ParseSubnet reads a range of addresses, or a single address as a range of one.
+func ParseSubnet(text string) (netip.Prefix, error) {
+	if ip, err := netip.ParseAddr(text); err == nil {
+		return ip.Prefix(ip.BitLen())
+	}
+	subnet, err := netip.ParsePrefix(text)
+	return subnet.Masked(), err
+}
+
+// FullHost returns the host that a rule in the given namespace means. Only a name with no dot is
+// expanded, so "reviews.shop" names no Service.
+func FullHost(host, namespace string) hostname.Name {
+	host = strings.ToLower(host)
+	if host == "*" || strings.ContainsAny(host, ".:") {
+		return hostname.Name(host)
+	}
+	return hostname.OfService(host, namespace, ClusterDomain)
+}

@@ -1,0 +1,146 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"istio.io/api/annotation"
+	"istio.io/api/label"
+	networking "istio.io/api/networking/v1alpha3"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Workload is something that runs: a Pod, the pods of a template, or a machine outside the cluster.
+type Workload = Resource[WorkloadSpec]
+
+// Proxy says which proxy, if any, a workload runs.
+type Proxy int
+
+// The proxies.
+const (
+	NoProxy Proxy = iota
+	SidecarProxy
+	GatewayProxy
+)
+
+// MutualTLSLabelValue is the value of security.istio.io/tlsMode on a workload that takes mutual TLS.
+const MutualTLSLabelValue = "istio"
+
+// WorkloadSpec describes a workload.
+type WorkloadSpec struct {
+	// Labels and Annotations are those of its pods.
+	Labels, Annotations map[string]string
+	ServiceAccount      string
+	// Address is an IP address. That of a WorkloadEntry may be a DNS name.
+	Address             string
+	Hostname, Subdomain string
+	Ports               []WorkloadPort
+	Proxy               Proxy
+	// RunsRouter is set for a gateway that brings its own proxy, and so needs no injection.
+	RunsRouter bool
+	Weight     uint32
+}
+
+// WorkloadPort is a port that a workload declares.
+type WorkloadPort struct {
+	Name   string
+	Number uint32
+}
+
+// IP returns the workload's address, which is invalid if it is not an IP address.
+func (w *WorkloadSpec) IP() netip.Addr {
+	ip, _ := netip.ParseAddr(w.Address)
+	return ip
+}
+
+// NamedPort returns the number of the port with the given name, or 0.
+func (w *WorkloadSpec) NamedPort(name string) uint32 {
+	for _, port := range w.Ports {
+		if port.Name == name {
+			return port.Number
+		}
+	}
+	return 0
+}
+
+// TargetPort returns the port of a workload that a Service's port leads to, or 0 if it has none.
+func TargetPort(w *Workload, port ServicePort) uint32 {
+	target := uint32(port.Target.IntVal)
+	if port.Target.Type == intstr.String {
+		target = w.Spec.NamedPort(port.Target.StrVal)
+	}
+	if w.Kind == KindWorkloadEntry {
+		return cmp.Or(w.Spec.NamedPort(port.Name), target, port.Number)
+	}
+	return target
+}
+
+// NewPodSpec describes the workload of a pod or a pod template, taking it to be in the mesh unless
+// it opts out.
+func NewPodSpec(pod *corev1.PodTemplateSpec) *WorkloadSpec {
+	spec := &WorkloadSpec{
+		Labels:         pod.Labels,
+		Annotations:    pod.Annotations,
+		ServiceAccount: cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount, "default"),
+		Hostname:       pod.Spec.Hostname,
+		Subdomain:      pod.Spec.Subdomain,
+	}
+	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+		for _, port := range container.Ports {
+			spec.Ports = append(spec.Ports, WorkloadPort{port.Name, uint32(port.ContainerPort)})
+		}
+		if runsRouter(slices.Concat(container.Command, container.Args)) {
+			spec.Proxy, spec.RunsRouter = GatewayProxy, true
+		}
+	}
+	inject, labelled := pod.Labels[label.SidecarInject.Name]
+	if !labelled {
+		inject = pod.Annotations[annotation.SidecarInject.Name]
+	}
+	if spec.Proxy == NoProxy && inject != "false" && !pod.Spec.HostNetwork {
+		spec.Proxy = SidecarProxy
+		if slices.Contains(SplitList(pod.Annotations[annotation.InjectTemplates.Name]), "gateway") {
+			spec.Proxy = GatewayProxy
+		}
+	}
+	return spec
+}
+
+// CanonicalLabels returns the labels by which telemetry knows a workload and its version.
+func CanonicalLabels(workload string, labels map[string]string) map[string]string {
+	name, revision := label.ServiceCanonicalName.Name, label.ServiceCanonicalRevision.Name
+	return map[string]string{
+		name:     cmp.Or(labels[name], labels["app.kubernetes.io/name"], labels["app"], workload),
+		revision: cmp.Or(labels[revision], labels["app.kubernetes.io/version"], labels["version"], "latest"),
+	}
+}
+
+func runsRouter(args []string) bool {
+	i := slices.Index(args, "proxy")
+	return i >= 0 && i+1 < len(args) && args[i+1] == "router"
+}
+
+// EntryWorkload returns the workload that a WorkloadEntry, or a ServiceEntry's endpoint, describes.
+func EntryWorkload(meta Meta, entry *networking.WorkloadEntry) *Workload {
+	spec := &WorkloadSpec{Labels: map[string]string{}, ServiceAccount: entry.ServiceAccount, Address: entry.Address, Weight: entry.Weight}
+	if entry.ServiceAccount != "" {
+		spec.Labels[label.SecurityTlsMode.Name] = MutualTLSLabelValue
+	}
+	maps.Copy(spec.Labels, entry.Labels)
+	maps.Copy(spec.Labels, meta.Labels)
+	if spec.TakesMutualTLS() {
+		spec.Proxy = SidecarProxy
+	}
+	for _, name := range slices.Sorted(maps.Keys(entry.Ports)) {
+		spec.Ports = append(spec.Ports, WorkloadPort{name, entry.Ports[name]})
+	}
+	return &Workload{Meta: meta, Spec: spec}
+}
+
+// TakesMutualTLS reports whether the workload is labelled as ready for the mesh's mutual TLS.
+func (w *WorkloadSpec) TakesMutualTLS() bool {
+	return w.Labels[label.SecurityTlsMode.Name] == MutualTLSLabelValue
+}
