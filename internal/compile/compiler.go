@@ -1,0 +1,230 @@
+// Package compile turns configuration into the plan and into findings. It does no I/O, and it is the
+// only place that knows Istio's rules for which resource applies to whom.
+//
+// The work is split into functions by key whose look-ups are recorded, so a change compiles again
+// only what it touches.
+package compile
+
+import (
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/config/validate"
+	"github.com/clewmesh/clew/internal/hostname"
+	"github.com/clewmesh/clew/internal/memo"
+	"github.com/clewmesh/clew/internal/plan"
+)
+
+// Compiler holds a configuration, and the plan of the workloads that are wanted. It is not safe for
+// concurrent use.
+type Compiler struct {
+	graph   memo.Graph
+	index   *index
+	objects map[config.Ref]admitted
+	wanted  map[plan.WorkloadID]func()
+
+	// Each function reads only the index and those above it.
+	covering    *memo.Func[hostname.Name, []hostname.Name]
+	routes      *memo.Func[*config.VirtualService, routes]
+	policy      *memo.Func[*config.AuthorizationPolicy, *planv1.Policy]
+	endpoints   *memo.Func[serviceKey, *planv1.Endpoints]
+	egress      *memo.Func[scope, []egress]
+	offer       *memo.Func[scoped[hostname.Name], *offer]
+	routedPorts *memo.Func[scoped[*config.VirtualService], []uint32]
+	reach       *memo.Func[scope, reach]
+	claims      *memo.Func[scope, map[uint32][]claim]
+	encoded     *memo.Func[scoped[item], []byte]
+	published   *memo.Func[scoped[item], *plan.Entry]
+	hostItems   *memo.Func[scoped[hostname.Name], struct{}]
+	layer       *memo.Func[scope, struct{}]
+	workload    *memo.Func[plan.WorkloadID, workloadOutput]
+
+	committed        plan.Set
+	pending          map[plan.Name]*plan.Entry // nil for one that is gone
+	workloadFindings map[plan.WorkloadID][]config.Finding
+	err              error
+}
+
+// admitted is an object and what became of it.
+type admitted struct {
+	given    config.Object
+	indexed  config.Object // nil if it is left out; a stand-in if it fails closed
+	findings []config.Finding
+}
+
+// New returns a compiler with no configuration.
+func New() *Compiler {
+	c := &Compiler{
+		objects:          map[config.Ref]admitted{},
+		wanted:           map[plan.WorkloadID]func(){},
+		pending:          map[plan.Name]*plan.Entry{},
+		workloadFindings: map[plan.WorkloadID][]config.Finding{},
+	}
+	g := &c.graph
+	c.index = newIndex(g)
+	c.covering = memo.NewFunc(g, c.index.covering, slices.Equal)
+	c.routes = memo.NewFunc(g, c.compileRoutes, nil)
+	c.policy = memo.NewFunc(g, c.compilePolicy, sameMessage)
+	c.endpoints = memo.NewFunc(g, c.compileEndpoints, sameMessage)
+	c.egress = memo.NewFunc(g, c.compileEgress, sameValue)
+	c.offer = memo.NewFunc(g, c.compileOffer, sameValue)
+	c.routedPorts = memo.NewFunc(g, c.compileRoutedPorts, slices.Equal)
+	c.reach = memo.NewFunc(g, c.compileReach, sameValue)
+	c.claims = memo.NewFunc(g, c.compileClaims, sameValue)
+	c.encoded = memo.NewFunc(g, c.encodeItem, slices.Equal)
+	c.published = memo.NewFunc(g, c.publishItem, nil)
+	c.hostItems = memo.NewFunc(g, c.keepHostItems, nil)
+	c.layer = memo.NewFunc(g, c.keepLayer, nil)
+	c.workload = memo.NewFunc(g, c.compileWorkload, nil)
+
+	c.published.Observe(func(_ scoped[item], before, after *plan.Entry) {
+		c.record([]*plan.Entry{before}, []*plan.Entry{after})
+	})
+	c.workload.Observe(func(id plan.WorkloadID, before, after workloadOutput) {
+		c.record(before.entries, after.entries)
+		if c.workloadFindings[id] = after.findings; len(after.findings) == 0 {
+			delete(c.workloadFindings, id)
+		}
+	})
+	return c
+}
+
+func sameMessage[M proto.Message](a, b M) bool { return proto.Equal(a, b) }
+
+func sameValue[V any](a, b V) bool { return reflect.DeepEqual(a, b) }
+
+// Put adds an object, or replaces the one with its identity.
+func (c *Compiler) Put(object config.Object) {
+	ref := object.Metadata().Ref
+	old, existed := c.objects[ref]
+	if existed && old.given.Equal(object) {
+		return
+	}
+	next := admit(object)
+	c.objects[ref] = next
+	// In this order, what both have in common never leaves the index.
+	c.index.count(next.indexed, 1)
+	c.index.count(old.indexed, -1)
+}
+
+// Delete removes an object.
+func (c *Compiler) Delete(ref config.Ref) {
+	c.index.count(c.objects[ref].indexed, -1)
+	delete(c.objects, ref)
+}
+
+// Replace makes the configuration equal to objects.
+func (c *Compiler) Replace(objects config.Set) {
+	for _, object := range objects {
+		c.Put(object)
+	}
+	for ref := range c.objects {
+		if objects[ref] == nil {
+			c.Delete(ref)
+		}
+	}
+}
+
+func admit(object config.Object) admitted {
+	a := admitted{given: object, indexed: object}
+	severity, reason, flaws := config.Error, config.InvalidSpec, validate.Flaws(object)
+	if len(flaws) > 0 {
+		a.indexed = failClosed(object, flaws)
+	} else {
+		severity, reason, flaws = config.Warning, config.Unsupported, validate.Unsupported(object)
+	}
+	for _, flaw := range flaws {
+		a.findings = append(a.findings, config.Finding{
+			Severity: severity, Reason: reason, Object: object.Metadata().Ref, Field: flaw.Field, Message: flaw.Message,
+		})
+	}
+	return a
+}
+
+// Want has the plan hold all that a workload's proxy needs, whenever there is such a workload.
+func (c *Compiler) Want(id plan.WorkloadID) {
+	if c.wanted[id] == nil {
+		c.graph.Settle()
+		c.wanted[id] = c.workload.Pin(id)
+	}
+}
+
+// Forget undoes [Compiler.Want].
+func (c *Compiler) Forget(id plan.WorkloadID) {
+	if unpin := c.wanted[id]; unpin != nil {
+		unpin()
+		delete(c.wanted, id)
+	}
+}
+
+func (c *Compiler) record(before, after []*plan.Entry) {
+	for _, entry := range before {
+		if entry != nil {
+			c.pending[entry.Name] = nil
+		}
+	}
+	for _, entry := range after {
+		if entry != nil {
+			c.pending[entry.Name] = entry
+		}
+	}
+}
+
+func (c *Compiler) encode(resource *planv1.Resource) []byte {
+	encoded, err := plan.Marshal(resource)
+	c.err = errors.Join(c.err, err)
+	return encoded
+}
+
+// Output is the plan after some changes.
+type Output struct {
+	Plan plan.Set
+	// Change leads to Plan from that of the last commit.
+	Change plan.Change
+	// Work counts the functions that had to run since the last commit.
+	Work int
+}
+
+// Commit compiles what has changed. With an error, the output lacks the resources that it names.
+func (c *Compiler) Commit() (Output, error) {
+	c.graph.Settle()
+	out := Output{Work: c.graph.TakeRuns()}
+	for name, entry := range c.pending {
+		switch old := c.committed.Get(name); {
+		case entry == nil && old != nil:
+			out.Change.Remove = append(out.Change.Remove, name)
+		case entry != nil && (old == nil || old.Version != entry.Version):
+			out.Change.Put = append(out.Change.Put, entry)
+		}
+	}
+	c.committed = c.committed.Apply(out.Change)
+	out.Plan = c.committed
+	err := c.err
+	c.pending, c.err = map[plan.Name]*plan.Entry{}, nil
+	return out, err
+}
+
+// Findings returns those of every object, and of the workloads that are wanted, as of the last commit.
+func (c *Compiler) Findings() []config.Finding {
+	findings := slices.Concat(slices.Collect(maps.Values(c.workloadFindings))...)
+	for _, object := range c.objects {
+		findings = append(findings, object.findings...)
+	}
+	slices.SortFunc(findings, config.CompareFindings)
+	return slices.Compact(findings)
+}
+
+func origin(ref config.Ref, field config.Path) *planv1.Origin {
+	return &planv1.Origin{Kind: string(ref.Kind), Namespace: ref.Namespace, Name: ref.Name, Field: string(field)}
+}
+
+// Source returns the object and the field that an origin stands for. o may be nil.
+func Source(o *planv1.Origin) (config.Ref, config.Path) {
+	return config.Ref{Kind: config.Kind(o.GetKind()), Namespace: o.GetNamespace(), Name: o.GetName()}, config.Path(o.GetField())
+}

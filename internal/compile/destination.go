@@ -1,0 +1,169 @@
+package compile
+
+import (
+	"slices"
+
+	networking "istio.io/api/networking/v1alpha3"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/hostname"
+	"github.com/clewmesh/clew/internal/memo"
+)
+
+// reachable returns the definitions of a host that a scope's proxies can send to: one that they
+// import, or one that a route of theirs names.
+func (c *Compiler) reachable(r *memo.Reader, host scoped[hostname.Name]) []service {
+	if o := c.offer.Get(r, host); o != nil {
+		return c.definitions(r, host.namespace, host.key, func(s service) bool { return s.meta().Namespace == o.service.Namespace })
+	}
+	if host.narrowed() {
+		if _, routed := slices.BinarySearch(c.reach.Get(r, host.scope).routedTo, host.key); routed {
+			return c.definitions(r, host.namespace, host.key, anyService)
+		}
+	}
+	return nil
+}
+
+func (c *Compiler) compileDestination(r *memo.Reader, host scoped[hostname.Name]) *planv1.Destination {
+	definitions := c.reachable(r, host)
+	if len(definitions) == 0 {
+		return nil
+	}
+	first := definitions[0]
+	out := &planv1.Destination{
+		Host:        string(host.key),
+		Service:     origin(first.meta().Ref, ""),
+		AliasFor:    string(first.alias()),
+		KeepAddress: first.keepsAddress(),
+	}
+	for _, s := range definitions {
+		for _, port := range s.ports() {
+			if !slices.ContainsFunc(out.Ports, func(p *planv1.DestinationPort) bool { return p.Number == port.number }) {
+				out.Ports = append(out.Ports, &planv1.DestinationPort{Number: port.number, Override: port.entryTarget})
+			}
+		}
+	}
+	var everyone mergedRule
+	for _, rule := range c.destinationRules(r, host.namespace, first) {
+		if rule.selector == nil {
+			everyone = rule
+		} else {
+			out.Variants = append(out.Variants, rule.variant(out.Ports))
+		}
+	}
+	out.Variants = append(out.Variants, everyone.variant(out.Ports))
+	return out
+}
+
+// variant settles each subset's policy on each port. The zero rule gives that of a service with none.
+func (m mergedRule) variant(ports []*planv1.DestinationPort) *planv1.Variant {
+	variant := &planv1.Variant{Caller: newCaller(0, "", m.selector.GetMatchLabels(), nil)}
+	if len(m.from) > 0 {
+		variant.Origin = origin(m.from[0].Ref, "")
+	}
+	for _, subset := range append([]written[*networking.Subset]{{}}, m.subsets...) {
+		out := &planv1.Subset{Name: subset.value.GetName(), Labels: subset.value.GetLabels()}
+		if subset.value != nil {
+			out.Origin = subset.origin()
+		}
+		own := trafficPolicy{subset.value.GetTrafficPolicy(), subset.owner, subset.path.Field("trafficPolicy")}
+		for _, port := range ports {
+			if tls := clientTLS(m.policy, own, port.Number); tls != nil {
+				out.Ports = append(out.Ports, &planv1.PortPolicy{Port: port.Number, Tls: tls})
+			}
+		}
+		variant.Subsets = append(variant.Subsets, out)
+	}
+	return variant
+}
+
+type (
+	trafficPolicy = written[*networking.TrafficPolicy]
+	tlsSettings   = written[*networking.ClientTLSSettings]
+)
+
+// tlsOn returns a policy's own TLS settings, and those of its entry for a port if it has one.
+func tlsOn(policy trafficPolicy, port uint32) (general, specific tlsSettings, hasPort bool) {
+	general = tlsSettings{policy.value.GetTls(), policy.owner, policy.path.Field("tls")}
+	for i, settings := range policy.value.GetPortLevelSettings() {
+		if settings.Port.GetNumber() == port {
+			return general, tlsSettings{settings.Tls, policy.owner, policy.path.Field("portLevelSettings").Index(i).Field("tls")}, true
+		}
+	}
+	return general, tlsSettings{}, false
+}
+
+// clientTLS returns the TLS of a subset on a port, or nil for automatic.
+//
+// An entry for a port inherits nothing, so one without tls would make TLS automatic. But Istio's
+// automatic choice then heeds the mode that was not inherited: mutual TLS if that is ISTIO_MUTUAL,
+// and plain text for any other.
+func clientTLS(rule, subset trafficPolicy, port uint32) *planv1.ClientTLS {
+	inherited := true
+	for _, policy := range []trafficPolicy{subset, rule} {
+		general, specific, hasPort := tlsOn(policy, port)
+		if specific.value != nil {
+			return translateTLS(specific, inherited)
+		}
+		if inherited = inherited && !hasPort; general.value != nil {
+			return translateTLS(general, inherited)
+		}
+	}
+	return nil
+}
+
+func translateTLS(settings tlsSettings, inherited bool) *planv1.ClientTLS {
+	in := settings.value
+	out := &planv1.ClientTLS{Origin: settings.origin(), Mode: planv1.ClientTLS_PLAIN}
+	switch {
+	case in.Mode == networking.ClientTLSSettings_ISTIO_MUTUAL:
+		out.Mode = planv1.ClientTLS_MESH
+	case !inherited || in.Mode == networking.ClientTLSSettings_DISABLE:
+	case in.Mode == networking.ClientTLSSettings_SIMPLE && in.CredentialName+in.CaCertificates+in.CaCertCredentialName+in.CaCrl == "":
+		out.Mode = planv1.ClientTLS_SIMPLE
+	default:
+		out.Mode = planv1.ClientTLS_REFUSE
+	}
+	if inherited {
+		out.Sni, out.SubjectAltNames, out.SkipVerify = in.Sni, in.SubjectAltNames, in.InsecureSkipVerify.GetValue()
+	}
+	return out
+}
+
+// destinationRules returns the rules for a service from the first namespace that has any: the
+// caller's, the service's, then the root. Within it, only the narrowest host counts.
+func (c *Compiler) destinationRules(r *memo.Reader, viewer string, s service) []mergedRule {
+	mesh := c.index.mesh(r)
+	root := config.RootNamespace(mesh)
+	isPrivate := func(rule *config.DestinationRule) bool {
+		exportTo := ruleExportTo(rule)
+		if len(exportTo) == 0 {
+			return slices.Contains(mesh.GetDefaultDestinationRuleExportTo(), ".")
+		}
+		return len(exportTo) == 1 && (exportTo[0] == "." || exportTo[0] == rule.Namespace)
+	}
+	narrowest := func(namespace string, keep func(*config.DestinationRule) bool) []mergedRule {
+		for _, host := range c.covering.Get(r, s.host) {
+			if rules := filter(c.index.destinationRules.Get(r, serviceKey{namespace, host}), keep); len(rules) > 0 {
+				return mergeDestinationRules(rules)
+			}
+		}
+		return nil
+	}
+
+	// The root namespace's shared rules are the last resort even for its own workloads.
+	own := narrowest(viewer, func(rule *config.DestinationRule) bool {
+		return visibilityOf(ruleExportTo(rule), nil, rule.Namespace, viewer) != hidden && (viewer != root || isPrivate(rule))
+	})
+	if len(own) > 0 {
+		return own
+	}
+	for _, namespace := range []string{s.meta().Namespace, root} {
+		shared := narrowest(namespace, func(rule *config.DestinationRule) bool { return !isPrivate(rule) })
+		if shared = filter(shared, func(m mergedRule) bool { return m.exportedTo(viewer) }); len(shared) > 0 {
+			return shared
+		}
+	}
+	return nil
+}

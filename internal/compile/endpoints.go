@@ -1,0 +1,107 @@
+package compile
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	networking "istio.io/api/networking/v1alpha3"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/memo"
+	"github.com/clewmesh/clew/internal/plan"
+)
+
+// backend is a workload, or a bare address, and where a service's ports lead on it.
+type backend struct {
+	*config.Workload
+	target func(servicePort) uint32
+}
+
+// compileEndpoints lists what stands behind a host, by every definition in one namespace.
+func (c *Compiler) compileEndpoints(r *memo.Reader, key serviceKey) *planv1.Endpoints {
+	out := &planv1.Endpoints{KeptAddressMtls: true}
+	mesh := c.index.mesh(r)
+	// A namespace that disables mutual TLS turns it off for its services, whatever their workloads say.
+	automatic := (mesh.GetEnableAutoMtls() == nil || mesh.GetEnableAutoMtls().Value) &&
+		c.peerModes(r, key.namespace, nil).general.mode != planv1.InboundPort_DISABLE
+
+	for _, s := range filter(c.index.services.Get(r, key.host), func(s service) bool { return s.meta().Namespace == key.namespace }) {
+		if s.entry != nil {
+			out.Identities = append(out.Identities, s.entry.Spec.SubjectAltNames...)
+		}
+		for _, b := range c.backends(r, s) {
+			endpoint := &planv1.Endpoint{Address: b.Spec.Address, Labels: b.Spec.Labels, Weight: max(b.Spec.Weight, 1)}
+			if b.Name != "" {
+				endpoint.Workload = string(plan.NewWorkloadID(b.Namespace, b.Name))
+			}
+			if b.Spec.ServiceAccount != "" {
+				endpoint.Identity = config.Identity(mesh, key.namespace, b.Spec.ServiceAccount)
+			}
+			mtls := automatic && !s.outsideMesh() && b.Spec.TakesMutualTLS()
+			out.KeptAddressMtls = out.KeptAddressMtls && mtls
+			modes := c.peerModes(r, key.namespace, b.Spec.Labels)
+			for _, port := range s.ports() {
+				if target := b.target(port); target != 0 {
+					endpoint.Ports = append(endpoint.Ports, &planv1.EndpointPort{
+						ServicePort: port.number, TargetPort: target, Mtls: mtls && modes.on(target).mode != planv1.InboundPort_DISABLE,
+					})
+				}
+			}
+			out.Endpoints = append(out.Endpoints, endpoint)
+		}
+	}
+	out.KeptAddressMtls = out.KeptAddressMtls && len(out.Endpoints) > 0
+	slices.SortStableFunc(out.Endpoints, func(a, b *planv1.Endpoint) int {
+		return cmp.Or(cmp.Compare(a.Workload, b.Workload), cmp.Compare(a.Address, b.Address))
+	})
+	out.Endpoints = slices.CompactFunc(out.Endpoints, sameMessage)
+	return out
+}
+
+func (c *Compiler) backends(r *memo.Reader, s service) (backends []backend) {
+	add := func(w *config.Workload) {
+		if w.Spec.Address != "" && !strings.HasPrefix(w.Spec.Address, "unix://") {
+			backends = append(backends, backend{w, func(port servicePort) uint32 { return port.target(w) }})
+		}
+	}
+	resolvesNames := s.entry != nil && !s.keepsAddress() && s.entry.Spec.Resolution != networking.ServiceEntry_STATIC
+	if s.selects() {
+		for _, w := range c.index.selected(r, s.meta().Namespace, s.selector()) {
+			// A Service's pods come from its slices, which know whether they are ready.
+			if (s.entry != nil || w.Kind == config.KindWorkloadEntry) && (w.Spec.IP().IsValid() || resolvesNames) {
+				add(w)
+			}
+		}
+	}
+	if s.kubernetes != nil {
+		return append(backends, c.sliceBackends(r, s)...)
+	}
+	for _, endpoint := range s.entry.Spec.Endpoints {
+		add(config.EntryWorkload(config.Meta{}, endpoint))
+	}
+	if resolvesNames && !s.selects() && len(s.entry.Spec.Endpoints) == 0 {
+		add(bareAddress(string(s.host)))
+	}
+	return backends
+}
+
+func (c *Compiler) sliceBackends(r *memo.Reader, s service) (backends []backend) {
+	for _, slice := range c.index.slices.Get(r, s.host) {
+		for _, ip := range slice.Spec.Addresses {
+			b := backend{bareAddress(ip.String()), func(port servicePort) uint32 { return slice.Spec.Ports[port.name] }}
+			for _, w := range c.index.workloadsAt.Get(r, ip) {
+				if w.Namespace == slice.Namespace && w.Kind != config.KindWorkloadEntry {
+					b.Workload = w
+				}
+			}
+			backends = append(backends, b)
+		}
+	}
+	return backends
+}
+
+func bareAddress(address string) *config.Workload {
+	return &config.Workload{Spec: &config.WorkloadSpec{Address: address}}
+}

@@ -1,0 +1,226 @@
+package compile
+
+import (
+	"crypto/tls"
+	"fmt"
+	"slices"
+	"strings"
+
+	networking "istio.io/api/networking/v1alpha3"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/hostname"
+	"github.com/clewmesh/clew/internal/memo"
+	"github.com/clewmesh/clew/internal/plan"
+)
+
+// gatewayBuilder merges the Gateways that select one workload.
+type gatewayBuilder struct {
+	*Compiler
+	r        *memo.Reader
+	workload *config.Workload
+
+	listeners []*planv1.Listener
+	hosts     map[plan.Key]*virtualHost
+	findings  []config.Finding
+	taken     map[uint32][]server // by the port listened on
+}
+
+// server is one server of a Gateway.
+type server struct {
+	written[*networking.Server]
+	protocol config.Protocol
+	hosts    []hostPattern
+	// call is what the rules bound to this server are tested against.
+	call plan.Call
+}
+
+func (c *Compiler) compileGateway(r *memo.Reader, w *config.Workload) *gatewayBuilder {
+	b := &gatewayBuilder{Compiler: c, r: r, workload: w, hosts: map[plan.Key]*virtualHost{}, taken: map[uint32][]server{}}
+	for _, gateway := range c.index.gateways.selecting(r, "", w.Spec.Labels) {
+		for i, spec := range gateway.Spec.Servers {
+			s := server{
+				written:  written[*networking.Server]{spec, gateway.Ref, config.Path("spec.servers").Index(i)},
+				protocol: config.ParseProtocol(spec.Port.Protocol),
+				call:     plan.Call{Namespace: w.Namespace, Labels: w.Spec.Labels, Gateway: gateway.Namespace + "/" + gateway.Name, Port: spec.Port.Number},
+			}
+			for _, host := range spec.Hosts {
+				s.hosts = append(s.hosts, parseHostPattern(host, gateway.Namespace))
+			}
+			if s.call.Port != 0 && s.protocol != config.UDP {
+				b.add(s)
+			}
+		}
+	}
+	return b
+}
+
+func (b *gatewayBuilder) warn(s server, reason config.Reason, field config.Path, message string) {
+	b.findings = append(b.findings, config.Finding{Severity: config.Warning, Reason: reason, Object: s.owner, Field: field, Message: message})
+}
+
+// listenPort takes a server's port for that of the gateway's Service if it has one so numbered, and
+// otherwise for the workload's own.
+func (b *gatewayBuilder) listenPort(declared uint32) uint32 {
+	for _, s := range b.index.servicesBySelector.selecting(b.r, b.workload.Namespace, b.workload.Spec.Labels) {
+		for _, port := range s.ports() {
+			if port.number == declared && port.target(b.workload) != 0 {
+				return port.target(b.workload)
+			}
+		}
+	}
+	return declared
+}
+
+func (b *gatewayBuilder) add(s server) {
+	port := b.listenPort(s.call.Port)
+	if i := slices.IndexFunc(b.taken[port], s.conflictsWith); i >= 0 {
+		winner := b.taken[port][i]
+		b.warn(s, config.ServerConflict, s.path, fmt.Sprintf("is left out: it cannot share port %d with %s of %s", port, winner.path.InSpec(), winner.owner))
+		return
+	}
+	if len(b.taken[port]) == 0 {
+		b.listeners = append(b.listeners, &planv1.Listener{Port: port})
+	}
+	b.taken[port] = append(b.taken[port], s)
+	listener := b.listeners[slices.IndexFunc(b.listeners, func(l *planv1.Listener) bool { return l.Port == port })]
+
+	out := &planv1.Server{Origin: s.origin(), DeclaredPort: s.call.Port}
+	switch mode := s.value.Tls.GetMode(); {
+	case s.protocol.IsHTTP():
+		// Plain HTTP servers on one port act as one.
+		group := fmt.Sprintf("http.%d", port)
+		if out.Action = b.addVirtualHosts(s, group); len(listener.Servers) > 0 {
+			return
+		}
+	case !s.protocol.IsTLS():
+		out.Action = b.tcpRoute(s)
+	case mode == networking.ServerTLSSettings_AUTO_PASSTHROUGH:
+		return
+	case mode == networking.ServerTLSSettings_PASSTHROUGH:
+		listener.Servers = append(listener.Servers, b.passthroughServers(s)...)
+		return
+	default:
+		out.Tls = b.serverTLS(s)
+		for _, pattern := range s.hosts {
+			out.SniHosts = append(out.SniHosts, string(pattern.host))
+		}
+		if s.protocol == config.HTTPS {
+			out.Action = b.addVirtualHosts(s, fmt.Sprintf("https.%s.%s", s.call.Gateway, s.path.InSpec()))
+		} else {
+			out.Action = b.tcpRoute(s)
+		}
+	}
+	listener.Servers = append(listener.Servers, out)
+}
+
+func (s server) conflictsWith(earlier server) bool {
+	sameHost := slices.ContainsFunc(s.hosts, func(p hostPattern) bool { return slices.Contains(earlier.hosts, p) })
+	if s.value.Tls != nil && earlier.value.Tls != nil && sameHost {
+		return true
+	}
+	mayShare := s.protocol.IsHTTP() && earlier.protocol.IsHTTP() || s.protocol.IsTLS() && earlier.protocol.IsTLS()
+	return !mayShare
+}
+
+// boundRoute is a VirtualService bound to a server, and the hosts that the two share.
+type boundRoute struct {
+	routes
+	origin *planv1.Origin
+	hosts  []hostname.Name
+}
+
+func (b *gatewayBuilder) boundRoutes(s server) (bound []boundRoute) {
+	for _, vs := range visibleTo(b.index.boundToGateway.Get(b.r, s.call.Gateway), b.routeVisibility(b.r, b.workload.Namespace)) {
+		var shared []hostname.Name
+		for _, pattern := range filter(s.hosts, func(p hostPattern) bool { return p.in(vs.Namespace) }) {
+			for _, host := range filter(routedHosts(vs), pattern.host.Overlaps) {
+				if pattern.host.Narrower(host) {
+					host = pattern.host
+				}
+				shared = append(shared, host)
+			}
+		}
+		if len(shared) > 0 {
+			bound = append(bound, boundRoute{b.routes.Get(b.r, vs), origin(vs.Ref, ""), sortedSet(shared)})
+		}
+	}
+	return bound
+}
+
+func (b *gatewayBuilder) addVirtualHosts(s server, group string) *planv1.Server_VirtualHosts {
+	get := func(name hostname.Name) *virtualHost {
+		key := plan.VirtualHostKey(group, name)
+		if b.hosts[key] == nil {
+			b.hosts[key] = &virtualHost{name: name}
+		}
+		if s.value.Tls.GetHttpsRedirect() {
+			b.hosts[key].httpsRedirect = origin(s.owner, s.path.Field("tls").Field("httpsRedirect"))
+		}
+		return b.hosts[key]
+	}
+	for _, route := range b.boundRoutes(s) {
+		if specific, catchAll, ok := splitCatchAll(route.http, s.call); ok {
+			for _, name := range route.hosts {
+				get(name).add(route.origin, s.call, specific, catchAll)
+			}
+		}
+	}
+	for _, pattern := range s.hosts {
+		if s.value.Tls.GetHttpsRedirect() && pattern.namespace == anyNamespace {
+			get(pattern.host)
+		}
+	}
+	return &planv1.Server_VirtualHosts{VirtualHosts: group}
+}
+
+// takes reports whether a tcp or tls match is for this server. Who is calling plays no part here.
+func (s server) takes(match *planv1.StreamMatch) bool {
+	return s.call.Fits(&planv1.Caller{Port: match.Caller.GetPort(), Gateways: match.Caller.GetGateways()})
+}
+
+// tcpRoute returns the first tcp rule for a server. Without any, the route has no rule.
+func (b *gatewayBuilder) tcpRoute(s server) *planv1.Server_Stream {
+	for _, route := range b.boundRoutes(s) {
+		for _, rule := range route.tcp {
+			if slices.ContainsFunc(rule.Matches, s.takes) {
+				return &planv1.Server_Stream{Stream: &planv1.StreamRoute{Origin: route.origin, Rule: rule}}
+			}
+		}
+	}
+	return &planv1.Server_Stream{Stream: &planv1.StreamRoute{}}
+}
+
+func (b *gatewayBuilder) passthroughServers(s server) (servers []*planv1.Server) {
+	for _, route := range b.boundRoutes(s) {
+		for _, rule := range route.tls {
+			for _, match := range filter(rule.Matches, s.takes) {
+				servers = append(servers, &planv1.Server{
+					Origin: s.origin(), DeclaredPort: s.call.Port, SniHosts: match.SniHosts,
+					Action: &planv1.Server_Stream{Stream: &planv1.StreamRoute{Origin: route.origin, Rule: rule}},
+				})
+			}
+		}
+	}
+	return servers
+}
+
+// serverTLS reads a server's certificate from the gateway's own namespace, and from no other.
+func (b *gatewayBuilder) serverTLS(s server) *planv1.ServerTLS {
+	settings := s.value.Tls
+	if settings.Mode != networking.ServerTLSSettings_SIMPLE || settings.CredentialName == "" {
+		return &planv1.ServerTLS{Unavailable: "Clew ends TLS only in mode SIMPLE with a credentialName"}
+	}
+	ref := config.Ref{Kind: config.KindSecret, Namespace: b.workload.Namespace, Name: settings.CredentialName}
+	problem := fmt.Sprintf("%s is missing", ref)
+	if secret := lookup[*config.Secret](b.r, b.index, ref); secret != nil {
+		_, err := tls.X509KeyPair(secret.Spec.Certificate, secret.Spec.Key)
+		if err == nil {
+			return &planv1.ServerTLS{Certificate: secret.Spec.Certificate, Key: secret.Spec.Key}
+		}
+		problem = fmt.Sprintf("%s cannot be used: %s", ref, strings.TrimPrefix(err.Error(), "tls: "))
+	}
+	b.warn(s, config.SecretUnusable, s.path.Field("tls").Field("credentialName"), problem+"; this server refuses every handshake")
+	return &planv1.ServerTLS{Unavailable: problem}
+}

@@ -1,0 +1,281 @@
+package compile
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+
+	meshv1 "istio.io/api/mesh/v1alpha1"
+
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/hostname"
+	"github.com/clewmesh/clew/internal/memo"
+	"github.com/clewmesh/clew/internal/plan"
+)
+
+// index is the configuration, filed under every key by which it is looked up.
+type index struct {
+	byRef *memo.Index[config.Ref, config.Object]
+
+	// The hosts that anything names. These change only when a name comes or goes.
+	hostsBelow     *memo.Index[hostname.Name, hostname.Name] // by each ancestor
+	wildcardsUnder *memo.Index[hostname.Name, hostname.Name] // by parent
+	hostsOf        *memo.Index[string, hostname.Name]        // by the namespaces that define or are named in exportTo
+	hostsAt        *memo.Index[netip.Addr, hostname.Name]
+
+	services         *memo.Index[hostname.Name, service]
+	slices           *memo.Index[hostname.Name, *config.EndpointSlice]
+	virtualServices  *memo.Index[hostname.Name, *config.VirtualService]
+	boundToGateway   *memo.Index[string, *config.VirtualService]
+	destinationRules *memo.Index[serviceKey, *config.DestinationRule]
+
+	workloads        *memo.Index[plan.WorkloadID, *config.Workload]
+	workloadsAt      *memo.Index[netip.Addr, *config.Workload]
+	workloadsByLabel *memo.Index[labelKey, *config.Workload]
+
+	peerAuthentications *memo.Index[string, *config.PeerAuthentication]
+	servicesBySelector  selectorIndex[service]
+	policies            selectorIndex[*config.AuthorizationPolicy]
+	tokenRules          selectorIndex[*config.RequestAuthentication]
+	sidecars            selectorIndex[*config.Sidecar]
+	gateways            selectorIndex[*config.Gateway] // with no namespace: a Gateway selects in all
+
+	// entries remembers the workload of each WorkloadEntry, to remove the very one that was added.
+	entries map[*config.WorkloadEntry]*config.Workload
+}
+
+// serviceKey is a host as one namespace defines it.
+type serviceKey struct {
+	namespace string
+	host      hostname.Name
+}
+
+func newIndex(g *memo.Graph) *index {
+	return &index{
+		byRef:               oldestFirst[config.Ref, config.Object](g),
+		hostsBelow:          memo.NewIndex[hostname.Name](g, cmp.Compare[hostname.Name]),
+		wildcardsUnder:      memo.NewIndex[hostname.Name](g, cmp.Compare[hostname.Name]),
+		hostsOf:             memo.NewIndex[string](g, cmp.Compare[hostname.Name]),
+		hostsAt:             memo.NewIndex[netip.Addr](g, cmp.Compare[hostname.Name]),
+		services:            memo.NewIndex[hostname.Name](g, compareServices),
+		slices:              oldestFirst[hostname.Name, *config.EndpointSlice](g),
+		virtualServices:     oldestFirst[hostname.Name, *config.VirtualService](g),
+		boundToGateway:      oldestFirst[string, *config.VirtualService](g),
+		destinationRules:    oldestFirst[serviceKey, *config.DestinationRule](g),
+		workloads:           oldestFirst[plan.WorkloadID, *config.Workload](g),
+		workloadsAt:         oldestFirst[netip.Addr, *config.Workload](g),
+		workloadsByLabel:    oldestFirst[labelKey, *config.Workload](g),
+		peerAuthentications: oldestFirst[string, *config.PeerAuthentication](g),
+		servicesBySelector:  newSelectorIndex(g, compareServices, service.selector),
+		policies:            newSelectorIndex(g, config.OldestFirst, func(p *config.AuthorizationPolicy) labels { return p.Spec.Selector.GetMatchLabels() }),
+		tokenRules:          newSelectorIndex(g, config.OldestFirst, func(a *config.RequestAuthentication) labels { return a.Spec.Selector.GetMatchLabels() }),
+		sidecars:            newSelectorIndex(g, config.OldestFirst, func(s *config.Sidecar) labels { return s.Spec.WorkloadSelector.GetLabels() }),
+		gateways:            newSelectorIndex(g, config.OldestFirst, func(gw *config.Gateway) labels { return gw.Spec.Selector }),
+		entries:             map[*config.WorkloadEntry]*config.Workload{},
+	}
+}
+
+func oldestFirst[K comparable, O interface {
+	comparable
+	config.Object
+}](g *memo.Graph) *memo.Index[K, O] {
+	return memo.NewIndex[K](g, config.OldestFirst[O])
+}
+
+// count files an object if delta is 1, and takes it out if delta is -1. object may be nil.
+func (x *index) count(object config.Object, delta int) {
+	if object == nil {
+		return
+	}
+	x.byRef.Count(object.Metadata().Ref, object, delta)
+	switch o := object.(type) {
+	case *config.Service:
+		x.countService(service{host: hostname.OfService(o.Name, o.Namespace, config.ClusterDomain), kubernetes: o}, delta)
+	case *config.ServiceEntry:
+		for _, host := range o.Spec.Hosts {
+			x.countService(service{host: entryHost(host), entry: o}, delta)
+		}
+	case *config.EndpointSlice:
+		host := hostname.OfService(o.Spec.Service, o.Namespace, config.ClusterDomain)
+		x.slices.Count(host, o, delta)
+		for _, ip := range o.Spec.Addresses {
+			x.hostsAt.Count(ip, host, delta)
+		}
+	case *config.VirtualService:
+		for _, host := range routedHosts(o) {
+			x.virtualServices.Count(host, o, delta)
+			if slices.Contains(boundGateways(o), plan.MeshGateway) {
+				x.countHost(host, o.Namespace, o.Spec.ExportTo, delta)
+			}
+		}
+		for _, gateway := range boundGateways(o) {
+			x.boundToGateway.Count(gateway, o, delta)
+		}
+	case *config.DestinationRule:
+		host := config.FullHost(o.Spec.Host, o.Namespace)
+		x.destinationRules.Count(serviceKey{o.Namespace, host}, o, delta)
+		x.countHost(host, o.Namespace, o.Spec.ExportTo, delta)
+	case *config.Workload:
+		x.countWorkload(o, delta)
+	case *config.WorkloadEntry:
+		if delta > 0 {
+			x.entries[o] = config.EntryWorkload(o.Meta, o.Spec)
+		}
+		if x.countWorkload(x.entries[o], delta); delta < 0 {
+			delete(x.entries, o)
+		}
+	case *config.PeerAuthentication:
+		x.peerAuthentications.Count(o.Namespace, o, delta)
+	case *config.AuthorizationPolicy:
+		// targetRefs attach to Gateway API's gateways and to waypoints, never to sidecars.
+		if o.Spec.TargetRef == nil && len(o.Spec.TargetRefs) == 0 {
+			x.policies.count(o.Namespace, o, delta)
+		}
+	case *config.RequestAuthentication:
+		if o.Spec.TargetRef == nil && len(o.Spec.TargetRefs) == 0 {
+			x.tokenRules.count(o.Namespace, o, delta)
+		}
+	case *config.Sidecar:
+		x.sidecars.count(o.Namespace, o, delta)
+	case *config.Gateway:
+		x.gateways.count("", o, delta)
+	}
+}
+
+func (x *index) countService(s service, delta int) {
+	x.services.Count(s.host, s, delta)
+	x.countHost(s.host, s.meta().Namespace, s.exportTo(), delta)
+	if s.selects() {
+		x.servicesBySelector.count(s.meta().Namespace, s, delta)
+	}
+	for _, address := range s.addresses() {
+		if address.IsSingleIP() {
+			x.hostsAt.Count(address.Addr(), s.host, delta)
+		}
+	}
+}
+
+func (x *index) countHost(host hostname.Name, namespace string, exportTo []string, delta int) {
+	for ancestor := range host.Ancestors() {
+		x.hostsBelow.Count(ancestor, host, delta)
+	}
+	if host.IsWildcard() {
+		x.wildcardsUnder.Count(host.Parent(), host, delta)
+	}
+	x.hostsOf.Count(namespace, host, delta)
+	for _, audience := range exportTo {
+		x.hostsOf.Count(audience, host, delta)
+	}
+}
+
+func (x *index) countWorkload(w *config.Workload, delta int) {
+	x.workloads.Count(plan.NewWorkloadID(w.Namespace, w.Name), w, delta)
+	x.workloadsAt.Count(w.Spec.IP(), w, delta)
+	x.workloadsByLabel.Count(labelKey{namespace: w.Namespace}, w, delta)
+	for key, value := range w.Spec.Labels {
+		x.workloadsByLabel.Count(labelKey{w.Namespace, key, value}, w, delta)
+	}
+}
+
+// mesh returns the mesh-wide settings, or nil.
+func (x *index) mesh(r *memo.Reader) *meshv1.MeshConfig {
+	if mesh := lookup[*config.Mesh](r, x, config.MeshRef()); mesh != nil {
+		return mesh.Spec
+	}
+	return nil
+}
+
+// lookup returns the valid object with the given identity, or nil.
+func lookup[O config.Object](r *memo.Reader, x *index, ref config.Ref) O {
+	object, _ := x.byRef.First(r, ref).(O)
+	return object
+}
+
+// covering returns host itself and then the wildcards that cover it, the narrowest first.
+func (x *index) covering(r *memo.Reader, host hostname.Name) []hostname.Name {
+	var wildcards []hostname.Name
+	for ancestor := range host.Ancestors() {
+		for _, wildcard := range x.wildcardsUnder.Get(r, ancestor) {
+			if wildcard != host && wildcard.Covers(host) {
+				wildcards = append(wildcards, wildcard)
+			}
+		}
+	}
+	slices.SortFunc(wildcards, func(a, b hostname.Name) int { return len(b) - len(a) })
+	return append([]hostname.Name{host}, wildcards...)
+}
+
+// covered returns the known hosts that a wildcard covers, or just host if it is none.
+func (x *index) covered(r *memo.Reader, host hostname.Name) []hostname.Name {
+	if !host.IsWildcard() {
+		return []hostname.Name{host}
+	}
+	return filter(x.hostsBelow.Get(r, host.Parent()), host.Covers)
+}
+
+// overlapping returns the hosts that share a name with host.
+func (c *Compiler) overlapping(r *memo.Reader, host hostname.Name) []hostname.Name {
+	return sortedSet(slices.Concat(c.covering.Get(r, host), c.index.covered(r, host)))
+}
+
+// selected returns the workloads of a namespace that a selector takes.
+func (x *index) selected(r *memo.Reader, namespace string, selector labels) []*config.Workload {
+	return filter(x.workloadsByLabel.Get(r, firstLabel(namespace, selector)), func(w *config.Workload) bool {
+		return plan.Selects(selector, w.Spec.Labels)
+	})
+}
+
+type labels = map[string]string
+
+// labelKey is one label in one namespace. With no label, it stands for the whole namespace.
+type labelKey struct{ namespace, key, value string }
+
+func firstLabel(namespace string, selector labels) labelKey {
+	if len(selector) == 0 {
+		return labelKey{namespace: namespace}
+	}
+	key := slices.Min(slices.Collect(maps.Keys(selector)))
+	return labelKey{namespace, key, selector[key]}
+}
+
+// selectorIndex files each object under one label of its selector, so that a workload finds those
+// that select it without reading the rest of its namespace's.
+type selectorIndex[V comparable] struct {
+	byLabel  *memo.Index[labelKey, V]
+	order    func(a, b V) int
+	selector func(V) labels
+}
+
+func newSelectorIndex[V comparable](g *memo.Graph, order func(a, b V) int, selector func(V) labels) selectorIndex[V] {
+	return selectorIndex[V]{memo.NewIndex[labelKey](g, order), order, selector}
+}
+
+func (x selectorIndex[V]) count(namespace string, value V, delta int) {
+	x.byLabel.Count(firstLabel(namespace, x.selector(value)), value, delta)
+}
+
+func (x selectorIndex[V]) selecting(r *memo.Reader, namespace string, workload labels) []V {
+	found := slices.Clone(x.byLabel.Get(r, labelKey{namespace: namespace}))
+	for key, value := range workload {
+		found = append(found, x.byLabel.Get(r, labelKey{namespace, key, value})...)
+	}
+	slices.SortFunc(found, x.order)
+	return filter(slices.Compact(found), func(v V) bool { return plan.Selects(x.selector(v), workload) })
+}
+
+// filter returns the items to keep, and leaves the given slice alone.
+func filter[T any](items []T, keep func(T) bool) (kept []T) {
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
+// sortedSet sorts items in place and drops repeats.
+func sortedSet[T cmp.Ordered](items []T) []T {
+	slices.Sort(items)
+	return slices.Compact(items)
+}
