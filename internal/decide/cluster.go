@@ -1,0 +1,213 @@
+package decide
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/hostname"
+	"github.com/clewmesh/clew/internal/plan"
+)
+
+// Cluster is one subset of a service on one port, as one caller reaches it. It is immutable.
+type Cluster struct {
+	Host    string
+	Port    uint32
+	Subset  *planv1.Subset
+	Service *planv1.Origin
+	// TLS is what a DestinationRule asks for, or nil.
+	TLS       *planv1.ClientTLS
+	Endpoints []Endpoint
+	// KeepsAddress is set where there is nothing to choose: see [Cluster.Dialled].
+	KeepsAddress bool
+
+	kept Endpoint
+}
+
+// Endpoint is somewhere to connect to, and how.
+type Endpoint struct {
+	// IP is invalid where Name must be resolved.
+	IP   netip.Addr
+	Name string
+	Port uint16
+	// Security is never AUTO.
+	Security planv1.ClientTLS_Mode
+	// ServerName is the SNI to send. Under SIMPLE it may be empty, for the host that the request names.
+	ServerName string
+	// Identities lists the SPIFFE IDs of which the server must prove one. Empty takes any in the mesh.
+	Identities []string
+	Workload   plan.WorkloadID
+	Labels     map[string]string
+	Weight     uint32
+}
+
+// Dialled returns the endpoint for a connection that keeps the address that its caller dialled.
+func (c *Cluster) Dialled(address netip.AddrPort) Endpoint {
+	endpoint := c.kept
+	if i := slices.IndexFunc(c.Endpoints, func(e Endpoint) bool { return e.IP == address.Addr() }); i >= 0 {
+		known := &c.Endpoints[i]
+		endpoint.Identities, endpoint.Workload, endpoint.Labels = known.Identities, known.Workload, known.Labels
+	}
+	if endpoint.IP = address.Addr(); endpoint.Port == 0 {
+		endpoint.Port = address.Port()
+	}
+	return endpoint
+}
+
+type targetsQuery struct {
+	first *planv1.Target
+	port  uint32
+}
+
+type clusterQuery struct {
+	host, subset string
+	port         uint32
+}
+
+// forward completes a decision to send to targets. With sameHTTPPort, only services that have the
+// port called are taken into account, as for HTTP at Istio's sidecars.
+func (e *Engine) forward(d *Decision, targets []*planv1.Target, port uint32, sameHTTPPort bool, trace *Trace) {
+	if d.Outcome, d.Refusal = Reject, noCluster; len(targets) == 0 {
+		return
+	}
+	query := targetsQuery{targets[0], port}
+	resolved, ok := e.targets.get(query)
+	if !ok || trace != nil {
+		resolved = nil
+		for _, target := range targets {
+			resolved = append(resolved, e.resolve(target, port, sameHTTPPort, trace))
+		}
+		e.targets.put(query, resolved)
+	}
+	d.Targets = resolved
+	for i := range resolved {
+		if resolved[i].Cluster != nil {
+			d.Outcome, d.Refusal = Forward, Refusal{}
+		}
+	}
+}
+
+func (e *Engine) destination(host string) *planv1.Destination {
+	return e.get(plan.DestinationKey(hostname.Name(host))).GetDestination()
+}
+
+func destinationPort(destination *planv1.Destination, number uint32) *planv1.DestinationPort {
+	for _, port := range destination.GetPorts() {
+		if port.Number == number {
+			return port
+		}
+	}
+	return nil
+}
+
+func (e *Engine) resolve(target *planv1.Target, called uint32, sameHTTPPort bool, trace *Trace) Target {
+	out := Target{Target: target, Host: target.Host, Port: target.Port}
+	destination := e.destination(target.Host)
+	known := destination != nil && (!sameHTTPPort || destinationPort(destination, called) != nil)
+	if out.Port == 0 {
+		if out.Port = called; known && len(destination.Ports) == 1 {
+			out.Port = destination.Ports[0].Number
+		}
+	}
+	if known && destination.AliasFor != "" {
+		trace.Add(destination.Service, "%s is another name for %s", Resource(destination.Service), destination.AliasFor)
+		out.Host = destination.AliasFor
+		destination = e.destination(out.Host)
+	}
+	switch {
+	case destination == nil:
+		trace.Add(target.Origin, "the destination %s is no service that this caller can see", out.Host)
+	case destination.AliasFor != "":
+		trace.Add(destination.Service, "%s is an ExternalName that does not declare port %d, or that names another", Resource(destination.Service), called)
+	case destinationPort(destination, out.Port) == nil && target.Port == 0:
+		trace.Add(target.Origin, "the destination names no port, so it gets the request's, and %s has no port %d", out.Host, out.Port)
+	case destinationPort(destination, out.Port) == nil:
+		trace.Add(target.Origin, "%s has no port %d", out.Host, out.Port)
+	default:
+		out.Cluster = e.cluster(destination, out.Port, target, trace)
+	}
+	return out
+}
+
+func (e *Engine) cluster(destination *planv1.Destination, port uint32, target *planv1.Target, trace *Trace) *Cluster {
+	query := clusterQuery{destination.Host, target.Subset, port}
+	if cluster, ok := e.clusters.get(query); ok && trace == nil {
+		return cluster
+	}
+	var variant *planv1.Variant
+	if i := slices.IndexFunc(destination.Variants, func(v *planv1.Variant) bool { return e.call(plan.MeshGateway, port).Fits(v.Caller) }); i >= 0 {
+		variant = destination.Variants[i]
+	}
+	i := slices.IndexFunc(variant.GetSubsets(), func(s *planv1.Subset) bool { return s.Name == target.Subset })
+	switch {
+	case i < 0 && variant.GetOrigin() == nil:
+		trace.Add(target.Origin, "no DestinationRule that applies here defines the subset %q of %s", target.Subset, destination.Host)
+		return nil
+	case i < 0:
+		trace.Add(variant.Origin, "%s applies, and has no subset %q", Resource(variant.Origin), target.Subset)
+		return nil
+	}
+	subset := variant.Subsets[i]
+	if subset.Origin != nil {
+		trace.Add(subset.Origin, "%s defines the subset %s as %s", Resource(subset.Origin), subset.Name, describeLabels(subset.Labels))
+	}
+	cluster := &Cluster{
+		Host: destination.Host, Port: port, Subset: subset, Service: destination.Service,
+		KeepsAddress: destination.KeepAddress && !e.IsGateway(),
+		kept:         Endpoint{Port: uint16(destinationPort(destination, port).Override), Weight: 1},
+	}
+	if i := slices.IndexFunc(subset.Ports, func(p *planv1.PortPolicy) bool { return p.Port == port }); i >= 0 {
+		cluster.TLS = subset.Ports[i].Tls
+	}
+	if cluster.kept.ServerName = cluster.TLS.GetSni(); cluster.kept.ServerName == "" && cluster.TLS.GetMode() != planv1.ClientTLS_SIMPLE {
+		// The form that Istio's sidecars send.
+		cluster.kept.ServerName = fmt.Sprintf("outbound_.%d_.%s_.%s", port, subset.Name, destination.Host)
+	}
+	cluster.addEndpoints(e.get(plan.EndpointsKey(hostname.Name(destination.Host))).GetEndpoints())
+	e.clusters.put(query, cluster)
+	return cluster
+}
+
+func (c *Cluster) addEndpoints(all *planv1.Endpoints) {
+	var every []string
+	for _, endpoint := range all.GetEndpoints() {
+		var own []string
+		if endpoint.Identity != "" {
+			own = []string{endpoint.Identity}
+		}
+		every = append(every, own...)
+		i := slices.IndexFunc(endpoint.Ports, func(p *planv1.EndpointPort) bool { return p.ServicePort == c.Port })
+		if i < 0 || !plan.Selects(c.Subset.Labels, endpoint.Labels) {
+			continue
+		}
+		ip, _ := netip.ParseAddr(endpoint.Address)
+		c.Endpoints = append(c.Endpoints, Endpoint{
+			ServerName: c.kept.ServerName,
+			IP:         ip, Name: endpoint.Address, Port: uint16(endpoint.Ports[i].TargetPort),
+			Security: c.security(endpoint.Ports[i].Mtls), Identities: c.identities(own, all),
+			Workload: plan.WorkloadID(endpoint.Workload), Labels: endpoint.Labels, Weight: max(endpoint.Weight, 1),
+		})
+	}
+	if c.KeepsAddress {
+		slices.Sort(every)
+		c.kept.Security, c.kept.Identities = c.security(all.GetKeptAddressMtls()), c.identities(slices.Compact(every), all)
+	}
+}
+
+func (c *Cluster) security(automatic bool) planv1.ClientTLS_Mode {
+	switch {
+	case c.TLS.GetMode() != planv1.ClientTLS_AUTO:
+		return c.TLS.Mode
+	case automatic:
+		return planv1.ClientTLS_MESH
+	}
+	return planv1.ClientTLS_PLAIN
+}
+
+func (c *Cluster) identities(ofEndpoints []string, all *planv1.Endpoints) []string {
+	if names := c.TLS.GetSubjectAltNames(); len(names) > 0 {
+		return names
+	}
+	return slices.Concat(ofEndpoints, all.GetIdentities())
+}

@@ -1,0 +1,150 @@
+package decide
+
+import (
+	"time"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/message"
+)
+
+// Outcome is what a proxy does with a request or a connection.
+type Outcome uint8
+
+// The outcomes.
+const (
+	// Reject refuses it.
+	Reject Outcome = iota
+	// Forward sends it to one of the targets.
+	Forward
+	// Passthrough sends it on to the address that was dialled, which the mesh does not know.
+	Passthrough
+	// Redirect and Respond answer it in the proxy.
+	Redirect
+	Respond
+)
+
+func (o Outcome) String() string {
+	return [...]string{"reject", "forward", "passthrough", "redirect", "respond"}[o]
+}
+
+// Refusal is how a client is told no, in the words that Istio's users know.
+type Refusal struct {
+	Status int
+	Body   string
+	// Flag is the response flag in logs and metrics.
+	Flag string
+}
+
+var (
+	badPath         = Refusal{Status: 400, Flag: "DPE"}
+	unauthenticated = Refusal{Status: 401, Body: "Jwt verification fails"}
+	denied          = Refusal{Status: 403, Body: "RBAC: access denied"}
+	tunnelRefused   = Refusal{Status: 403}
+	noRoute         = Refusal{Status: 404, Flag: "NR"}
+	blocked         = Refusal{Status: 502}
+	noCluster       = Refusal{Status: 503, Flag: "NC"}
+)
+
+// Decision is the answer for one request or connection. The zero value refuses.
+type Decision struct {
+	Outcome Outcome
+	// Route is the resource that decided, and Rule the part of it. Both are nil for a default route.
+	Route, Rule *planv1.Origin
+
+	// Policy is the rule that admitted or refused it, if one did.
+	Policy *planv1.Origin
+
+	// Refusal is for Reject. A connection is just closed.
+	Refusal Refusal
+	// Status, Location and Body are for Redirect and Respond.
+	Status   int
+	Location string
+	Body     []byte
+
+	// Targets are for Forward, and for a Reject because none of them exists.
+	Targets []Target
+	Timeout time.Duration
+
+	rule *planv1.HTTPRule
+	// rewritten replaces the request's target, if it is set.
+	rewritten string
+}
+
+// Target is one share of the traffic.
+type Target struct {
+	*planv1.Target
+	// Host and Port are those that the rule finally leads to.
+	Host string
+	Port uint32
+	// Cluster is nil if there is no such host, port or subset.
+	Cluster *Cluster
+}
+
+// Refusal returns what a request gets that is sent to a target with no cluster.
+func (*Target) Refusal() Refusal { return noCluster }
+
+// TotalWeight returns the sum of the targets' weights.
+func (d *Decision) TotalWeight() (total uint64) {
+	for i := range d.Targets {
+		total += uint64(d.Targets[i].Weight)
+	}
+	return total
+}
+
+// Pick returns the target that a uniformly random number falls to.
+func (d *Decision) Pick(random uint64) *Target {
+	point := random % d.TotalWeight()
+	for i := range d.Targets {
+		if point < uint64(d.Targets[i].Weight) {
+			return &d.Targets[i]
+		}
+		point -= uint64(d.Targets[i].Weight)
+	}
+	return nil
+}
+
+// EditRequest makes the request what the rule wants a target to get.
+func (d *Decision) EditRequest(r *message.Request, target *Target) {
+	if d.rule == nil {
+		return
+	}
+	if d.rewritten != "" {
+		r.Header.Set("x-envoy-original-path", r.Target)
+		r.Target = d.rewritten
+	}
+	d.edit(&r.Header, d.rule.RequestHeaders, target.RequestHeaders)
+	ofRule, ofTarget := d.rule.GetForward().RewriteAuthority, target.RewriteAuthority
+	if ofTarget != "" && (ofRule == "" || len(d.Targets) > 1) {
+		r.Authority = ofTarget
+	} else if ofRule != "" {
+		r.Authority = ofRule
+	}
+}
+
+// EditResponse makes the response's header what the rule wants. target may be nil.
+func (d *Decision) EditResponse(header *message.Header, target *Target) {
+	var ofTarget *planv1.HeaderEdits
+	if target != nil {
+		ofTarget = target.ResponseHeaders
+	}
+	d.edit(header, d.rule.GetResponseHeaders(), ofTarget)
+}
+
+// edit applies both sets of edits. As in Istio, a lone target has the last word, and one of several does not.
+func (d *Decision) edit(header *message.Header, ofRule, ofTarget *planv1.HeaderEdits) {
+	order := [...]*planv1.HeaderEdits{ofRule, ofTarget}
+	if len(d.Targets) > 1 {
+		order[0], order[1] = ofTarget, ofRule
+	}
+	for _, edits := range order {
+		for _, name := range edits.GetRemove() {
+			header.Delete(name)
+		}
+		for _, field := range edits.GetSet() {
+			header.Set(field.Name, field.Value)
+		}
+		for _, field := range edits.GetAdd() {
+			header.Add(field.Name, field.Value)
+		}
+	}
+}

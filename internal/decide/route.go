@@ -1,0 +1,249 @@
+package decide
+
+import (
+	"iter"
+	"net/netip"
+	"slices"
+	"strings"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/hostname"
+	"github.com/clewmesh/clew/internal/message"
+	"github.com/clewmesh/clew/internal/plan"
+)
+
+const (
+	maxHostLength    = 255
+	movedPermanently = 301
+)
+
+// Routing says among which hosts the requests of one connection are routed.
+type Routing struct {
+	port uint32
+	// service is set where the address that was dialled has settled the host.
+	service string
+	// group is set at a gateway.
+	group string
+}
+
+type hostQuery struct {
+	Routing
+	name string
+}
+
+// namedHost is what a Host header leads to.
+type namedHost struct {
+	name string
+	// tables are tried in turn. With none, service gets everything.
+	tables        []*table
+	service       []*planv1.Target
+	httpsRedirect *planv1.Origin
+}
+
+// route decides a request whose path is normalised, at a gateway or at the caller's sidecar.
+func (e *Engine) route(routing Routing, r *message.Request, trace *Trace) Decision {
+	host := e.hostFor(routing, r.Authority, trace)
+	switch {
+	case host == nil && e.IsGateway():
+		trace.Add(nil, "no VirtualService is bound to this port for the host %q", r.Authority)
+		return Decision{Refusal: noRoute}
+	case host == nil:
+		if trace != nil {
+			trace.Add(nil, "no service or route on port %d has the name %q", routing.port, r.Authority)
+		}
+		return e.unknown(trace)
+	case host.httpsRedirect != nil && r.Scheme != "https":
+		trace.Add(host.httpsRedirect, "%s sends plain HTTP for this host to HTTPS", Resource(host.httpsRedirect))
+		return Decision{Outcome: Redirect, Status: movedPermanently, Location: "https://" + r.Authority + r.Target}
+	case host.service != nil:
+		var d Decision
+		e.forward(&d, host.service, routing.port, true, trace)
+		return d
+	}
+	for i, t := range host.tables {
+		port := routing.port
+		if e.IsGateway() {
+			port = t.HttpPorts[0]
+		}
+		if trace != nil && (i == 0 || Resource(t.Origin) != Resource(host.tables[i-1].Origin)) {
+			trace.Add(t.Origin, "%s routes the host %s", Resource(t.Origin), host.name)
+		}
+		if rule, match := t.find(e.call(t.Gateway, port), r, trace); rule != nil {
+			return e.act(t, rule, match, port, r, trace)
+		}
+	}
+	trace.Add(nil, "no rule matches")
+	return Decision{Refusal: noRoute}
+}
+
+// Host returns the name in the plan that an authority leads to, or "" for none.
+func (e *Engine) Host(routing Routing, authority string) hostname.Name {
+	if host := e.hostFor(routing, authority, nil); host != nil {
+		return hostname.Name(host.name)
+	}
+	return ""
+}
+
+// unknown decides what the mesh has no service or route for.
+func (e *Engine) unknown(trace *Trace) Decision {
+	if setting := e.Workload().RegistryOnly; setting != nil {
+		trace.Add(setting, "%s sets REGISTRY_ONLY, which refuses what the mesh does not know", Resource(setting))
+		return Decision{Refusal: blocked}
+	}
+	trace.Add(nil, "what the mesh does not know is sent on unchanged (ALLOW_ANY)")
+	return Decision{Outcome: Passthrough}
+}
+
+func (e *Engine) hostFor(routing Routing, authority string, trace *Trace) *namedHost {
+	query := hostQuery{Routing: routing}
+	if routing.service == "" {
+		query.name, _ = hostname.SplitAuthority(authority)
+	}
+	if host, ok := e.named.get(query); ok && trace == nil {
+		return host
+	}
+	var host *namedHost
+	switch name := strings.ToLower(query.name); {
+	case len(name) > maxHostLength:
+		// Too long to be a name, or to be cached. Only a wildcard can take it, by its end.
+		return e.hostFor(routing, name[len(name)-maxHostLength:], trace)
+	case routing.service != "":
+		if host = e.serviceHost(e.host(routing.service), routing.port, trace); host == nil {
+			host = &namedHost{name: routing.service}
+		}
+	case routing.group != "":
+		host = e.gatewayHost(routing.group, name)
+	default:
+		host = e.sidecarHost(name, routing.port, trace)
+	}
+	// The name is part of a request's head, which the cache must not keep alive.
+	query.name = strings.Clone(query.name)
+	e.named.put(query, host)
+	return host
+}
+
+// wildcards yields the wildcards that could cover a name, the narrowest first.
+func wildcards(name string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for i := 1; i <= len(name); i++ {
+			if !yield("*" + name[i:]) {
+				return
+			}
+		}
+	}
+}
+
+func (e *Engine) gatewayHost(group, name string) *namedHost {
+	for _, candidate := range append(slices.AppendSeq([]string{name}, wildcards(name)), "*") {
+		found := e.get(plan.VirtualHostKey(group, hostname.Name(candidate)))
+		if host := found.GetVirtualHost(); host != nil {
+			return &namedHost{name: host.Name, tables: found.tables, httpsRedirect: host.HttpsRedirect}
+		}
+	}
+	return nil
+}
+
+// sidecarHost tries the name as written, then as a service's other names, then against wildcards.
+func (e *Engine) sidecarHost(name string, port uint32, trace *Trace) *namedHost {
+	if host := e.writtenHost(name, port, trace); host != nil {
+		return host
+	}
+	for _, full := range e.serviceNames(name) {
+		if host := e.serviceHost(e.host(full), port, trace); host != nil {
+			return host
+		}
+	}
+	for wildcard := range wildcards(name) {
+		if host := e.writtenHost(wildcard, port, trace); host != nil {
+			return host
+		}
+		rest, wholeLabels := strings.CutPrefix(wildcard, "*.")
+		if !wholeLabels {
+			continue
+		}
+		for _, full := range append(e.serviceNames(rest), rest) {
+			if found := e.host(full); found.GetHost().GetHeadless() {
+				if host := e.serviceHost(found, port, trace); host != nil {
+					return host
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// serviceNames returns the hosts that a name may mean: as an address, with a final dot, or cut short.
+func (e *Engine) serviceNames(name string) []string {
+	if ip, err := netip.ParseAddr(strings.Trim(name, "[]")); err == nil {
+		return slices.DeleteFunc(slices.Clone(e.get(plan.AddressKey(ip)).GetAddress().GetHosts()), func(host string) bool {
+			return e.host(host).GetHost().GetHeadless() // a pod's address is no name of its Service
+		})
+	}
+	if absolute, ok := strings.CutSuffix(name, "."); ok {
+		return []string{absolute}
+	}
+	if full, ok := hostname.Expand(name, e.Workload().Namespace, e.Workload().Settings.GetDomain()); ok {
+		return []string{string(full)}
+	}
+	return nil
+}
+
+// writtenHost finds a name exactly as a service or a route has it.
+func (e *Engine) writtenHost(name string, port uint32, trace *Trace) *namedHost {
+	found := e.host(name)
+	if !hostPort(found.GetHost(), port).GetHttp() {
+		if t := e.firstTable(found, port, trace); t != nil {
+			return &namedHost{name: found.GetHost().Name, tables: []*table{t}}
+		}
+	}
+	return e.serviceHost(found, port, trace)
+}
+
+// serviceHost returns the routing of a service that speaks HTTP on a port, or nil.
+func (e *Engine) serviceHost(found *resource, port uint32, trace *Trace) *namedHost {
+	host := found.GetHost()
+	for followed := false; ; followed = true {
+		if hostPort(host, port).GetHttp() {
+			if t := e.firstTable(found, port, trace); t != nil {
+				return &namedHost{name: host.Name, tables: []*table{t}}
+			}
+			if host.AliasFor == "" {
+				trace.Add(host.Service, "no VirtualService applies, so %s gets the request", Resource(host.Service))
+				return &namedHost{name: host.Name, service: []*planv1.Target{{Host: host.Name, Weight: 1}}}
+			}
+		}
+		if host.GetAliasFor() == "" || followed {
+			return nil
+		}
+		trace.Add(host.Service, "%s is another name for %s", Resource(host.Service), host.AliasFor)
+		found = e.host(host.AliasFor)
+		host = found.GetHost()
+	}
+}
+
+func hostPort(host *planv1.Host, number uint32) *planv1.HostPort {
+	for _, port := range host.GetPorts() {
+		if port.Number == number {
+			return port
+		}
+	}
+	return nil
+}
+
+// firstTable returns the one table that a sidecar uses for a host and port, or nil.
+func (e *Engine) firstTable(found *resource, port uint32, trace *Trace) (first *table) {
+	call := e.call(plan.MeshGateway, port)
+	for _, t := range found.tables {
+		switch {
+		case !slices.Contains(t.HttpPorts, port):
+		case first != nil:
+			trace.Add(t.Origin, "%s is not used: a sidecar takes one VirtualService for a host, and %s comes first", Resource(t.Origin), Resource(first.Origin))
+		case t.hasRuleFor(call):
+			first = t
+		case trace != nil:
+			trace.Add(t.Origin, "%s has no rule for this caller and port", Resource(t.Origin))
+			t.find(call, &message.Request{}, trace)
+		}
+	}
+	return first
+}

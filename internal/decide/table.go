@@ -1,0 +1,160 @@
+package decide
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/hostname"
+	"github.com/clewmesh/clew/internal/message"
+	"github.com/clewmesh/clew/internal/plan"
+)
+
+// table is a route table whose HTTP rules are ready to run.
+type table struct {
+	*planv1.RouteTable
+	rules []httpRule
+}
+
+type httpRule struct {
+	*planv1.HTTPRule
+	matches []httpMatch
+	rewrite *regexp.Regexp
+}
+
+func newTable(t *planv1.RouteTable) *table {
+	prepared := &table{RouteTable: t}
+	for _, r := range t.Http {
+		rule := httpRule{HTTPRule: r}
+		for _, match := range r.Matches {
+			rule.matches = append(rule.matches, newHTTPMatch(match))
+		}
+		if rewrite := r.GetForward().GetRewriteRegex(); rewrite != nil {
+			rule.rewrite, _ = regexp.Compile(rewrite.Pattern) // the control plane has validated it
+		}
+		prepared.rules = append(prepared.rules, rule)
+	}
+	return prepared
+}
+
+// hasRuleFor reports whether any rule is left once those for other callers and ports are removed.
+func (t *table) hasRuleFor(call plan.Call) bool {
+	return slices.ContainsFunc(t.Http, func(rule *planv1.HTTPRule) bool {
+		return slices.ContainsFunc(rule.Matches, func(match *planv1.HTTPMatch) bool { return call.Fits(match.Caller) })
+	})
+}
+
+// find returns the first rule that takes the request, and the match by which it does.
+func (t *table) find(call plan.Call, r *message.Request, trace *Trace) (*httpRule, *httpMatch) {
+	for i := range t.rules {
+		rule := &t.rules[i]
+		for j := range rule.matches {
+			match := &rule.matches[j]
+			matched := call.Fits(match.Caller) && match.failing(r) == nil
+			if trace != nil {
+				t.traceMatch(rule, match, call, r, trace)
+			}
+			if matched {
+				return rule, match
+			}
+		}
+	}
+	return nil, nil
+}
+
+func (t *table) traceMatch(rule *httpRule, match *httpMatch, call plan.Call, r *message.Request, trace *Trace) {
+	name, at := partOf(rule.Origin, t.Origin), cmp.Or(match.Origin, rule.Origin)
+	if len(rule.matches) > 1 {
+		name = partOf(at, t.Origin)
+	}
+	if rule.Name != "" {
+		name += " " + strconv.Quote(rule.Name)
+	}
+	switch failing := match.failing(r); {
+	case !call.Fits(match.Caller):
+		trace.Add(at, "%s skipped: %s", name, describeMisfit(match.Caller, call))
+	case failing != nil:
+		trace.Add(at, "%s skipped: %s", name, failing.describe(r))
+	default:
+		trace.Add(rule.Origin, "%s wins: %s", name, match.describe(r))
+	}
+}
+
+// act returns the decision of a rule that has matched.
+func (e *Engine) act(t *table, rule *httpRule, match *httpMatch, port uint32, r *message.Request, trace *Trace) Decision {
+	d := Decision{Route: t.Origin, Rule: rule.Origin, Refusal: noRoute, rule: rule.HTTPRule}
+	switch action := rule.Action.(type) {
+	case *planv1.HTTPRule_Redirect:
+		d.Outcome, d.Status, d.Location = Redirect, int(action.Redirect.Status), location(action.Redirect, match, port, r)
+	case *planv1.HTTPRule_Respond:
+		d.Outcome, d.Status, d.Body = Respond, int(action.Respond.Status), action.Respond.Body
+	case *planv1.HTTPRule_Forward:
+		forward := action.Forward
+		e.forward(&d, forward.Targets, port, !e.IsGateway(), trace)
+		if forward.Timeout != nil {
+			d.Timeout = forward.Timeout.AsDuration()
+		}
+		if path := r.Path(); rule.rewrite != nil {
+			d.rewritten = asTarget(rule.rewrite.ReplaceAllString(path, forward.RewriteRegex.Template) + r.Target[len(path):])
+		} else if forward.RewritePrefix != "" {
+			d.rewritten = asTarget(replaceMatched(r, match, forward.RewritePrefix))
+		}
+		if trace != nil && d.rewritten != "" {
+			trace.Add(rule.Origin, "the path is rewritten to %s", d.rewritten)
+		}
+	}
+	return d
+}
+
+// replaceMatched swaps the part of the path that matched, literally. With no match, that is the "/".
+func replaceMatched(r *message.Request, match *httpMatch, replacement string) string {
+	matched := len(r.Path())
+	if match.Path == nil || match.Path.Kind == planv1.StringMatch_PREFIX {
+		matched = len(cmp.Or(match.Path, &planv1.StringMatch{Value: "/"}).Value)
+	}
+	return replacement + r.Target[matched:]
+}
+
+// asTarget keeps configured text from breaking a request line.
+func asTarget(text string) string {
+	return "/" + strings.ReplaceAll(strings.ReplaceAll(strings.TrimPrefix(text, "/"), " ", "%20"), "\t", "%09")
+}
+
+func location(redirect *planv1.Redirect, match *httpMatch, calledPort uint32, r *message.Request) string {
+	scheme, port := cmp.Or(redirect.Scheme, r.Scheme), ""
+	number := redirect.Port
+	if redirect.CalledPort {
+		number = calledPort
+	}
+	if text := ":" + strconv.Itoa(int(number)); number != 0 && text != defaultPort(scheme) {
+		port = text
+	}
+	host := redirect.Authority
+	if host == "" {
+		// The request's port stays, unless it is replaced or was only the old scheme's default.
+		name, own := hostname.SplitAuthority(r.Authority)
+		if host = r.Authority; port != "" || scheme != r.Scheme && own == defaultPort(r.Scheme) {
+			host = name
+		}
+	}
+	target := r.Target
+	switch {
+	case redirect.Prefix != "":
+		target = replaceMatched(r, match, redirect.Prefix)
+	case strings.Contains(redirect.Path, "?"):
+		target = redirect.Path
+	case redirect.Path != "":
+		target = redirect.Path + r.Target[len(r.Path()):]
+	}
+	return scheme + "://" + host + port + asTarget(target)
+}
+
+func defaultPort(scheme string) string {
+	if scheme == "https" {
+		return ":443"
+	}
+	return ":80"
+}

@@ -1,0 +1,73 @@
+package inspect
+
+import (
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/plan"
+)
+
+// Answer is what the mesh does with one request, and why. Its JSON is a contract with users' scripts.
+type Answer struct {
+	// Outcome is forward, passthrough, redirect, respond or reject.
+	Outcome  string   `json:"outcome"`
+	Protocol Protocol `json:"protocol"`
+	// Status is what the client sees of a redirect, a direct response or an HTTP refusal.
+	Status   int    `json:"status,omitempty"`
+	Location string `json:"location,omitempty"`
+	// Route is nil for a service's default route.
+	Route        *Route        `json:"route"`
+	Destinations []Destination `json:"destinations"`
+	// Authority and Path are as they leave the caller's proxy.
+	Authority      string  `json:"authority,omitempty"`
+	Path           string  `json:"path,omitempty"`
+	TimeoutSeconds float64 `json:"timeoutSeconds"`
+	Steps          []Step  `json:"steps"`
+}
+
+// Protocol is how a proxy treats a connection.
+type Protocol string
+
+// The protocols.
+const (
+	HTTP Protocol = "http"
+	TCP  Protocol = "tcp"
+)
+
+// Route is the resource that decided.
+type Route struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// Destination is one share of the traffic.
+type Destination struct {
+	Host      string     `json:"host"`
+	Port      uint32     `json:"port"`
+	Subset    string     `json:"subset"`
+	Percent   float64    `json:"percent"`
+	Workloads []Receiver `json:"workloads"`
+	// Addresses lists the endpoints that are not workloads.
+	Addresses []string `json:"addresses,omitempty"`
+	// Missing is set where there is no such host, port or subset.
+	Missing bool `json:"missing,omitempty"`
+}
+
+// Receiver is a workload that can get the request.
+type Receiver struct {
+	Name    plan.WorkloadID `json:"name"`
+	MTLS    bool            `json:"mtls"`
+	Allowed bool            `json:"allowed"`
+	// Status is that of a refusal. It is 0 where the connection is just closed.
+	Status int `json:"status,omitempty"`
+}
+
+// Step is one piece of the reasoning.
+type Step struct {
+	Text string `json:"text"`
+	// At is the file and line that it rests on.
+	At string `json:"at,omitempty"`
+	// Receiver is the workload at which the step is taken. It is empty at the caller.
+	Receiver plan.WorkloadID `json:"receiver,omitempty"`
+	// Object is the one that At lies in.
+	Object config.Ref `json:"-"`
+}

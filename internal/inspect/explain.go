@@ -1,0 +1,276 @@
+package inspect
+
+import (
+	"cmp"
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile"
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/hostname"
+	"github.com/clewmesh/clew/internal/plan"
+	"github.com/clewmesh/clew/internal/virtual"
+)
+
+var (
+	// outsideServer stands for whatever a name outside the cluster resolves to. No network has it.
+	outsideServer = netip.MustParseAddr("240.0.0.0")
+	// outsideClient is the caller of a gateway, as it is under clew up.
+	outsideClient = netip.MustParseAddr("127.0.0.1")
+)
+
+// inquiry is the work on one question.
+type inquiry struct {
+	*Mesh
+	call
+	id     plan.WorkloadID
+	caller *config.Workload
+	// dialled lists what the client may connect to. There are several behind a headless Service.
+	dialled []netip.AddrPort
+
+	answer Answer
+	trace  decide.Trace
+	err    error
+}
+
+// Explain says what the mesh does with a request.
+func (m *Mesh) Explain(question Question) (*Answer, error) {
+	parsed, err := parseQuestion(question)
+	if err != nil {
+		return nil, err
+	}
+	caller, err := m.cluster.Workload(question.From)
+	if err != nil {
+		return nil, err
+	}
+	q := &inquiry{Mesh: m, call: parsed, id: question.From, caller: caller}
+	q.answer = Answer{Outcome: decide.Reject.String(), Protocol: TCP, Destinations: []Destination{}}
+	switch engine := q.engineOf(caller); {
+	case engine == nil:
+		q.withoutSidecar()
+	case engine.IsGateway():
+		q.throughGateway(engine)
+	default:
+		q.throughSidecar(engine)
+	}
+	q.flush("")
+	return &q.answer, q.err
+}
+
+func (q *inquiry) engineOf(w *config.Workload) *decide.Engine {
+	engine, err := q.engine(plan.NewWorkloadID(w.Namespace, w.Name))
+	q.err = errors.Join(q.err, err)
+	return engine
+}
+
+// flush moves the steps so far into the answer, as taken at a receiver or, with none, at the caller.
+func (q *inquiry) flush(receiver plan.WorkloadID) {
+	for _, s := range q.trace.Steps {
+		ref, field := compile.Source(s.Origin)
+		step := Step{Text: s.Text, At: q.cluster.Objects.Position(ref, field).String(), Receiver: receiver, Object: ref}
+		if !slices.Contains(q.answer.Steps, step) {
+			q.answer.Steps = append(q.answer.Steps, step)
+		}
+	}
+	q.trace.Steps = nil
+}
+
+func (q *inquiry) note(notes []compile.Note) {
+	for _, note := range notes {
+		q.trace.Add(note.Origin, "%s", note.Text)
+	}
+}
+
+func originOf(meta *config.Meta) *planv1.Origin {
+	return &planv1.Origin{Kind: string(meta.Kind), Namespace: meta.Namespace, Name: meta.Name}
+}
+
+// resolve plays the client's DNS look-up.
+func (q *inquiry) resolve() virtual.Resolution {
+	found := q.cluster.Resolve(q.caller.Namespace, q.host)
+	addresses := found.Addresses
+	switch service := q.cluster.Service(found.Name); {
+	case service != nil && len(addresses) > 0:
+		q.trace.Add(originOf(&service.Meta), "%s resolves to %s", q.host, service.Ref)
+	case len(addresses) > 0:
+	case found.Within.IsValid():
+		q.trace.Add(nil, "%s is taken to resolve within %s, as its ServiceEntry says", q.host, found.Within)
+		addresses = []netip.Addr{found.Within.Addr()}
+	default:
+		q.trace.Add(nil, "%s is no name in the cluster, and is taken to resolve outside it", found.Name)
+		addresses = []netip.Addr{outsideServer}
+	}
+	for _, ip := range addresses {
+		q.dialled = append(q.dialled, netip.AddrPortFrom(ip, q.port))
+	}
+	return found
+}
+
+func (q *inquiry) throughSidecar(engine *decide.Engine) {
+	host := q.resolve().Name
+	handling := engine.Outbound(q.dialled[0], &q.trace).Handle(q.opening, &q.trace)
+	decision := handling.Stream
+	if handling.HTTP {
+		hop := decide.Hop{Side: decide.Leaving, Routing: handling.Routing}
+		name, _ := hostname.SplitAuthority(q.request.Authority)
+		host = cmp.Or(engine.Host(handling.Routing, name), q.cluster.Resolve(q.caller.Namespace, name).Name)
+		q.note(q.compiler.HostNotes(q.id, host))
+		decision = engine.Request(&hop, q.request, &q.trace)
+	} else {
+		q.note(q.compiler.HostNotes(q.id, cmp.Or(handling.Host, host)))
+	}
+	q.conclude(engine, handling.HTTP, &decision)
+}
+
+func (q *inquiry) throughGateway(engine *decide.Engine) {
+	port := uint32(q.port)
+	if ports := q.cluster.ServicePorts(q.caller); ports[port] != 0 {
+		q.trace.Add(nil, "port %d of the gateway's Service leads to its own port %d", port, ports[port])
+		port = ports[port]
+	}
+	from := decide.Connection{Source: outsideClient, Destination: netip.AddrPortFrom(q.caller.Spec.IP(), uint16(port))}
+	authority := q.host
+	if q.request != nil {
+		authority = q.request.Authority
+	}
+	name, _ := hostname.SplitAuthority(strings.ToLower(authority))
+	q.note(q.compiler.HostNotes(q.id, hostname.Name(name)))
+	isHTTP, decision := q.atGateway(engine, from, &q.traffic)
+	q.conclude(engine, isHTTP, &decision)
+}
+
+// atGateway decides traffic that arrives at a gateway, and leaves it as the gateway sends it on.
+func (q *inquiry) atGateway(engine *decide.Engine, from decide.Connection, t *traffic) (isHTTP bool, _ decide.Decision) {
+	handling := engine.Gateway(from.Destination).Handle(t.opening, &q.trace)
+	from.SNI = t.opening.SNI
+	if handling.EndTLS != nil {
+		if t.opening.Speech != decide.TLS {
+			q.trace.Add(nil, "this server takes only a client's own TLS, so the connection is closed")
+			return false, decide.Decision{}
+		}
+		if t.opening = (decide.Opening{}); t.request != nil {
+			t.opening.Speech = decide.HTTP
+		}
+	}
+	switch {
+	case handling.HTTP && t.opening.Speech != decide.HTTP:
+		q.trace.Add(nil, "this server takes only HTTP; ask with an http:// or https:// URL to match it")
+		return true, decide.Decision{}
+	case handling.HTTP:
+		hop := decide.Hop{Connection: from, Side: decide.Edge, Routing: handling.Routing, Secure: handling.EndTLS != nil}
+		return true, engine.Request(&hop, t.request, &q.trace)
+	case handling.Stream.Outcome == decide.Forward && !engine.Authorize(&from, nil, &q.trace).Allowed:
+		return false, decide.Decision{}
+	}
+	return false, handling.Stream
+}
+
+// conclude writes the caller's decision into the answer, and follows it to each receiver.
+func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decision) {
+	a := &q.answer
+	a.Outcome, a.Location, a.TimeoutSeconds = d.Outcome.String(), d.Location, d.Timeout.Seconds()
+	if d.Route != nil {
+		a.Route = &Route{d.Route.Kind, d.Route.Namespace, d.Route.Name}
+	}
+	if isHTTP {
+		a.Protocol, a.Status = HTTP, d.Status
+		if d.Outcome == decide.Reject {
+			a.Status = d.Refusal.Status
+		}
+		if d.Outcome == decide.Passthrough {
+			a.Authority, a.Path = q.request.Authority, q.request.Target
+		}
+	}
+	for _, target := range d.Targets {
+		q.note(q.compiler.DestinationNotes(q.id, hostname.Name(target.Host)))
+		q.noteCluster(target.Cluster)
+	}
+	q.flush("")
+	if d.Outcome != decide.Forward {
+		return
+	}
+	for i := range d.Targets {
+		target := &d.Targets[i]
+		sent := delivery{traffic: q.copy(), from: engine.Workload().Identity, proxiedAsHTTP: isHTTP}
+		if isHTTP {
+			if d.EditRequest(sent.request, target); i == 0 {
+				a.Authority, a.Path = sent.request.Authority, sent.request.Target
+			}
+		}
+		destination := Destination{
+			Host: target.Host, Port: target.Port, Subset: target.Subset, Missing: target.Cluster == nil,
+			Percent: 100 * float64(target.Weight) / float64(d.TotalWeight()),
+		}
+		q.deliver(&destination, q.endpoints(target.Cluster), sent)
+		a.Destinations = append(a.Destinations, destination)
+	}
+}
+
+func (q *inquiry) noteCluster(cluster *decide.Cluster) {
+	switch {
+	case cluster == nil:
+		return
+	case cluster.KeepsAddress:
+		q.trace.Add(cluster.Service, "%s keeps the address that the caller dialled", decide.Resource(cluster.Service))
+	case len(cluster.Endpoints) == 0:
+		q.trace.Add(cmp.Or(cluster.Subset.Origin, cluster.Service), "no workload stands behind this destination")
+	}
+	if tls := cluster.TLS; tls != nil {
+		q.trace.Add(tls.Origin, "%s %s", decide.Resource(tls.Origin), map[planv1.ClientTLS_Mode]string{
+			planv1.ClientTLS_PLAIN:  "turns TLS off",
+			planv1.ClientTLS_MESH:   "demands mutual TLS",
+			planv1.ClientTLS_SIMPLE: "has the proxy start TLS",
+			planv1.ClientTLS_REFUSE: "asks for TLS settings that Clew does not act on, so nothing is sent",
+		}[tls.Mode])
+	}
+}
+
+func (q *inquiry) endpoints(cluster *decide.Cluster) (endpoints []decide.Endpoint) {
+	switch {
+	case cluster == nil:
+		return nil
+	case !cluster.KeepsAddress:
+		return cluster.Endpoints
+	}
+	for _, address := range q.dialled {
+		if address.Addr() != outsideServer {
+			endpoints = append(endpoints, cluster.Dialled(address))
+		}
+	}
+	return endpoints
+}
+
+// withoutSidecar follows a caller that only DNS and kube-proxy guide.
+func (q *inquiry) withoutSidecar() {
+	q.trace.Add(originOf(&q.caller.Meta), "%s has no sidecar, so no route applies and it sends plain text", q.caller.Ref)
+	found := q.resolve()
+	service := cmp.Or(q.cluster.Service(found.Name), q.cluster.Service(found.Name.Parent()), q.cluster.ServiceAt(q.dialled[0].Addr()))
+	if q.opening.Speech == decide.HTTP {
+		q.answer.Protocol, q.answer.Authority, q.answer.Path = HTTP, q.request.Authority, q.request.Target
+	}
+	destination := Destination{Host: string(found.Name), Port: uint32(q.port), Percent: 100}
+	switch {
+	case service == nil && q.cluster.WorkloadAt(q.dialled[0].Addr()) == nil || len(found.Addresses) == 0:
+		q.answer.Outcome = decide.Passthrough.String()
+		return
+	case service == nil:
+	case !service.Spec.Headless && !slices.ContainsFunc(service.Spec.Ports, func(p config.ServicePort) bool { return p.Number == destination.Port }):
+		q.trace.Add(originOf(&service.Meta), "%s has no port %d, so the connection fails", service.Ref, q.port)
+		return
+	default:
+		destination.Host = string(hostname.OfService(service.Name, service.Namespace, config.ClusterDomain))
+	}
+	q.flush("")
+	var endpoints []decide.Endpoint
+	for _, address := range q.dialled {
+		endpoints = append(endpoints, decide.Endpoint{IP: address.Addr(), Port: address.Port(), Security: planv1.ClientTLS_PLAIN})
+	}
+	if q.deliver(&destination, endpoints, delivery{traffic: q.traffic}) == TCP {
+		q.answer.Protocol = TCP
+	}
+	q.answer.Outcome, q.answer.Destinations = decide.Forward.String(), []Destination{destination}
+}

@@ -1,0 +1,47 @@
+// Package inspect answers questions about a mesh without sending anything, by running the proxies'
+// own decisions on the plan that they would be given.
+package inspect
+
+import (
+	"slices"
+
+	"github.com/clewmesh/clew/internal/compile"
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/plan"
+	"github.com/clewmesh/clew/internal/virtual"
+)
+
+// Mesh is a configuration that can be asked about. It compiles only what the questions need, and is
+// not safe for concurrent use.
+type Mesh struct {
+	cluster  *virtual.Cluster
+	compiler *compile.Compiler
+	engines  map[plan.WorkloadID]*decide.Engine
+}
+
+// New returns the mesh that a set of files describes.
+func New(objects config.Set) *Mesh {
+	m := &Mesh{cluster: virtual.New(objects), compiler: compile.New(), engines: map[plan.WorkloadID]*decide.Engine{}}
+	m.compiler.Replace(m.cluster.Objects)
+	return m
+}
+
+// Findings returns those of every object, and of the workloads that questions have touched.
+func (m *Mesh) Findings() []config.Finding {
+	return slices.Concat(m.cluster.Findings, m.compiler.Findings())
+}
+
+// engine returns a workload's engine, or nil if it has no proxy.
+func (m *Mesh) engine(id plan.WorkloadID) (*decide.Engine, error) {
+	if engine, ok := m.engines[id]; ok {
+		return engine, nil
+	}
+	m.compiler.Want(id)
+	out, err := m.compiler.Commit()
+	if err != nil {
+		return nil, err
+	}
+	m.engines[id] = decide.New(out.Plan, id)
+	return m.engines[id], nil
+}

@@ -1,0 +1,107 @@
+package inspect
+
+import (
+	"cmp"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/plan"
+)
+
+const badRequest = 400
+
+// delivery is traffic on its way to a receiver.
+type delivery struct {
+	traffic
+	// from is the SPIFFE ID that the caller's proxy can prove.
+	from          string
+	proxiedAsHTTP bool
+}
+
+// deliver judges the traffic at each workload behind the endpoints. It returns how the last one with
+// a proxy treats it, or "".
+func (q *inquiry) deliver(destination *Destination, endpoints []decide.Endpoint, sent delivery) (treated Protocol) {
+	destination.Workloads = []Receiver{}
+	for _, endpoint := range endpoints {
+		for _, address := range q.cluster.Backends(netip.AddrPortFrom(endpoint.IP, endpoint.Port)) {
+			w := q.cluster.WorkloadAt(address.Addr())
+			if endpoint.Workload != "" {
+				w, _ = q.cluster.Workload(endpoint.Workload)
+			}
+			if w == nil {
+				destination.Addresses = append(destination.Addresses, net.JoinHostPort(cmp.Or(endpoint.Name, address.Addr().String()), strconv.Itoa(int(address.Port()))))
+				continue
+			}
+			receiver := Receiver{Name: plan.NewWorkloadID(w.Namespace, w.Name), MTLS: endpoint.Security == planv1.ClientTLS_MESH}
+			if !slices.ContainsFunc(destination.Workloads, func(r Receiver) bool { return r.Name == receiver.Name }) {
+				treated = cmp.Or(q.receive(&receiver, w, address, endpoint, sent), treated)
+				q.flush(receiver.Name)
+				destination.Workloads = append(destination.Workloads, receiver)
+			}
+		}
+	}
+	slices.SortFunc(destination.Workloads, func(a, b Receiver) int { return cmp.Compare(a.Name, b.Name) })
+	return treated
+}
+
+// receive fills in the verdict of one receiver, and returns how its proxy treats the traffic, or "".
+func (q *inquiry) receive(out *Receiver, w *config.Workload, address netip.AddrPort, endpoint decide.Endpoint, sent delivery) Protocol {
+	t, from := sent.copy(), decide.Connection{Source: q.caller.Spec.IP(), Destination: address, SNI: sent.opening.SNI}
+	isHTTP := t.opening.Speech == decide.HTTP
+	seemsHTTP, outer := isHTTP, t.opening
+	switch endpoint.Security {
+	case planv1.ClientTLS_REFUSE:
+		return ""
+	case planv1.ClientTLS_SIMPLE:
+		outer, seemsHTTP = decide.Opening{Speech: decide.TLS}, false
+	case planv1.ClientTLS_MESH:
+		outer, seemsHTTP = decide.Opening{Speech: decide.MeshTLS}, sent.proxiedAsHTTP
+		from.Peer, from.SNI = decide.NewPeer(sent.from), endpoint.ServerName
+	case planv1.ClientTLS_PLAIN, planv1.ClientTLS_AUTO:
+	}
+
+	engine := q.engineOf(w)
+	switch {
+	case out.MTLS && (engine == nil || engine.IsGateway()):
+		q.trace.Add(originOf(&w.Meta), "%s has no sidecar to answer mutual TLS", w.Ref)
+		return ""
+	case engine == nil:
+		q.trace.Add(originOf(&w.Meta), "%s has no sidecar, so no policy binds it", w.Ref)
+		out.Allowed = true
+		return ""
+	case engine.IsGateway():
+		t.opening = outer
+		isHTTP, decision := q.atGateway(engine, from, &t)
+		out.Allowed, out.Status = decision.Outcome != decide.Reject, decision.Refusal.Status
+		return protocolOf(isHTTP)
+	case out.MTLS && len(endpoint.Identities) > 0 && !slices.Contains(endpoint.Identities, engine.Workload().Identity):
+		q.trace.Add(originOf(&w.Meta), "it proves the identity %s, but the caller expects one of %v", engine.Workload().Identity, endpoint.Identities)
+		return ""
+	}
+
+	inbound := engine.Inbound(address.Port())
+	switch asHTTP := inbound.IsHTTP(seemsHTTP); {
+	case !inbound.Accepts(outer.Speech, &q.trace):
+	case !asHTTP:
+		out.Allowed = engine.Authorize(&from, nil, &q.trace).Allowed
+	case !isHTTP:
+		q.trace.Add(nil, "its port %d is declared as HTTP, which this is not", address.Port())
+		out.Status = badRequest
+	default:
+		decision := engine.Request(&decide.Hop{Connection: from, Side: decide.Arriving}, t.request, &q.trace)
+		out.Allowed, out.Status = decision.Outcome == decide.Passthrough, decision.Refusal.Status
+	}
+	return protocolOf(inbound.IsHTTP(seemsHTTP))
+}
+
+func protocolOf(isHTTP bool) Protocol {
+	if isHTTP {
+		return HTTP
+	}
+	return TCP
+}

@@ -1,0 +1,245 @@
+// Package virtual works out what Kubernetes would make of a set of files: the addresses of pods and
+// Services, their endpoints, and what DNS and kube-proxy would do with them. It does no I/O.
+package virtual
+
+import (
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"istio.io/api/label"
+
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/config/validate"
+	"github.com/clewmesh/clew/internal/hostname"
+	"github.com/clewmesh/clew/internal/plan"
+	"github.com/clewmesh/clew/internal/suggest"
+)
+
+var (
+	serviceRange = netip.MustParsePrefix("10.96.0.0/12")
+	podRange     = netip.MustParsePrefix("10.128.0.0/9")
+)
+
+// Cluster is a configuration, completed as a cluster would. It is immutable.
+type Cluster struct {
+	// Objects is what was given, with addresses, endpoints and assumed gateways added.
+	Objects  config.Set
+	Findings []config.Finding
+
+	workloads  map[plan.WorkloadID]*config.Workload
+	pods       map[string][]*config.Workload // by namespace, without WorkloadEntries
+	workloadAt map[netip.Addr]*config.Workload
+	services   map[hostname.Name]*config.Service
+	serviceAt  map[netip.Addr]*config.Service
+	slices     map[hostname.Name][]*config.EndpointSlice
+	entries    map[hostname.Name][]netip.Prefix
+	taken      map[netip.Addr]bool
+}
+
+// New completes a configuration. An object keeps its address from one call to the next, unless a new
+// object happens to want the same.
+func New(given config.Set) *Cluster {
+	c := &Cluster{
+		Objects:    maps.Clone(given),
+		workloads:  map[plan.WorkloadID]*config.Workload{},
+		pods:       map[string][]*config.Workload{},
+		workloadAt: map[netip.Addr]*config.Workload{},
+		services:   map[hostname.Name]*config.Service{},
+		serviceAt:  map[netip.Addr]*config.Service{},
+		slices:     map[hostname.Name][]*config.EndpointSlice{},
+		entries:    map[hostname.Name][]netip.Prefix{},
+		taken:      map[netip.Addr]bool{},
+	}
+	workloads, services := valid[*config.Workload](given), valid[*config.Service](given)
+	c.reserveAddresses(workloads, services)
+	for _, w := range workloads {
+		c.addPod(w)
+	}
+	for _, entry := range valid[*config.WorkloadEntry](given) {
+		c.addWorkload(config.EntryWorkload(entry.Meta, entry.Spec))
+	}
+	services = append(services, c.assumeGateways(services)...)
+	for _, slice := range valid[*config.EndpointSlice](given) {
+		host := hostname.OfService(slice.Spec.Service, slice.Namespace, config.ClusterDomain)
+		c.slices[host] = append(c.slices[host], slice)
+	}
+	for _, service := range services {
+		c.addService(service)
+	}
+	for _, entry := range valid[*config.ServiceEntry](given) {
+		c.addEntry(entry)
+	}
+	return c
+}
+
+func valid[O config.Object](objects config.Set) []O {
+	return slices.DeleteFunc(config.All[O](objects), func(o O) bool { return len(validate.Flaws(o)) > 0 })
+}
+
+func (c *Cluster) reserveAddresses(workloads []*config.Workload, services []*config.Service) {
+	for _, w := range workloads {
+		c.taken[w.Spec.IP()] = true
+	}
+	for _, service := range services {
+		for _, ip := range service.Spec.Addresses {
+			c.taken[ip] = true
+		}
+	}
+}
+
+// allocate returns a free address that follows from the object's name.
+func (c *Cluster) allocate(within netip.Prefix, ref config.Ref) netip.Addr {
+	hash := fnv.New32a()
+	hash.Write([]byte(ref.Namespace + "/" + ref.Name))
+	for n := hash.Sum32(); ; n++ {
+		offset, ip := n&(1<<(32-within.Bits())-1), within.Addr().As4()
+		for i := range ip {
+			ip[i] |= byte(offset >> (24 - 8*i))
+		}
+		if address := netip.AddrFrom4(ip); !c.taken[address] {
+			c.taken[address] = true
+			return address
+		}
+	}
+}
+
+// addPod does the work of the injector and of the network plugin.
+func (c *Cluster) addPod(given *config.Workload) {
+	w := config.Edit(given, func(spec *config.WorkloadSpec) {
+		if !spec.IP().IsValid() {
+			spec.Address = c.allocate(podRange, given.Ref).String()
+		}
+		namespace := c.Objects[config.Ref{Kind: config.KindNamespace, Name: given.Namespace}]
+		if namespace != nil && namespace.Metadata().Labels["istio-injection"] == "disabled" && !spec.RunsRouter {
+			spec.Proxy = config.NoProxy
+		}
+		if spec.Proxy == config.SidecarProxy {
+			spec.Labels = map[string]string{label.SecurityTlsMode.Name: config.MutualTLSLabelValue}
+			maps.Copy(spec.Labels, config.CanonicalLabels(given.Name, given.Spec.Labels))
+			maps.Copy(spec.Labels, given.Spec.Labels)
+		}
+	})
+	if c.addWorkload(w) {
+		c.Objects.Add(w)
+		c.pods[w.Namespace] = append(c.pods[w.Namespace], w)
+	}
+}
+
+func (c *Cluster) addWorkload(w *config.Workload) bool {
+	id := plan.NewWorkloadID(w.Namespace, w.Name)
+	if first := c.workloads[id]; first != nil {
+		delete(c.Objects, w.Ref)
+		c.Findings = append(c.Findings, config.Finding{
+			Severity: config.Warning, Reason: config.Duplicate, Object: first.Ref,
+			Message: fmt.Sprintf("%s has the same name, and is left out", w.Ref),
+		})
+		return false
+	}
+	c.workloads[id], c.workloadAt[w.Spec.IP()] = w, w
+	return true
+}
+
+// addService gives a Service its address and, unless the files do, its endpoints.
+func (c *Cluster) addService(service *config.Service) {
+	if spec := service.Spec; len(spec.Addresses) == 0 && !spec.Headless && spec.ExternalName == "" {
+		address := c.allocate(serviceRange, service.Ref)
+		service = config.Edit(service, func(spec *config.ServiceSpec) { spec.Addresses = []netip.Addr{address} })
+	}
+	c.Objects.Add(service)
+	host := hostname.OfService(service.Name, service.Namespace, config.ClusterDomain)
+	c.services[host] = service
+	for _, ip := range service.Spec.Addresses {
+		c.serviceAt[ip] = service
+	}
+	if len(c.slices[host]) > 0 {
+		return
+	}
+	for _, w := range c.pods[service.Namespace] {
+		if !selects(service, w) {
+			continue
+		}
+		slice := &config.EndpointSlice{
+			Meta: config.Meta{Ref: config.Ref{Kind: config.KindEndpointSlice, Namespace: service.Namespace, Name: service.Name + "." + w.Name}},
+			Spec: &config.EndpointSliceSpec{Service: service.Name, Ports: map[string]uint32{}, Addresses: []netip.Addr{w.Spec.IP()}},
+		}
+		for _, port := range service.Spec.Ports {
+			slice.Spec.Ports[port.Name] = config.TargetPort(w, port)
+		}
+		c.Objects.Add(slice)
+		c.slices[host] = append(c.slices[host], slice)
+	}
+}
+
+func selects(service *config.Service, w *config.Workload) bool {
+	return len(service.Spec.Selector) > 0 && service.Namespace == w.Namespace && plan.Selects(service.Spec.Selector, w.Spec.Labels)
+}
+
+// Pods returns the workloads that would run in the cluster, in order of name.
+func (c *Cluster) Pods() (pods []*config.Workload) {
+	for _, id := range slices.Sorted(maps.Keys(c.workloads)) {
+		if w := c.workloads[id]; w.Kind != config.KindWorkloadEntry {
+			pods = append(pods, w)
+		}
+	}
+	return pods
+}
+
+// WorkloadAt returns the workload with the given address, or nil.
+func (c *Cluster) WorkloadAt(ip netip.Addr) *config.Workload {
+	if !ip.IsValid() {
+		return nil
+	}
+	return c.workloadAt[ip]
+}
+
+// Workload returns the workload with the given name. The error suggests one that may have been meant.
+func (c *Cluster) Workload(id plan.WorkloadID) (*config.Workload, error) {
+	if w := c.workloads[id]; w != nil {
+		return w, nil
+	}
+	namespace, name := id.Split()
+	for _, w := range config.All[*config.Workload](c.Objects) {
+		if flaws := validate.Flaws(w); w.Namespace == namespace && w.Name == name && len(flaws) > 0 {
+			return nil, fmt.Errorf("%s: %s is invalid: %s: %s", c.Objects.Position(w.Ref, flaws[0].Field), w.Ref, flaws[0].Field, flaws[0].Message)
+		}
+	}
+	var all, alike []string
+	service := c.services[hostname.OfService(name, namespace, config.ClusterDomain)]
+	for _, known := range slices.Sorted(maps.Keys(c.workloads)) {
+		all = append(all, string(known))
+		if w := c.workloads[known]; w.Name == name || service != nil && selects(service, w) {
+			alike = append(alike, string(known))
+		}
+	}
+	hint := suggest.Hint(string(id), all)
+	switch {
+	case len(alike) > 0:
+		hint = fmt.Sprintf("; did you mean %q?", alike[0])
+	case hint == "" && len(all) > 0:
+		hint = fmt.Sprintf("; they have %d, such as %q", len(all), all[0])
+	}
+	return nil, fmt.Errorf("the files have no workload %q%s", id, hint)
+}
+
+// ServicePorts returns where the ports of the Services that select a workload lead on it.
+func (c *Cluster) ServicePorts(w *config.Workload) map[uint32]uint32 {
+	targets := map[uint32]uint32{}
+	var selecting []*config.Service
+	for _, service := range c.services {
+		if selects(service, w) {
+			selecting = append(selecting, service)
+		}
+	}
+	slices.SortFunc(selecting, config.OldestFirst)
+	for _, service := range selecting {
+		for _, port := range service.Spec.Ports {
+			if target := config.TargetPort(w, port); target != 0 && targets[port.Number] == 0 {
+				targets[port.Number] = target
+			}
+		}
+	}
+	return targets
+}
