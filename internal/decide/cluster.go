@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sort"
+	"strings"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/hostname"
@@ -35,11 +37,27 @@ type Endpoint struct {
 	Security planv1.ClientTLS_Mode
 	// ServerName is the SNI to send. Under SIMPLE it may be empty, for the host that the request names.
 	ServerName string
-	// Identities lists the SPIFFE IDs of which the server must prove one. Empty takes any in the mesh.
-	Identities []string
+	Identities Identities
 	Workload   plan.WorkloadID
-	Labels     map[string]string
-	Weight     uint32
+	// upTo is the sum of the weights of this endpoint and those before it.
+	upTo uint64
+}
+
+// Identities lists the names of which a server must prove one. It is comparable, to key pools with.
+// An empty list takes any that the roots vouch for.
+type Identities string
+
+// List returns the names.
+func (i Identities) List() []string { return strings.Fields(string(i)) }
+
+// Allows reports whether a server with the given name will do.
+func (i Identities) Allows(name string) bool { return i == "" || slices.Contains(i.List(), name) }
+
+// Pick returns the index of the endpoint that a uniformly random number falls to, by weight. The
+// cluster must have endpoints.
+func (c *Cluster) Pick(random uint64) int {
+	point := random % c.Endpoints[len(c.Endpoints)-1].upTo
+	return sort.Search(len(c.Endpoints), func(i int) bool { return point < c.Endpoints[i].upTo })
 }
 
 // Dialled returns the endpoint for a connection that keeps the address that its caller dialled.
@@ -47,7 +65,7 @@ func (c *Cluster) Dialled(address netip.AddrPort) Endpoint {
 	endpoint := c.kept
 	if i := slices.IndexFunc(c.Endpoints, func(e Endpoint) bool { return e.IP == address.Addr() }); i >= 0 {
 		known := &c.Endpoints[i]
-		endpoint.Identities, endpoint.Workload, endpoint.Labels = known.Identities, known.Workload, known.Labels
+		endpoint.Identities, endpoint.Workload = known.Identities, known.Workload
 	}
 	if endpoint.IP = address.Addr(); endpoint.Port == 0 {
 		endpoint.Port = address.Port()
@@ -155,7 +173,7 @@ func (e *Engine) cluster(destination *planv1.Destination, port uint32, target *p
 	cluster := &Cluster{
 		Host: destination.Host, Port: port, Subset: subset, Service: destination.Service,
 		KeepsAddress: destination.KeepAddress && !e.IsGateway(),
-		kept:         Endpoint{Port: uint16(destinationPort(destination, port).Override), Weight: 1},
+		kept:         Endpoint{Port: uint16(destinationPort(destination, port).Override)},
 	}
 	if i := slices.IndexFunc(subset.Ports, func(p *planv1.PortPolicy) bool { return p.Port == port }); i >= 0 {
 		cluster.TLS = subset.Ports[i].Tls
@@ -171,6 +189,7 @@ func (e *Engine) cluster(destination *planv1.Destination, port uint32, target *p
 
 func (c *Cluster) addEndpoints(all *planv1.Endpoints) {
 	var every []string
+	var weights uint64
 	for _, endpoint := range all.GetEndpoints() {
 		var own []string
 		if endpoint.Identity != "" {
@@ -182,11 +201,12 @@ func (c *Cluster) addEndpoints(all *planv1.Endpoints) {
 			continue
 		}
 		ip, _ := netip.ParseAddr(endpoint.Address)
+		weights += uint64(max(endpoint.Weight, 1))
 		c.Endpoints = append(c.Endpoints, Endpoint{
 			ServerName: c.kept.ServerName,
 			IP:         ip, Name: endpoint.Address, Port: uint16(endpoint.Ports[i].TargetPort),
 			Security: c.security(endpoint.Ports[i].Mtls), Identities: c.identities(own, all),
-			Workload: plan.WorkloadID(endpoint.Workload), Labels: endpoint.Labels, Weight: max(endpoint.Weight, 1),
+			Workload: plan.WorkloadID(endpoint.Workload), upTo: weights,
 		})
 	}
 	if c.KeepsAddress {
@@ -205,9 +225,12 @@ func (c *Cluster) security(automatic bool) planv1.ClientTLS_Mode {
 	return planv1.ClientTLS_PLAIN
 }
 
-func (c *Cluster) identities(ofEndpoints []string, all *planv1.Endpoints) []string {
-	if names := c.TLS.GetSubjectAltNames(); len(names) > 0 {
-		return names
+func (c *Cluster) identities(ofEndpoints []string, all *planv1.Endpoints) Identities {
+	names := c.TLS.GetSubjectAltNames()
+	if len(names) == 0 && c.TLS.GetMode() == planv1.ClientTLS_SIMPLE {
+		names = all.GetIdentities()
+	} else if len(names) == 0 {
+		names = slices.Concat(ofEndpoints, all.GetIdentities())
 	}
-	return slices.Concat(ofEndpoints, all.GetIdentities())
+	return Identities(strings.Join(names, " "))
 }

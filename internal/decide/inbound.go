@@ -22,7 +22,9 @@ func (e *Engine) Inbound(port uint16) Inbound {
 // Sniff says how long the first bytes are waited for.
 func (in Inbound) Sniff() Sniff {
 	switch protocol := in.GetProtocol(); {
-	case in.GetMode() == planv1.InboundPort_STRICT || protocol == planv1.Protocol_PROTOCOL_HTTP || protocol == planv1.Protocol_PROTOCOL_TLS:
+	case in.GetMode() == planv1.InboundPort_STRICT || protocol == planv1.Protocol_PROTOCOL_TLS:
+		return SniffHandshake
+	case protocol == planv1.Protocol_PROTOCOL_HTTP:
 		return SniffPatiently
 	case protocol == planv1.Protocol_PROTOCOL_SNIFF:
 		return SniffBounded

@@ -41,7 +41,9 @@ const (
 	SniffBriefly
 	// SniffBounded waits for the mesh's sniff timeout, and then takes silence for TCP.
 	SniffBounded
-	// SniffPatiently is for ports on which the client always speaks first. Silence ends the connection.
+	// SniffHandshake is for ports that take only TLS. Silence ends the connection.
+	SniffHandshake
+	// SniffPatiently is for HTTP, whose clients may connect long before they have a request.
 	SniffPatiently
 )
 
@@ -112,7 +114,6 @@ func (e *Engine) Outbound(address netip.AddrPort, trace *Trace) *Listener {
 		}
 	}
 	if slices.ContainsFunc(l.chains, func(c chain) bool { return c.onlyHTTP || len(c.sniHosts) > 0 }) {
-		// A client of an HTTP service may well connect long before it has a request to send.
 		if l.Sniff = SniffBounded; declaredHTTP {
 			l.Sniff = SniffPatiently
 		}
@@ -179,7 +180,7 @@ func (e *Engine) Gateway(address netip.AddrPort) *Listener {
 				c.routing = &Routing{port: server.DeclaredPort, group: server.GetVirtualHosts()}
 			}
 			if l.chains = append(l.chains, c); len(server.SniHosts) > 0 {
-				l.Sniff = SniffPatiently
+				l.Sniff = SniffHandshake
 			}
 		}
 	}

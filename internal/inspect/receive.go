@@ -79,8 +79,8 @@ func (q *inquiry) receive(out *Receiver, w *config.Workload, address netip.AddrP
 		isHTTP, decision := q.atGateway(engine, from, &t)
 		out.Allowed, out.Status = decision.Outcome != decide.Reject, decision.Refusal.Status
 		return protocolOf(isHTTP)
-	case out.MTLS && len(endpoint.Identities) > 0 && !slices.Contains(endpoint.Identities, engine.Workload().Identity):
-		q.trace.Add(originOf(&w.Meta), "it proves the identity %s, but the caller expects one of %v", engine.Workload().Identity, endpoint.Identities)
+	case out.MTLS && !endpoint.Identities.Allows(engine.Workload().Identity):
+		q.trace.Add(originOf(&w.Meta), "it proves the identity %s, but the caller expects %s", engine.Workload().Identity, endpoint.Identities)
 		return ""
 	}
 

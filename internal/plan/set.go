@@ -27,13 +27,14 @@ func (n Name) Shard() Shard {
 
 // Change turns one set into the next. Its fields apply in order.
 type Change struct {
+	Drop   []Layer
 	Clear  []Shard
 	Remove []Name
 	Put    []*Entry
 }
 
 // Empty reports whether the change does nothing.
-func (c Change) Empty() bool { return len(c.Clear)+len(c.Remove)+len(c.Put) == 0 }
+func (c Change) Empty() bool { return len(c.Drop)+len(c.Clear)+len(c.Remove)+len(c.Put) == 0 }
 
 // Set is an immutable collection of entries. The zero value is empty.
 type Set struct {
@@ -97,12 +98,14 @@ func (s Set) Digest(shard Shard) (digest Version) {
 func (s Set) Apply(change Change) Set {
 	next := Set{layers: make(map[Layer]shards, len(s.layers))}
 	maps.Copy(next.layers, s.layers)
+	for _, layer := range change.Drop {
+		delete(next.layers, layer)
+	}
 	copiedLayers, copiedShards := map[Layer]bool{}, map[Shard]bool{}
 	writable := func(shard Shard) map[Key]*Entry {
 		if !copiedLayers[shard.Layer] {
 			copiedLayers[shard.Layer] = true
-			next.layers[shard.Layer] = shards{}
-			maps.Copy(next.layers[shard.Layer], s.layers[shard.Layer])
+			next.layers[shard.Layer] = maps.Collect(maps.All(next.layers[shard.Layer]))
 		}
 		layer := next.layers[shard.Layer]
 		if !copiedShards[shard] {
@@ -130,15 +133,4 @@ func (s Set) Apply(change Change) Set {
 		}
 	}
 	return next
-}
-
-// Only returns the set without the layers that are not listed.
-func (s Set) Only(layers iter.Seq[Layer]) Set {
-	kept := Set{layers: map[Layer]shards{}}
-	for layer := range layers {
-		if held, ok := s.layers[layer]; ok {
-			kept.layers[layer] = held
-		}
-	}
-	return kept
 }

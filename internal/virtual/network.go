@@ -123,3 +123,6 @@ func (c *Cluster) Backends(address netip.AddrPort) (backends []netip.AddrPort) {
 	}
 	return backends
 }
+
+// IsVirtual reports whether an address is that of a pod or a Service, and so means nothing outside.
+func (c *Cluster) IsVirtual(ip netip.Addr) bool { return c.taken[ip] }

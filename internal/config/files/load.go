@@ -46,37 +46,60 @@ type Error struct {
 
 func (e *Error) Error() string { return e.At.String() + ": " + e.Cause }
 
+// Loader reads an input, as often as it is asked to.
+type Loader struct {
+	Input
+	// readOnce keeps what came from standard input and from pipes.
+	readOnce map[string][]byte
+}
+
+// NewLoader returns a loader that has read nothing yet.
+func NewLoader(in Input) *Loader { return &Loader{in, map[string][]byte{}} }
+
+// Load reads an input once.
+func Load(in Input) (Result, error) { return NewLoader(in).Load() }
+
 // Load reads everything, and reports every file that it could not read. An object with a bad field
 // is no error: it is returned with its flaws.
-func Load(in Input) (Result, error) {
-	r := reader{namespace: cmp.Or(in.Namespace, "default"), result: Result{Objects: config.Set{}}}
-	var errs []error
-	seen := map[string]bool{}
-	for _, path := range in.Paths {
-		names, err := expand(path)
-		errs = append(errs, err)
-		for _, name := range names {
-			if clean := filepath.Clean(name); !seen[clean] {
-				seen[clean] = true
-				errs = append(errs, r.file(name, in.Stdin, r.document))
-			}
-		}
+func (l *Loader) Load() (Result, error) {
+	r := reader{namespace: cmp.Or(l.Namespace, "default"), result: Result{Objects: config.Set{}}}
+	names, err := l.manifests()
+	errs := []error{err}
+	for _, name := range names {
+		errs = append(errs, l.file(name, r.document))
 	}
-	if in.MeshConfig != "" {
+	if l.MeshConfig != "" {
 		delete(r.result.Objects, config.MeshRef())
-		errs = append(errs, r.file(in.MeshConfig, in.Stdin, r.meshDocument))
+		errs = append(errs, l.file(l.MeshConfig, r.meshDocument))
 	}
 	return r.result, errors.Join(errs...)
 }
 
-// IsManifest reports whether a file that is found in a folder is read.
-func IsManifest(name string) bool {
-	return !IsHidden(name) && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
+// Files lists what Load would read now.
+func (l *Loader) Files() []string {
+	names, _ := l.manifests() // Load reports it
+	if l.MeshConfig != "" {
+		names = append(names, l.MeshConfig)
+	}
+	return names
 }
 
-// IsHidden reports whether a name found in a folder is passed over, as those of editors' and
+func (l *Loader) manifests() (names []string, err error) {
+	for _, path := range l.Paths {
+		found, failure := expand(path)
+		names, err = append(names, found...), errors.Join(err, failure)
+	}
+	return names, err
+}
+
+// isManifest reports whether a file that is found in a folder is read.
+func isManifest(name string) bool {
+	return !isHidden(name) && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
+}
+
+// isHidden reports whether a name found in a folder is passed over, as those of editors' and
 // version control's own files are.
-func IsHidden(name string) bool { return strings.HasPrefix(filepath.Base(name), ".") }
+func isHidden(name string) bool { return strings.HasPrefix(filepath.Base(name), ".") }
 
 // expand returns the files that a path stands for.
 func expand(path string) ([]string, error) {
@@ -90,9 +113,9 @@ func expand(path string) ([]string, error) {
 		switch {
 		case err != nil:
 			return unreadable(name, err)
-		case entry.IsDir() && name != root && IsHidden(name):
+		case entry.IsDir() && name != root && isHidden(name):
 			return filepath.SkipDir
-		case !entry.IsDir() && IsManifest(name):
+		case !entry.IsDir() && isManifest(name):
 			names = append(names, name)
 		}
 		return nil
@@ -103,26 +126,40 @@ func expand(path string) ([]string, error) {
 	return names, err
 }
 
-func (r *reader) file(name string, stdin io.Reader, each func(document) error) error {
-	content := stdin
+func (l *Loader) file(name string, each func(document) error) error {
+	data, kept := l.readOnce[name]
+	var err error
+	if !kept {
+		data, err = l.read(name)
+	}
 	if name == StandardInput {
 		name = "<stdin>"
-	} else {
-		file, err := os.Open(name)
-		if err != nil {
-			return unreadable(name, err)
-		}
-		defer file.Close()
-		content = file
 	}
-	data, err := io.ReadAll(io.LimitReader(content, maxFileSize+1))
-	if err != nil {
+	switch {
+	case err != nil:
 		return unreadable(name, err)
-	}
-	if len(data) > maxFileSize {
+	case len(data) > maxFileSize:
 		return &Error{config.Position{File: name}, fmt.Sprintf("larger than the limit of %d MiB", maxFileSize>>20)}
 	}
 	return parse(name, data, 0, each)
+}
+
+func (l *Loader) read(name string) ([]byte, error) {
+	content, again := l.Stdin, false
+	if name != StandardInput {
+		file, err := os.Open(name)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		info, err := file.Stat()
+		content, again = file, err == nil && info.Mode().IsRegular()
+	}
+	data, err := io.ReadAll(io.LimitReader(content, maxFileSize+1))
+	if err == nil && !again {
+		l.readOnce[name] = data
+	}
+	return data, err
 }
 
 func unreadable(name string, err error) error {

@@ -1,0 +1,237 @@
+package http1
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/clewmesh/clew/internal/message"
+	"github.com/clewmesh/clew/internal/proxy/wire"
+)
+
+const (
+	// slowAfter is when a reply counts as slow, and the client starts being watched for a hang-up.
+	slowAfter = 250 * time.Millisecond
+	// maxInterim bounds the 1xx responses before a final one.
+	maxInterim = 32
+)
+
+// The ways in which an exchange fails, beside a plain error of the connection.
+var (
+	ErrUnsent      = errors.New("nothing of the request was sent")
+	ErrUnanswered  = errors.New("the connection ended before any response")
+	ErrBadResponse = errors.New("the response is malformed")
+	ErrBadRequest  = errors.New("the request's body is malformed")
+	ErrTimeout     = errors.New("the response took too long")
+	ErrClientGone  = errors.New("the client hung up")
+)
+
+// Client passes requests on over one connection, one at a time. The goroutine that sends a request
+// also reads the reply. Only a streamed request body takes a second.
+type Client struct {
+	conn     *wire.Conn
+	response message.Response
+	body     body
+
+	stream    message.Stream
+	timeout   time.Duration
+	sentAt    time.Time // zero while the request's body is being streamed
+	upload    chan uploaded
+	unsent    bool // some of the request's body
+	stopWatch func()
+	reusable  bool
+	// aborted is why another goroutine has closed the connection.
+	aborted atomic.Pointer[error]
+}
+
+type uploaded struct {
+	at  time.Time
+	err error
+}
+
+// NewClient returns a client that owns conn.
+func NewClient(conn *wire.Conn) *Client {
+	c := &Client{conn: conn}
+	c.body.conn, c.body.fill = conn, c.fill
+	return c
+}
+
+// Conn returns the client's connection.
+func (c *Client) Conn() *wire.Conn { return c.conn }
+
+// RoundTrip sends a stream's request, relays any interim responses, and returns the final one, which
+// is valid until Finish. Finish must be called whatever the result.
+//
+// A timeout other than 0 covers the whole response. It runs from start or, for a streamed request
+// body, from its end.
+func (c *Client) RoundTrip(s message.Stream, start time.Time, timeout time.Duration) (*message.Response, error) {
+	r := s.Request()
+	c.stream, c.timeout, c.sentAt, c.reusable = s, timeout, start, false
+	wake := slowAfter
+	if timeout > 0 {
+		wake = min(wake, timeout)
+	}
+	c.conn.WakeWithin(start, wake)
+
+	out := newOutput()
+	out.requestHead(r)
+	out.bytes = append(out.bytes, r.Whole...)
+	written, err := out.flush(c.conn)
+	out.release()
+	if err != nil && written == 0 {
+		return nil, fmt.Errorf("%w: %w", ErrUnsent, err)
+	}
+	// After any other failure to write, the server may still have answered.
+	if c.unsent = err != nil; r.Body != nil && err == nil {
+		c.sentAt, c.upload = time.Time{}, make(chan uploaded, 1)
+		go c.sendBody(r.Body, r.Length < 0, c.upload)
+	}
+	return c.readResponse(r)
+}
+
+func (c *Client) sendBody(body message.Body, chunked bool, done chan<- uploaded) {
+	out := newOutput()
+	defer out.release()
+	readErr, writeErr := out.body(c.conn, body, chunked)
+	if _, ok := errors.AsType[*SyntaxError](readErr); ok {
+		c.abort(fmt.Errorf("%w: %w", ErrBadRequest, readErr))
+	} else if readErr != nil {
+		c.abort(ErrClientGone)
+	}
+	done <- uploaded{time.Now(), errors.Join(readErr, writeErr)}
+}
+
+func (c *Client) abort(why error) {
+	c.aborted.Store(&why)
+	c.conn.Abort()
+}
+
+func (c *Client) readResponse(r *message.Request) (*message.Response, error) {
+	for interim := 0; interim < maxInterim; interim++ {
+		head, err := c.readHead(interim == 0)
+		if err != nil {
+			return nil, err
+		}
+		response := &c.response
+		e, err := parseResponse(head, response)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("%w: %w", ErrBadResponse, err)
+		case response.Status == http.StatusSwitchingProtocols && (r.Upgrade == "" || response.Upgrade == ""):
+			return nil, fmt.Errorf("%w: it switches protocols unasked", ErrBadResponse)
+		case response.Status == http.StatusSwitchingProtocols:
+			return response, nil
+		case response.Status < http.StatusOK:
+			if c.stream.Inform(response) != nil {
+				return nil, ErrClientGone
+			}
+			continue
+		case hasBody(r.Method, response.Status):
+			c.body.start(e.length, e.chunked)
+			response.Body = &c.body
+		default:
+			c.body.start(0, false)
+		}
+		c.reusable = !e.close && r.Upgrade == "" && c.body.state != untilClose
+		return response, nil
+	}
+	return nil, fmt.Errorf("%w: too many interim responses", ErrBadResponse)
+}
+
+func (c *Client) readHead(first bool) (string, error) {
+	for searched := 0; ; {
+		data := c.conn.Buffered()
+		var end int
+		if end, searched = blockEnd(data, searched); end > MaxHead || end == 0 && len(data) > MaxHead {
+			return "", fmt.Errorf("%w: %w", ErrBadResponse, tooLarge(MaxHead))
+		} else if end > 0 {
+			c.conn.Discard(end)
+			return string(data[:end]), nil
+		}
+		if known := min(len(data), len("HTTP/")); string(data[:known]) != "HTTP/"[:known] {
+			return "", fmt.Errorf("%w: it is not HTTP", ErrBadResponse)
+		}
+		if err := c.fill(); err != nil {
+			if first && len(data) == 0 && c.aborted.Load() == nil && !errors.Is(err, ErrTimeout) {
+				err = fmt.Errorf("%w: %w", ErrUnanswered, err)
+			}
+			return "", err
+		}
+	}
+}
+
+// fill reads more of the response. Each time that takes long, it sees to the timeout and the watch.
+func (c *Client) fill() error {
+	for {
+		err := c.conn.Fill()
+		if err == nil {
+			return nil
+		}
+		if why := c.aborted.Load(); why != nil {
+			return *why
+		}
+		if !wire.IsDeadline(err) {
+			return err
+		}
+		now := time.Now()
+		if c.upload != nil && len(c.upload) == 0 {
+			c.conn.ReadBy(now.Add(slowAfter))
+			continue
+		}
+		c.collectUpload()
+		var deadline time.Time
+		if c.timeout > 0 {
+			if deadline = c.sentAt.Add(c.timeout); !now.Before(deadline) {
+				return ErrTimeout
+			}
+		}
+		if c.conn.ReadBy(deadline); c.stopWatch == nil && !c.unsent {
+			c.stopWatch = c.stream.Watch(func() { c.abort(ErrClientGone) })
+		}
+	}
+}
+
+// collectUpload waits for the goroutine that streams the request's body, if there is one.
+func (c *Client) collectUpload() {
+	if c.upload != nil {
+		result := <-c.upload
+		c.upload, c.sentAt, c.unsent = nil, result.at, result.err != nil
+	}
+}
+
+// Finish ends the exchange and lets go of its stream. It reports whether the connection can take
+// another request.
+func (c *Client) Finish() (reusable bool) {
+	if c.stopWatch != nil {
+		c.stopWatch()
+		c.stopWatch = nil
+	}
+	if c.upload != nil && len(c.upload) == 0 {
+		// The server has not waited for the whole body, or the upload is just about to end.
+		c.stream.Interrupt()
+		c.conn.WriteBy(wire.Past())
+		defer c.conn.WriteBy(time.Time{})
+	}
+	c.collectUpload()
+	c.stream = nil
+	c.conn.Release()
+	return c.reusable && !c.unsent && c.body.done.Load() && c.conn.Drained() && c.aborted.Load() == nil
+}
+
+// Relay sends a response of this client's on to its stream, and finishes the exchange. After a
+// switch of protocols, it carries the tunnel to its end.
+func (c *Client) Relay(response *message.Response) (reusable bool, err error) {
+	s := c.stream
+	if response.Status != http.StatusSwitchingProtocols {
+		err = s.Respond(response)
+		return c.Finish(), err
+	}
+	c.Finish()
+	tunnel, err := s.Switch(response)
+	if err == nil {
+		wire.Splice(wire.New(tunnel), c.conn)
+	}
+	return false, err
+}

@@ -1,0 +1,334 @@
+// Package http1 speaks HTTP/1.1 for the proxy. It refuses whatever two parsers could read
+// differently, and writes every message with framing of its own making.
+package http1
+
+import (
+	"bytes"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/clewmesh/clew/internal/message"
+)
+
+const (
+	// MaxHead is the default limit on a message's head, and on its trailers.
+	MaxHead   = 60 << 10
+	maxFields = 1000
+)
+
+// SyntaxError is a message that cannot be passed on safely.
+type SyntaxError struct {
+	// Status is the answer to a request with this error.
+	Status int
+	Cause  string
+}
+
+func (e *SyntaxError) Error() string { return e.Cause }
+
+func malformed(cause string) error { return &SyntaxError{http.StatusBadRequest, cause} }
+
+func tooLarge(limit int) error {
+	return &SyntaxError{http.StatusRequestHeaderFieldsTooLarge, "the head is over the limit of " + strconv.Itoa(limit>>10) + " KiB"}
+}
+
+// blockEnd returns the length of the lines up to and with the first empty one, or 0 if that has not
+// arrived. from is where to resume the search next time.
+func blockEnd(data []byte, from int) (end, resume int) {
+	for {
+		length := bytes.IndexByte(data[from:], '\n')
+		if length < 0 {
+			return 0, from
+		}
+		if length == 0 || length == 1 && data[from] == '\r' {
+			return from + length + 1, 0
+		}
+		from += length + 1
+	}
+}
+
+// lines reads a block that ends with an empty line.
+type lines struct {
+	rest string
+	// lenient takes a bare LF for a line's end.
+	lenient bool
+}
+
+func (l *lines) next() (string, error) {
+	line, rest, _ := strings.Cut(l.rest, "\n")
+	line, hadCR := strings.CutSuffix(line, "\r")
+	if l.rest = rest; !hadCR && !l.lenient {
+		return "", malformed("a line ends with a bare LF")
+	}
+	return line, nil
+}
+
+// fields appends the remaining lines to header.
+func (l *lines) fields(header message.Header) (message.Header, error) {
+	for {
+		line, err := l.next()
+		if err != nil || line == "" {
+			return header, err
+		}
+		name, value, found := strings.Cut(line, ":")
+		switch value = trimSpace(value); {
+		case line[0] == ' ' || line[0] == '\t':
+			return header, malformed("a header is folded over lines")
+		case !found || !httpguts.ValidHeaderFieldName(name):
+			return header, malformed("a header has no valid name")
+		case hasControl(value):
+			return header, malformed("a header's value holds a control character")
+		case len(header) == maxFields:
+			return header, &SyntaxError{http.StatusRequestHeaderFieldsTooLarge, "the head is over the limit of " + strconv.Itoa(maxFields) + " fields"}
+		}
+		header = append(header, message.Field{Name: name, Value: value})
+	}
+}
+
+func trimSpace(text string) string {
+	for text != "" && (text[0] == ' ' || text[0] == '\t') {
+		text = text[1:]
+	}
+	for text != "" && (text[len(text)-1] == ' ' || text[len(text)-1] == '\t') {
+		text = text[:len(text)-1]
+	}
+	return text
+}
+
+func hasControl(text string) bool {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' && c != '\t' || c == 0x7f {
+			return true
+		}
+	}
+	return false
+}
+
+// role is what a field means to HTTP/1.1 itself.
+type role uint8
+
+const (
+	ordinary role = iota
+	hostField
+	lengthField
+	encodingField
+	connectionField
+	// hopField concerns one connection only.
+	hopField
+)
+
+func roleOf(f message.Field) role {
+	switch len(f.Name) {
+	case len("host"):
+		if f.Is("host") {
+			return hostField
+		}
+	case len("content-length"):
+		if f.Is("content-length") {
+			return lengthField
+		}
+		if f.Is("http2-settings") {
+			return hopField
+		}
+	case len("transfer-encoding"):
+		if f.Is("transfer-encoding") {
+			return encodingField
+		}
+	case len("connection"):
+		if f.Is("connection") {
+			return connectionField
+		}
+		if f.Is("keep-alive") {
+			return hopField
+		}
+	case len("te"), len("upgrade"), len("proxy-connection"):
+		if f.Is("upgrade") || f.Is("proxy-connection") || f.Is("te") && !strings.EqualFold(f.Value, "trailers") {
+			return hopField
+		}
+	}
+	return ordinary
+}
+
+// envelope is what a header says of the message's framing and of its connection.
+type envelope struct {
+	length           int64 // message.UnknownLength if it is not declared
+	chunked          bool
+	host             string
+	hosts            int
+	close, keepAlive bool
+	upgrade          string
+}
+
+// open reads a header's envelope, and takes out the fields that concern only this hop.
+func open(header *message.Header) (envelope, error) {
+	e := envelope{length: message.UnknownLength}
+	var named []string // by Connection
+	perHop := false
+	for _, field := range *header {
+		switch roleOf(field) {
+		case hostField:
+			e.host = field.Value
+			e.hosts++
+		case lengthField:
+			length, err := strconv.ParseUint(field.Value, 10, 63)
+			if err != nil || e.length >= 0 && e.length != int64(length) {
+				return e, malformed("Content-Length is not one number")
+			}
+			e.length = int64(length)
+		case encodingField:
+			if e.chunked || !strings.EqualFold(field.Value, "chunked") {
+				return e, &SyntaxError{http.StatusNotImplemented, "the only Transfer-Encoding is chunked"}
+			}
+			e.chunked = true
+		case connectionField:
+			perHop = true
+			named = e.readOptions(field.Value, named)
+		case hopField:
+			perHop = true
+		case ordinary:
+		}
+	}
+	if e.chunked && e.length >= 0 {
+		return e, malformed("the head has both Content-Length and Transfer-Encoding")
+	}
+	if len(named) > 0 {
+		e.upgrade = message.UpgradeOf(*header)
+	}
+	if len(named) > maxFields {
+		return e, malformed("Connection names too many headers")
+	}
+	if perHop {
+		*header = slices.DeleteFunc(*header, func(f message.Field) bool {
+			r := roleOf(f)
+			return r >= connectionField || r == ordinary && !f.Is("te") && slices.ContainsFunc(named, f.Is)
+		})
+	}
+	return e, nil
+}
+
+func (e *envelope) readOptions(list string, named []string) []string {
+	for option := range strings.SplitSeq(list, ",") {
+		switch option = trimSpace(option); {
+		case strings.EqualFold(option, "close"):
+			e.close = true
+		case strings.EqualFold(option, "keep-alive"):
+			e.keepAlive = true
+		default:
+			named = append(named, option)
+		}
+	}
+	return named
+}
+
+// parseRequest fills r from a head, all but its body. It reuses r's header.
+func parseRequest(head string, r *message.Request) (envelope, error) {
+	block := lines{rest: head}
+	line, err := block.next()
+	if err != nil {
+		return envelope{}, err
+	}
+	method, rest, _ := strings.Cut(line, " ")
+	target, version, _ := strings.Cut(rest, " ")
+	*r = message.Request{Method: method, Target: target, Header: r.Header[:0]}
+	switch {
+	case line == "PRI * HTTP/2.0":
+		return envelope{}, &SyntaxError{http.StatusHTTPVersionNotSupported, "this proxy speaks only HTTP/1.1"}
+	case !isMethod(method):
+		return envelope{}, malformed("the method is not a token in capitals")
+	case version != "HTTP/1.1" && version != "HTTP/1.0" || target == "" || hasControl(target) || strings.Contains(target, "\t"):
+		return envelope{}, malformed("the request line is malformed")
+	case version == "HTTP/1.0" && method != http.MethodConnect:
+		return envelope{}, &SyntaxError{http.StatusUpgradeRequired, "this proxy speaks only HTTP/1.1"}
+	}
+	if r.Header, err = block.fields(r.Header); err != nil {
+		return envelope{}, err
+	}
+	e, err := open(&r.Header)
+	if err != nil {
+		return e, err
+	}
+	if r.Authority, r.Upgrade, r.Length = e.host, e.upgrade, max(e.length, 0); e.chunked {
+		r.Length = message.UnknownLength
+	}
+	return e, parseTarget(r, e)
+}
+
+func isMethod(method string) bool {
+	for i := range len(method) {
+		if c := method[i]; (c < 'A' || c > 'Z') && c != '-' && c != '_' {
+			return false
+		}
+	}
+	return method != ""
+}
+
+func parseTarget(r *message.Request, e envelope) error {
+	switch {
+	case r.Method == http.MethodConnect:
+		r.URLHost, r.Target = r.Target, ""
+	case e.hosts != 1 || e.host == "":
+		return malformed("a request needs exactly one Host")
+	case r.Target[0] == '/' || r.Target == "*":
+	default:
+		scheme, rest, _ := strings.Cut(r.Target, "://")
+		end := strings.IndexAny(rest, "/?#")
+		if end < 0 {
+			end = len(rest)
+		}
+		if r.Scheme, r.URLHost, r.Target = strings.ToLower(scheme), rest[:end], rest[end:]; !strings.HasPrefix(r.Target, "/") {
+			r.Target = "/" + r.Target
+		}
+		if r.URLHost == "" || r.Scheme != "http" && r.Scheme != "https" {
+			return malformed("the target is neither a path nor an HTTP URL")
+		}
+	}
+	if !httpguts.ValidHostHeader(r.Authority) || !httpguts.ValidHostHeader(r.URLHost) {
+		return malformed("the host is malformed")
+	}
+	if r.Length != 0 && (r.Upgrade != "" || r.Method == http.MethodConnect) {
+		return malformed("a request for a tunnel cannot have a body")
+	}
+	return nil
+}
+
+// parseResponse fills r from a head, all but its body. It reuses r's header.
+func parseResponse(head string, r *message.Response) (envelope, error) {
+	// Simple servers end lines with LF. The head is written anew, so nobody further on sees that.
+	block := lines{rest: head, lenient: true}
+	line, _ := block.next()
+	version, rest, _ := strings.Cut(line, " ")
+	code, reason, _ := strings.Cut(rest, " ")
+	status, err := strconv.ParseUint(code, 10, 16)
+	if version != "HTTP/1.1" && version != "HTTP/1.0" || err != nil || len(code) != 3 || status < 100 || hasControl(reason) {
+		return envelope{}, malformed("the status line is malformed")
+	}
+	*r = message.Response{Status: int(status), Reason: reason, Header: r.Header[:0]}
+	if r.Header, err = block.fields(r.Header); err != nil {
+		return envelope{}, err
+	}
+	e, err := open(&r.Header)
+	if version == "HTTP/1.0" {
+		e.close = e.close || !e.keepAlive || e.chunked
+	}
+	r.Length, r.Upgrade = e.length, e.upgrade
+	return e, err
+}
+
+// Looks reports whether the first bytes of a connection are an HTTP request. It reports undecided
+// while they could still be either.
+func Looks(data []byte) (isHTTP, undecided bool) {
+	line, _, complete := bytes.Cut(bytes.TrimLeft(data, "\r\n"), []byte("\n"))
+	method, rest, hasTarget := bytes.Cut(line, []byte(" "))
+	_, version, hasVersion := bytes.Cut(rest, []byte(" "))
+	const longestMethod = 20
+	switch {
+	case len(method) > longestMethod, len(method) > 0 && !httpguts.ValidHeaderFieldName(string(method)), len(method) == 0 && hasTarget:
+		return false, false
+	case hasVersion && bytes.Contains(version, []byte("HTTP/")), hasTarget && len(line) > MaxHead:
+		return true, false
+	}
+	return false, !complete && len(data) <= MaxHead
+}

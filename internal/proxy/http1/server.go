@@ -1,0 +1,239 @@
+package http1
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/clewmesh/clew/internal/message"
+	"github.com/clewmesh/clew/internal/proxy/wire"
+)
+
+const (
+	// IdleTimeout is how long a connection may go without a request.
+	IdleTimeout = time.Hour
+	headTimeout = time.Minute
+	// restAfter is when an idle connection gives back its memory.
+	restAfter = time.Second
+
+	// What is left of a body that nobody wants is read, within limits, to keep the connection.
+	maxDrain  = 256 << 10
+	drainTime = time.Second
+	// Closing with bytes unread would reset the connection, and could destroy the last response.
+	lingerQuiet = time.Second
+	lingerLimit = 30 * time.Second
+)
+
+// Server serves connections.
+type Server struct {
+	Handler message.Handler
+	// MaxHead is the limit on a request's head. 0 means [MaxHead].
+	MaxHead int
+	// Closing, if set, says that no connection is to be kept for another request.
+	Closing func() bool
+}
+
+// stream is a connection and its current request. It implements [message.Stream].
+type stream struct {
+	Server
+	conn    *wire.Conn
+	request message.Request
+	body    body
+	// method is kept apart from the request, which the handler may change.
+	method string
+
+	awaitsContinue bool
+	closes         bool
+	responded      bool // wholly
+	switched       bool
+}
+
+// Serve answers a connection's requests in turn. It closes the connection, unless a handler has
+// turned it into a tunnel.
+func (s Server) Serve(conn *wire.Conn) {
+	st := &stream{Server: s, conn: conn}
+	st.MaxHead = cmp.Or(s.MaxHead, MaxHead)
+	st.body.conn, st.body.fill = conn, conn.Fill
+	for st.next() {
+		s.Handler.Handle(st)
+		switch {
+		case st.switched:
+			return
+		case !st.responded:
+			conn.Abort()
+		case st.closes && st.body.done.Load() && len(conn.Buffered()) == 0:
+		case st.closes || !st.drain():
+			st.linger()
+		default:
+			continue
+		}
+		break
+	}
+	conn.Close()
+}
+
+// next reads a request, and reports whether there is one to handle. It answers a malformed one itself.
+func (s *stream) next() bool {
+	s.method, s.responded, s.awaitsContinue = "", false, false
+	head, err := s.readHead()
+	var e envelope
+	if err == nil {
+		e, err = parseRequest(head, &s.request)
+	}
+	if err != nil {
+		if syntax, ok := errors.AsType[*SyntaxError](err); ok {
+			s.closes = true
+			if s.Respond(message.Text(syntax.Status, syntax.Cause)) == nil {
+				s.linger()
+			}
+		}
+		return false
+	}
+	r := &s.request
+	// Bytes that follow a refused request for a tunnel were never meant as HTTP.
+	s.method, s.closes = r.Method, e.close || r.Upgrade != "" || r.Method == http.MethodConnect
+	if held := s.conn.Buffered(); r.Length >= 0 && r.Length <= int64(len(held)) {
+		r.Whole = held[:r.Length]
+		s.conn.Discard(len(r.Whole))
+		s.body.start(0, false)
+		return true
+	}
+	s.body.start(r.Length, e.chunked)
+	r.Body, s.awaitsContinue = &s.body, r.Header.Lists("expect", "100-continue")
+	s.conn.ReadBy(time.Time{})
+	return true
+}
+
+func (s *stream) readHead() (string, error) {
+	s.conn.WakeWithin(time.Now(), restAfter)
+	for searched, slow := 0, false; ; {
+		for bytes.HasPrefix(s.conn.Buffered(), []byte("\r\n")) {
+			s.conn.Discard(2)
+		}
+		data := s.conn.Buffered()
+		var end int
+		if end, searched = blockEnd(data, searched); end > s.MaxHead || end == 0 && len(data) > s.MaxHead {
+			return "", tooLarge(s.MaxHead)
+		} else if end > 0 {
+			s.conn.Discard(end)
+			// One copy makes every string of the request safe to keep.
+			return string(data[:end]), nil
+		}
+		switch err := s.conn.Fill(); {
+		case err == nil:
+		case !wire.IsDeadline(err):
+			return "", err
+		case slow:
+			return "", &SyntaxError{http.StatusRequestTimeout, "the head took over a minute to arrive"}
+		default:
+			if err := s.rest(); err != nil {
+				return "", err
+			}
+			slow = true
+			s.conn.ReadBy(time.Now().Add(headTimeout))
+		}
+	}
+}
+
+// rest waits for the first byte of a request, holding as little as it can.
+func (s *stream) rest() error {
+	s.request = message.Request{}
+	s.conn.Release()
+	s.conn.ReadBy(time.Now().Add(IdleTimeout))
+	return s.conn.Await()
+}
+
+// drain reads what is left of the request's body, and reports whether that was all of it.
+func (s *stream) drain() bool {
+	if s.body.done.Load() {
+		return true
+	}
+	s.conn.ReadBy(time.Now().Add(drainTime))
+	for read := 0; read <= maxDrain; {
+		piece, err := s.body.Next()
+		if read += len(piece); err != nil {
+			return errors.Is(err, io.EOF)
+		}
+	}
+	return false
+}
+
+func (s *stream) linger() {
+	if s.conn.CloseWrite() != nil {
+		return
+	}
+	for start, now := time.Now(), time.Now(); now.Sub(start) < lingerLimit; now = time.Now() {
+		s.conn.Discard(len(s.conn.Buffered()))
+		if s.conn.WakeWithin(now, 2*lingerQuiet); s.conn.Fill() != nil {
+			return
+		}
+	}
+}
+
+func (s *stream) Request() *message.Request { return &s.request }
+
+func (s *stream) Inform(r *message.Response) error {
+	s.awaitsContinue = s.awaitsContinue && r.Status != http.StatusContinue
+	return s.writeHead(r, "")
+}
+
+func (s *stream) writeHead(r *message.Response, upgrade string) error {
+	out := newOutput()
+	defer out.release()
+	out.responseHead(r, framing{length: message.UnknownLength, upgrade: upgrade})
+	_, err := out.flush(s.conn)
+	return err
+}
+
+func (s *stream) Respond(r *message.Response) error {
+	// A client that still waits for 100 Continue may or may not go on to send its body.
+	unread := s.request.Body != nil && !s.body.done.Load() && (s.awaitsContinue || s.request.Length > maxDrain && r.Status >= http.StatusMultipleChoices)
+	s.closes = s.closes || unread || s.Closing != nil && s.Closing()
+	sendsBody := hasBody(s.method, r.Status)
+	f := framing{length: r.Length, chunked: sendsBody && r.Length < 0, declareLength: r.Status != http.StatusNotModified, close: s.closes}
+	if r.Status == http.StatusNoContent {
+		f.length = message.UnknownLength
+	}
+	out := newOutput()
+	defer out.release()
+	out.responseHead(r, f)
+	var err error
+	if sendsBody && r.Body != nil {
+		readErr, writeErr := out.body(s.conn, r.Body, f.chunked)
+		err = errors.Join(readErr, writeErr)
+	} else {
+		_, err = out.flush(s.conn)
+	}
+	s.responded = err == nil
+	return err
+}
+
+func (s *stream) Switch(r *message.Response) (net.Conn, error) {
+	if err := s.writeHead(r, r.Upgrade); err != nil {
+		return nil, err
+	}
+	s.switched = true
+	s.conn.ReadBy(time.Time{})
+	return s.conn, nil
+}
+
+func (s *stream) Watch(gone func()) (stop func()) {
+	s.conn.ReadBy(time.Time{})
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := s.conn.Await(); err != nil && !wire.IsDeadline(err) {
+			gone()
+		}
+	}()
+	return func() {
+		s.Interrupt()
+		<-done
+	}
+}
+
+func (s *stream) Interrupt() { s.conn.ReadBy(wire.Past()) }

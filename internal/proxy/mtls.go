@@ -1,0 +1,158 @@
+package proxy
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/spiffe/go-spiffe/v2/spiffeid"
+	"github.com/spiffe/go-spiffe/v2/spiffetls/tlsconfig"
+	"google.golang.org/protobuf/proto"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/proxy/wire"
+)
+
+const (
+	// clewALPN says that the connection starts with a preamble.
+	clewALPN = "clew/1"
+	// By these, Istio's sidecars know the mesh's handshake from an app's own.
+	istioALPN      = "istio"
+	istioHTTP1ALPN = "istio-http/1.1"
+	istioHTTP2ALPN = "istio-h2"
+	http1ALPN      = "http/1.1"
+)
+
+// meshPeer is a caller that has completed the mesh's handshake.
+type meshPeer struct {
+	conn        *wire.Conn
+	identity    string
+	certificate *x509.Certificate
+	preamble    *planv1.Preamble
+}
+
+// describe returns the peer's entry in x-forwarded-client-cert.
+func (m meshPeer) describe(self string) string {
+	return fmt.Sprintf("By=%s;Hash=%x;Subject=%q;URI=%s", self, sha256.Sum256(m.certificate.Raw), m.certificate.Subject.String(), m.identity)
+}
+
+func (p *Proxy) acceptMesh(conn *wire.Conn, hello opening) (meshPeer, error) {
+	config := tlsconfig.MTLSServerConfig(p.config.Credentials, p.config.Credentials, tlsconfig.AuthorizeAny())
+	// A resumed session would skip the check of the peer's certificate.
+	config.SessionTicketsDisabled = true
+	for _, protocol := range []string{clewALPN, http1ALPN} {
+		if hello.offers(protocol) {
+			config.NextProtos = append(config.NextProtos, protocol)
+		}
+	}
+	session := tls.Server(conn, config)
+	conn.ReadBy(time.Now().Add(handshakeTimeout))
+	if err := session.Handshake(); err != nil {
+		return meshPeer{}, err
+	}
+	state := session.ConnectionState()
+	leaf := state.PeerCertificates[0] // verified to be there, with one URI
+	peer := meshPeer{conn.Secure(session), leaf.URIs[0].String(), leaf, &planv1.Preamble{Http: hello.offers(istioHTTP1ALPN, istioHTTP2ALPN)}}
+	var err error
+	if state.NegotiatedProtocol == clewALPN {
+		peer.preamble, err = readPreamble(session)
+	}
+	return peer, err
+}
+
+// newPreamble gives only the labels that telemetry knows a workload by.
+func newPreamble(self *planv1.Workload, service string, forHTTP bool) *planv1.Preamble {
+	preamble := &planv1.Preamble{Workload: self.Name, Labels: map[string]string{}, Service: service, Http: forHTTP}
+	for _, key := range []string{"app", "version", "service.istio.io/canonical-name", "service.istio.io/canonical-revision"} {
+		if value, ok := self.Labels[key]; ok {
+			preamble.Labels[key] = value
+		}
+	}
+	return preamble
+}
+
+// A preamble is sent as its length in two bytes, then its protobuf.
+func writePreamble(w io.Writer, preamble *planv1.Preamble) error {
+	encoded, err := proto.Marshal(preamble)
+	if err != nil {
+		return err
+	}
+	if len(encoded) > math.MaxUint16 {
+		return errors.New("the preamble is too long")
+	}
+	_, err = w.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(encoded))), encoded...))
+	return err
+}
+
+func readPreamble(r io.Reader) (*planv1.Preamble, error) {
+	var length [2]byte
+	if _, err := io.ReadFull(r, length[:]); err != nil {
+		return nil, err
+	}
+	encoded := make([]byte, binary.BigEndian.Uint16(length[:]))
+	if _, err := io.ReadFull(r, encoded); err != nil {
+		return nil, err
+	}
+	preamble := new(planv1.Preamble)
+	return preamble, proto.Unmarshal(encoded, preamble)
+}
+
+// startMesh runs the mesh's handshake with a server that must prove an identity which to expects.
+func (p *Proxy) startMesh(ctx context.Context, conn *wire.Conn, to upstream, preamble *planv1.Preamble) (*wire.Conn, error) {
+	config := tlsconfig.MTLSClientConfig(p.config.Credentials, p.config.Credentials, func(id spiffeid.ID, _ [][]*x509.Certificate) error {
+		if !to.identities.Allows(id.String()) {
+			return fmt.Errorf("the server is %s, not %s", id, to.identities)
+		}
+		return nil
+	})
+	config.ServerName, config.NextProtos = to.serverName, []string{clewALPN, istioALPN}
+	if preamble.Http {
+		config.NextProtos = []string{clewALPN, istioHTTP1ALPN, istioALPN, http1ALPN}
+	}
+	session := tls.Client(conn, config)
+	err := session.HandshakeContext(ctx)
+	if err == nil && session.ConnectionState().NegotiatedProtocol == clewALPN {
+		err = writePreamble(session, preamble)
+	}
+	return conn.Secure(session), err
+}
+
+// startSimple runs TLS with a server outside the mesh.
+func (p *Proxy) startSimple(ctx context.Context, conn *wire.Conn, to upstream) (*wire.Conn, error) {
+	config := &tls.Config{ServerName: to.serverName, RootCAs: p.config.OutsideRoots, MinVersion: tls.VersionTLS12, InsecureSkipVerify: to.skipVerify}
+	if to.identities != "" && !to.skipVerify {
+		// The names that are listed take the place of the server's own.
+		config.InsecureSkipVerify = true
+		config.VerifyConnection = func(state tls.ConnectionState) error { return p.verifyNames(state.PeerCertificates, to) }
+	}
+	session := tls.Client(conn, config)
+	return conn.Secure(session), session.HandshakeContext(ctx)
+}
+
+func (p *Proxy) verifyNames(chain []*x509.Certificate, to upstream) error {
+	options := x509.VerifyOptions{Roots: p.config.OutsideRoots, Intermediates: x509.NewCertPool()}
+	for _, certificate := range chain[1:] {
+		options.Intermediates.AddCert(certificate)
+	}
+	leaf := chain[0]
+	if _, err := leaf.Verify(options); err != nil {
+		return err
+	}
+	for _, uri := range leaf.URIs {
+		if to.identities.Allows(uri.String()) {
+			return nil
+		}
+	}
+	if slices.ContainsFunc(to.identities.List(), func(name string) bool { return leaf.VerifyHostname(name) == nil }) {
+		return nil
+	}
+	return fmt.Errorf("the server's certificate has none of the names %s", to.identities)
+}

@@ -1,0 +1,155 @@
+// Package proxy carries one workload's traffic, as its sidecar or as a gateway. What to do with a
+// connection or a request is always asked of package decide.
+package proxy
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/spiffe/go-spiffe/v2/bundle/x509bundle"
+	"github.com/spiffe/go-spiffe/v2/svid/x509svid"
+
+	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/proxy/telemetry"
+	"github.com/clewmesh/clew/internal/proxy/wire"
+)
+
+// Credentials give the workload's current certificate, and the roots to trust.
+type Credentials interface {
+	x509svid.Source
+	x509bundle.Source
+}
+
+// Config is what a proxy is built from.
+type Config struct {
+	Network     Network
+	Credentials Credentials
+	// Observers are told of every request and connection once it has ended.
+	Observers []telemetry.Observer
+	// OutsideRoots verify servers outside the mesh. nil means the system's.
+	OutsideRoots *x509.CertPool
+}
+
+// Proxy serves one workload. It is safe for concurrent use.
+type Proxy struct {
+	config Config
+	engine atomic.Pointer[decide.Engine]
+	pool   pool
+
+	// ctx ends every connection.
+	ctx      context.Context
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+	draining atomic.Bool
+	// busy counts the requests and the TCP streams under way.
+	busy atomic.Int64
+
+	mu        sync.Mutex
+	listeners map[uint16]Listener
+}
+
+// New returns a proxy, which starts to listen at its first update.
+func New(config Config) *Proxy {
+	p := &Proxy{config: config, listeners: map[uint16]Listener{}}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	return p
+}
+
+// Update has the proxy decide by a new version of the plan, from each connection's next request on.
+// A port that cannot be opened is reported, and keeps no other from serving.
+func (p *Proxy) Update(engine *decide.Engine) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.draining.Load() {
+		return nil
+	}
+	p.engine.Store(engine)
+	ports := []uint16{OutboundPort, InboundPort}
+	if engine.IsGateway() {
+		ports = nil
+		for _, listener := range engine.Workload().Listeners {
+			ports = append(ports, uint16(listener.Port))
+		}
+	}
+	return p.listenOn(ports)
+}
+
+func (p *Proxy) listenOn(ports []uint16) error {
+	maps.DeleteFunc(p.listeners, func(port uint16, listener Listener) bool {
+		if slices.Contains(ports, port) {
+			return false
+		}
+		listener.Close()
+		return true
+	})
+	var errs []error
+	for _, port := range ports {
+		if p.listeners[port] != nil {
+			continue
+		}
+		listener, err := p.config.Network.Listen(port)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("listening on port %d: %w", port, err))
+			continue
+		}
+		p.listeners[port] = listener
+		p.running.Go(func() { p.accept(listener, port) })
+	}
+	return errors.Join(errs...)
+}
+
+func (p *Proxy) accept(listener Listener, port uint16) {
+	for {
+		accepted, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			time.Sleep(10 * time.Millisecond) // out of descriptors, most likely, which passes
+			continue
+		}
+		p.running.Go(func() {
+			conn := wire.New(accepted.Conn)
+			conn.AbortWith(p.ctx)
+			defer conn.Close()
+			from := decide.Connection{Source: accepted.Source.Addr(), Destination: accepted.Destination}
+			switch engine := p.engine.Load(); {
+			case engine.IsGateway():
+				p.serveEdge(engine, conn, from)
+			case port == InboundPort:
+				p.serveInbound(engine, conn, from)
+			default:
+				p.serveOutbound(engine, conn, from)
+			}
+		})
+	}
+}
+
+// Shutdown stops accepting, waits until what is under way has ended or ctx has, and closes everything.
+func (p *Proxy) Shutdown(ctx context.Context) {
+	p.mu.Lock()
+	p.draining.Store(true)
+	_ = p.listenOn(nil) // only closes
+	p.mu.Unlock()
+	for p.busy.Load() > 0 && ctx.Err() == nil {
+		time.Sleep(10 * time.Millisecond)
+	}
+	p.cancel()
+	p.running.Wait()
+	p.pool.close()
+}
+
+func (p *Proxy) observe(record *telemetry.Record) {
+	record.Duration = time.Since(record.Start)
+	for _, observer := range p.config.Observers {
+		observer.Observe(record)
+	}
+}

@@ -1,0 +1,122 @@
+package proxy
+
+import (
+	"crypto/tls"
+	"net/netip"
+	"time"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/message"
+	"github.com/clewmesh/clew/internal/proxy/http1"
+	"github.com/clewmesh/clew/internal/proxy/wire"
+)
+
+// headSlack is for the headers that proxies add, so that a request which the first took is not
+// refused by the second.
+const headSlack = 4 << 10
+
+func (p *Proxy) serveOutbound(engine *decide.Engine, conn *wire.Conn, from decide.Connection) {
+	listener := engine.Outbound(from.Destination, nil)
+	opening, ok := sniff(conn, listener.Sniff, engine)
+	if !ok {
+		return
+	}
+	handling := listener.Handle(opening.Opening, nil)
+	s := &session{proxy: p, hop: decide.Hop{Connection: from, Side: decide.Leaving, Routing: handling.Routing}}
+	if handling.HTTP {
+		s.serveHTTP(conn)
+	} else {
+		s.serveStream(engine, conn, &handling.Stream)
+	}
+}
+
+// Intercept returns the handler of the requests that the app would send over one connection to
+// destination, or nil if the sidecar would not treat that connection as HTTP. It lets a caller in
+// this process, which has already parsed them, do without the connection.
+func (p *Proxy) Intercept(source netip.Addr, destination netip.AddrPort) message.Handler {
+	engine := p.engine.Load()
+	if engine == nil || engine.IsGateway() {
+		return nil
+	}
+	handling := engine.Outbound(destination, nil).Handle(decide.Opening{Speech: decide.HTTP}, nil)
+	if !handling.HTTP {
+		return nil
+	}
+	from := decide.Connection{Source: source, Destination: destination}
+	return &session{proxy: p, hop: decide.Hop{Connection: from, Side: decide.Leaving, Routing: handling.Routing}}
+}
+
+func (p *Proxy) serveInbound(engine *decide.Engine, conn *wire.Conn, from decide.Connection) {
+	inbound := engine.Inbound(from.Destination.Port())
+	opening, ok := sniff(conn, inbound.Sniff(), engine)
+	// Under STRICT every handshake is taken for the mesh's, and fails without the mesh's certificate.
+	if opening.Speech == decide.TLS && (opening.offers(clewALPN, istioALPN, istioHTTP1ALPN, istioHTTP2ALPN) || inbound.GetMode() == planv1.InboundPort_STRICT) {
+		opening.Speech = decide.MeshTLS
+	}
+	if !ok || !inbound.Accepts(opening.Speech, nil) {
+		return
+	}
+	from.SNI = opening.SNI
+	s := &session{proxy: p, hop: decide.Hop{Connection: from, Side: decide.Arriving}, service: inbound.GetService()}
+	seemsHTTP := opening.Speech == decide.HTTP
+	if opening.Speech == decide.MeshTLS {
+		peer, err := p.acceptMesh(conn, opening)
+		if err != nil {
+			return
+		}
+		conn, seemsHTTP, s.caller = peer.conn, peer.preamble.Http, peer.preamble
+		s.hop.Peer, s.hop.ClientCert = decide.NewPeer(peer.identity), peer.describe(engine.Workload().Identity)
+	}
+	if inbound.IsHTTP(seemsHTTP) {
+		s.serveHTTP(conn)
+	} else {
+		s.serveStream(engine, conn, &decide.Decision{Outcome: decide.Passthrough})
+	}
+}
+
+func (p *Proxy) serveEdge(engine *decide.Engine, conn *wire.Conn, from decide.Connection) {
+	listener := engine.Gateway(from.Destination)
+	opening, ok := sniff(conn, listener.Sniff, engine)
+	if !ok {
+		return
+	}
+	handling := listener.Handle(opening.Opening, nil)
+	if handling.EndTLS != nil {
+		if conn = endTLS(conn, handling); conn == nil {
+			return
+		}
+	}
+	from.SNI = opening.SNI
+	s := &session{proxy: p, hop: decide.Hop{Connection: from, Side: decide.Edge, Routing: handling.Routing, Secure: handling.EndTLS != nil}}
+	if handling.HTTP {
+		s.serveHTTP(conn)
+	} else {
+		s.serveStream(engine, conn, &handling.Stream)
+	}
+}
+
+// endTLS returns the connection inside a client's TLS, or nil if there can be none.
+func endTLS(conn *wire.Conn, handling decide.Handling) *wire.Conn {
+	certificate, err := tls.X509KeyPair(handling.EndTLS.Certificate, handling.EndTLS.Key)
+	if err != nil {
+		return nil
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}
+	if handling.HTTP {
+		config.NextProtos = []string{http1ALPN}
+	}
+	session := tls.Server(conn, config)
+	if conn.ReadBy(time.Now().Add(handshakeTimeout)); session.Handshake() != nil {
+		return nil
+	}
+	return conn.Secure(session)
+}
+
+func (s *session) serveHTTP(conn *wire.Conn) {
+	server := http1.Server{Handler: s, Closing: s.proxy.draining.Load}
+	if s.caller != nil {
+		server.MaxHead = http1.MaxHead + headSlack
+	}
+	server.Serve(conn)
+}

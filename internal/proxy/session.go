@@ -1,0 +1,91 @@
+package proxy
+
+import (
+	"math/rand/v2"
+	"time"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/proxy/telemetry"
+	"github.com/clewmesh/clew/internal/proxy/wire"
+)
+
+// session is one accepted connection. It handles one request at a time.
+type session struct {
+	proxy *Proxy
+	hop   decide.Hop
+	// caller is what a peer under mutual TLS says of itself.
+	caller *planv1.Preamble
+	// service is the one that an inbound port serves.
+	service string
+	record  telemetry.Record
+}
+
+// begin starts the record of a request or a stream, which end reports.
+func (s *session) begin(engine *decide.Engine) *telemetry.Record {
+	s.proxy.busy.Add(1)
+	s.record = telemetry.Record{Start: time.Now(), Self: engine.Workload(), Hop: &s.hop, Service: s.service}
+	if s.caller != nil {
+		s.record.Caller, s.record.MTLS = s.caller.Workload, true
+		if s.caller.Service != "" {
+			s.record.Service = s.caller.Service
+		}
+	}
+	return &s.record
+}
+
+func (s *session) end() {
+	s.proxy.observe(&s.record)
+	s.record = telemetry.Record{} // its strings would keep a request's head alive
+	s.proxy.busy.Add(-1)
+}
+
+// pick notes a decision, and returns the target that it sends to, or nil if it has none.
+func (s *session) pick(d *decide.Decision) *decide.Target {
+	s.record.Outcome, s.record.Rule, s.record.Policy, s.record.Flag = d.Outcome, d.Rule, d.Policy, d.Refusal.Flag
+	if d.Outcome != decide.Forward {
+		return nil
+	}
+	target := d.Pick(rand.Uint64())
+	s.record.Service = target.Host
+	return target
+}
+
+func (s *session) noteChoice(c choice) {
+	if s.hop.Side != decide.Arriving {
+		s.record.Receiver, s.record.MTLS = c.workload, c.security == planv1.ClientTLS_MESH
+		s.record.ReceiverIdentity = c.identities
+	}
+}
+
+// serveStream carries a connection that is not handled as HTTP.
+func (s *session) serveStream(engine *decide.Engine, conn *wire.Conn, d *decide.Decision) {
+	record := s.begin(engine)
+	defer s.end()
+	if s.hop.Side != decide.Leaving && d.Outcome != decide.Reject {
+		verdict := engine.Authorize(&s.hop.Connection, nil, nil)
+		if d.Policy = verdict.Rule; !verdict.Allowed {
+			d.Outcome = decide.Reject
+		}
+	}
+	choices := chooser{session: s, engine: engine}
+	if target := s.pick(d); target != nil {
+		if choices.cluster = target.Cluster; target.Cluster == nil {
+			record.Flag = target.Refusal().Flag
+			return
+		}
+	} else if d.Outcome != decide.Passthrough {
+		return
+	}
+	record.Flag = noEndpoint.Flag
+	for c, ok := choices.next(); ok; c, ok = choices.next() {
+		s.noteChoice(c)
+		upstream, err := s.proxy.connect(engine, c.upstream, false, time.Time{})
+		if record.Err = err; err == nil {
+			record.Flag = ""
+			wire.Splice(conn, upstream)
+			return
+		}
+		record.Flag = connectFailure.Flag
+	}
+}

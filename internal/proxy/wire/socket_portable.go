@@ -1,0 +1,16 @@
+//go:build !(linux && (amd64 || arm64))
+
+package wire
+
+import (
+	"net"
+	"syscall"
+)
+
+// socket is a connection as the standard library provides it.
+type socket struct {
+	net.Conn
+	raw syscall.RawConn // nil for what is not a socket
+}
+
+func newSocket(conn net.Conn) *socket { return &socket{conn, rawConn(conn)} }

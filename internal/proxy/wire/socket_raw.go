@@ -1,0 +1,85 @@
+//go:build linux && (amd64 || arm64)
+
+package wire
+
+import (
+	"io"
+	"net"
+	"os"
+	"syscall"
+	"unsafe"
+)
+
+// socket reads and writes without telling the scheduler. The calls never block, so the hand-over of
+// the thread that net.Conn prepares for, and the wake-ups that come with it, are wasted.
+type socket struct {
+	net.Conn
+	raw     syscall.RawConn // nil for what is not a socket
+	in, out transfer
+}
+
+// transfer holds the arguments of a call in one direction, so that its callback is made only once.
+type transfer struct {
+	bytes    []byte
+	done     int
+	errno    syscall.Errno
+	callback func(fd uintptr) (finished bool)
+}
+
+func newSocket(conn net.Conn) *socket {
+	s := &socket{Conn: conn, raw: rawConn(conn)}
+	s.in.callback, s.out.callback = s.in.receive, s.out.send
+	return s
+}
+
+func (t *transfer) call(trap, fd, flags uintptr) {
+	for rest := t.bytes[t.done:]; ; {
+		var n uintptr
+		n, _, t.errno = syscall.RawSyscall6(trap, fd, uintptr(unsafe.Pointer(&rest[0])), uintptr(len(rest)), flags, 0, 0)
+		if t.errno == 0 {
+			t.done += int(n)
+		}
+		if t.errno != syscall.EINTR {
+			return
+		}
+	}
+}
+
+func (t *transfer) receive(fd uintptr) bool {
+	t.call(syscall.SYS_RECVFROM, fd, 0)
+	return t.errno != syscall.EAGAIN
+}
+
+func (t *transfer) send(fd uintptr) bool {
+	for t.errno = 0; t.errno == 0 && t.done < len(t.bytes); {
+		t.call(syscall.SYS_SENDTO, fd, syscall.MSG_NOSIGNAL)
+	}
+	return t.errno != syscall.EAGAIN
+}
+
+func (t *transfer) finish(call string, err error) (int, error) {
+	if t.bytes = nil; err == nil && t.errno != 0 {
+		err = os.NewSyscallError(call, t.errno)
+	}
+	return t.done, err
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	if s.raw == nil || len(p) == 0 {
+		return s.Conn.Read(p)
+	}
+	s.in.bytes, s.in.done = p, 0
+	n, err := s.in.finish("read", s.raw.Read(s.in.callback))
+	if n == 0 && err == nil {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	if s.raw == nil {
+		return s.Conn.Write(p)
+	}
+	s.out.bytes, s.out.done = p, 0
+	return s.out.finish("write", s.raw.Write(s.out.callback))
+}
