@@ -1,0 +1,195 @@
+package discovery
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+
+	xds "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/clewmesh/clew/internal/plan"
+)
+
+// stream is what the server knows of one client.
+type stream struct {
+	workloads map[plan.WorkloadID]bool
+	// layers are those that the client holds in full, as of version.
+	layers  map[plan.Layer]bool
+	version int
+	// claimed is what the client held when it connected. It is nil once that has been answered.
+	claimed map[plan.Shard]string
+	// resubscribed is set while layers may be out of step with workloads.
+	resubscribed bool
+
+	// awaited is the nonce of a response that is not yet answered. Changes gather until it is.
+	awaited   string
+	sent      int
+	rejection error
+}
+
+// DeltaAggregatedResources implements the xDS service.
+func (s *Server) DeltaAggregatedResources(rpc xds.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error {
+	ctx := rpc.Context()
+	requests, failed := receive(ctx, rpc.Recv)
+	st := &stream{workloads: map[plan.WorkloadID]bool{}, claimed: map[plan.Shard]string{}}
+	defer s.forget(st)
+	for {
+		var more <-chan struct{}
+		if st.awaited == "" && (st.resubscribed || st.claimed == nil) {
+			news := s.since(st.version)
+			if news.lost && st.claimed == nil {
+				return status.Error(codes.Unavailable, "too far behind; reconnect")
+			}
+			if err := s.respond(rpc, st, news); err != nil {
+				return err
+			}
+			more = news.more
+		}
+		select {
+		case <-more:
+		case request := <-requests:
+			if err := s.handle(ctx, st, request); err != nil {
+				return err
+			}
+		case err := <-failed:
+			if errors.Is(err, io.EOF) {
+				return nil
+			}
+			return err
+		}
+	}
+}
+
+// receive turns a stream's messages into a channel, until it fails or ctx ends.
+func receive[M any](ctx context.Context, recv func() (M, error)) (<-chan M, <-chan error) {
+	messages, failed := make(chan M), make(chan error, 1)
+	go func() {
+		for {
+			message, err := recv()
+			if err != nil {
+				failed <- err
+				return
+			}
+			select {
+			case messages <- message:
+			case <-ctx.Done():
+				failed <- ctx.Err()
+				return
+			}
+		}
+	}()
+	return messages, failed
+}
+
+func (s *Server) handle(ctx context.Context, st *stream, request *xds.DeltaDiscoveryRequest) error {
+	if request.TypeUrl != typeURL {
+		return status.Errorf(codes.InvalidArgument, "the only type served is %s", typeURL)
+	}
+	if st.claimed != nil && len(request.ResourceNamesSubscribe) == 0 {
+		return status.Error(codes.InvalidArgument, "the first request must subscribe to a workload")
+	}
+	for _, name := range request.ResourceNamesUnsubscribe {
+		delete(st.workloads, plan.WorkloadID(name))
+		st.resubscribed = true
+	}
+	for _, name := range request.ResourceNamesSubscribe {
+		if err := s.authorize(ctx, plan.WorkloadID(name)); err != nil {
+			return err
+		}
+		st.workloads[plan.WorkloadID(name)], st.resubscribed = true, true
+	}
+	if st.claimed != nil {
+		for name, digest := range request.InitialResourceVersions {
+			if shard, ok := parseShard(name); ok {
+				st.claimed[shard] = digest
+			}
+		}
+		s.report(st, progress{version: -1})
+	}
+	if request.ResponseNonce != "" && request.ResponseNonce == st.awaited {
+		if st.awaited, st.rejection = "", nil; request.ErrorDetail != nil {
+			st.rejection = errors.New(request.ErrorDetail.Message)
+		}
+		s.report(st, progress{st.version, st.rejection})
+	}
+	return nil
+}
+
+func (s *Server) respond(rpc xds.AggregatedDiscoveryService_DeltaAggregatedResourcesServer, st *stream, news news) error {
+	first := st.claimed != nil
+	change := st.advance(news)
+	if change.Empty() && !first {
+		s.report(st, progress{st.version, st.rejection})
+		return nil
+	}
+	response := encodeChange(change)
+	st.sent++
+	st.awaited = strconv.Itoa(st.sent)
+	response.Nonce, response.SystemVersionInfo = st.awaited, strconv.Itoa(st.version)
+	return rpc.Send(response)
+}
+
+// advance moves the cursor to the news, and returns the change that brings the client along.
+func (st *stream) advance(news news) (change plan.Change) {
+	changed := map[plan.Name]bool{}
+	for _, names := range news.changes {
+		for _, name := range names {
+			if st.layers[name.Layer] {
+				changed[name] = true
+				st.resubscribed = st.resubscribed || name.Key == plan.WorkloadKey
+			}
+		}
+	}
+	if st.resubscribed {
+		change = st.changeLayers(news.set)
+	}
+	for name := range changed {
+		if !st.layers[name.Layer] {
+			continue
+		}
+		if entry := news.set.Get(name); entry != nil {
+			change.Put = append(change.Put, entry)
+		} else {
+			change.Remove = append(change.Remove, name)
+		}
+	}
+	st.version, st.claimed, st.resubscribed = news.version, nil, false
+	return change
+}
+
+// changeLayers drops the layers that the workloads no longer need, and sends those that are new to them.
+func (st *stream) changeLayers(set plan.Set) (change plan.Change) {
+	needed := map[plan.Layer]bool{}
+	for id := range st.workloads {
+		for _, layer := range set.View(id) {
+			needed[layer] = true
+		}
+	}
+	for layer := range st.layers {
+		if !needed[layer] {
+			change.Drop = append(change.Drop, layer)
+		}
+	}
+	unchanged := map[plan.Shard]bool{}
+	for shard, digest := range st.claimed {
+		if unchanged[shard] = needed[shard.Layer] && digest == versionText(set.Digest(shard)); !unchanged[shard] {
+			change.Clear = append(change.Clear, shard)
+		}
+	}
+	for layer := range needed {
+		if st.layers[layer] {
+			continue
+		}
+		for shard := range set.Shards(layer) {
+			if !unchanged[shard] {
+				change.Put = slices.AppendSeq(change.Put, set.Entries(shard))
+			}
+		}
+	}
+	st.layers = needed
+	return change
+}
