@@ -1,0 +1,93 @@
+// Package cli is the clew command: its flags and its printing.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/clewmesh/clew/internal/printable"
+	"github.com/clewmesh/clew/internal/suggest"
+	"github.com/clewmesh/clew/internal/version"
+)
+
+// exitFailed is the exit status of a command that could not do its job.
+const exitFailed = 2
+
+// Streams are a command's standard input, output and error.
+type Streams struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+// Run runs the command that args name, and returns its exit status.
+func Run(ctx context.Context, args []string, streams Streams) int {
+	root := &cobra.Command{
+		Use:   "clew",
+		Short: "A service mesh that runs from Istio's files and explains itself",
+		Example: `  # Run a mesh on this machine
+  clew up -f examples/shop
+
+  # Ask why a request goes where it goes
+  clew explain -f examples/shop --from shop/web http://reviews:9080/`,
+		Version:       version.Get().Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(upCommand(), explainCommand(), versionCommand())
+	root.SetArgs(args)
+	root.SetIn(streams.In)
+	root.SetOut(streams.Out)
+	root.SetErr(streams.Err)
+	root.SetFlagErrorFunc(flagError)
+	if err := root.ExecuteContext(ctx); err != nil {
+		printError(streams.Err, err)
+		return exitFailed
+	}
+	return 0
+}
+
+func printError(w io.Writer, err error) {
+	fmt.Fprintln(w, "clew:", printable.Lines(strings.TrimSpace(strings.ReplaceAll(err.Error(), "\t", "  "))))
+}
+
+func flagError(cmd *cobra.Command, err error) error {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		var names []string
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
+		if hint := suggest.Hint("--"+unknown.GetSpecifiedName(), names); hint != "" {
+			return fmt.Errorf("%w%s", err, hint)
+		}
+	}
+	return usageError(cmd, err)
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+}
+
+func versionCommand() *cobra.Command {
+	var format outputFormat
+	cmd := &cobra.Command{
+		Use:               "version",
+		Short:             "Print Clew's version",
+		Example:           "  clew version\n  clew version -o json",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			info := version.Get()
+			if format == jsonFormat {
+				return printJSON(cmd.OutOrStdout(), info, "")
+			}
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "clew %s (%s, %s)\n", info.Version, info.Go, info.Platform)
+			return err
+		},
+	}
+	format.register(cmd)
+	return cmd
+}

@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"os"
+	"os/signal"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clewmesh/clew/internal/local"
+	"github.com/clewmesh/clew/internal/plan"
+	"github.com/clewmesh/clew/internal/printable"
+)
+
+type upFlags struct {
+	inputFlags
+	format      outputFormat
+	port        uint16
+	run, attach []string
+}
+
+func upCommand() *cobra.Command {
+	var flags upFlags
+	cmd := &cobra.Command{
+		Use:   "up -f PATH",
+		Short: "Run the mesh of some files on this machine",
+		Long: `Run the mesh of some files on this machine: every workload behind its own
+sidecar, with mutual TLS, on 127.0.0.1 only. Saving a file applies it.
+
+A workload is the command that --run or its annotation clew/run names, the
+server that --attach names, or else a stand-in that echoes each request.
+A command listens on $PORT, and calls out through $HTTP_PROXY.`,
+		Example: `  # Every workload is a stand-in
+  clew up -f examples/shop
+
+  # Run real code as one of them
+  clew up -f examples/shop --run shop/web='python3 -m http.server -b 127.0.0.1 $PORT'
+
+  # Use a server that is running already, and print addresses for a script
+  clew up -f examples/shop --attach shop/payments=127.0.0.1:3000 --port 0 -o json`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              flags.up,
+	}
+	flags.register(cmd)
+	flags.format.register(cmd)
+	cmd.Flags().Uint16Var(&flags.port, "port", 8080, "local `port` of the ingress gateway's first server; 0 takes any free one")
+	cmd.Flags().StringArrayVar(&flags.run, "run", nil, "run a shell command as a workload: `NS/NAME=COMMAND` (repeatable)")
+	cmd.Flags().StringArrayVar(&flags.attach, "attach", nil, "use a running server as a workload: `NS/NAME=HOST:PORT` (repeatable)")
+	complete(cmd, "run", flags.completeWorkloads("="))
+	complete(cmd, "attach", flags.completeWorkloads("="))
+	return cmd
+}
+
+func (f *upFlags) options() (local.Options, error) {
+	options := local.Options{Port: f.port, Run: map[plan.WorkloadID]string{}, Attach: map[plan.WorkloadID]string{}}
+	for _, text := range f.run {
+		name, command, _ := strings.Cut(text, "=")
+		if name == "" || strings.TrimSpace(command) == "" {
+			return options, fmt.Errorf("--run %q must be of the form NS/NAME=COMMAND", text)
+		}
+		options.Run[f.workloadID(name)] = command
+	}
+	for _, text := range f.attach {
+		name, address, _ := strings.Cut(text, "=")
+		_, port, _ := net.SplitHostPort(address)
+		if _, err := strconv.ParseUint(port, 10, 16); name == "" || err != nil {
+			return options, fmt.Errorf("--attach %q must be of the form NS/NAME=HOST:PORT", text)
+		}
+		options.Attach[f.workloadID(name)] = address
+	}
+	return options, nil
+}
+
+func (f *upFlags) up(cmd *cobra.Command, _ []string) error {
+	input, err := f.input(cmd)
+	if err != nil {
+		return err
+	}
+	options, err := f.options()
+	if err != nil {
+		return usageError(cmd, err)
+	}
+	inputs := local.NewFiles(input)
+	read, err := inputs.Load()
+	if err != nil {
+		return err
+	}
+	// A reader of the log that goes away must not kill the mesh, and leave its commands running.
+	brokenPipes := make(chan os.Signal, 1)
+	signal.Notify(brokenPipes, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipes)
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	stderr := &lockedWriter{Writer: cmd.ErrOrStderr()}
+	options.Log = stderr
+	mesh, err := local.Start(ctx, read, options)
+	if ctx.Err() != nil && err != nil {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer mesh.Close()
+
+	shown := mesh.Addresses()
+	if f.format == jsonFormat {
+		err = printJSON(cmd.OutOrStdout(), shown, "")
+	} else {
+		err = printWelcome(cmd.OutOrStdout(), shown, mesh.Suggestion())
+	}
+	if err != nil {
+		return err
+	}
+	mesh.Follow(ctx, inputs, func() {
+		if now := mesh.Addresses(); !reflect.DeepEqual(now, shown) {
+			shown = now
+			fmt.Fprint(stderr, addressTable(shown))
+		}
+	})
+	return nil
+}
+
+// lockedWriter lets the mesh's log and the command share a stream.
+type lockedWriter struct {
+	io.Writer
+	mu sync.Mutex
+}
+
+func (w *lockedWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.Writer.Write(p)
+}
+
+func printWelcome(w io.Writer, addresses local.Addresses, suggestion string) error {
+	text := addressTable(addresses)
+	if suggestion != "" {
+		text += "Try: " + suggestion + "\n"
+	}
+	_, err := io.WriteString(w, text+"A workload's PROXY sends requests as that workload, with curl -x.\nSaving a file applies it. Ctrl-C stops the mesh.\n\n")
+	return err
+}
+
+func addressTable(addresses local.Addresses) string {
+	var table strings.Builder
+	w := tabwriter.NewWriter(&table, 0, 0, 3, ' ', 0)
+	if len(addresses.Gateways) > 0 {
+		fmt.Fprintln(w, "GATEWAY\tPORT\tADDRESS\tMETRICS")
+		for _, gateway := range addresses.Gateways {
+			for _, port := range slices.Sorted(maps.Keys(gateway.Ports)) {
+				fmt.Fprintf(w, "%s\t%d\t%s\t%s\n", gateway.Name, port, gateway.Ports[port], gateway.Metrics)
+			}
+			if len(gateway.Ports) == 0 {
+				fmt.Fprintf(w, "%s\t-\tno Gateway selects it\t%s\n", gateway.Name, gateway.Metrics)
+			}
+		}
+		fmt.Fprintln(w)
+	}
+	if len(addresses.Workloads) > 0 {
+		fmt.Fprintln(w, "WORKLOAD\tPROXY\tMETRICS\tAPP")
+		for _, workload := range addresses.Workloads {
+			app := printable.Line(workload.App)
+			if !workload.Sidecar {
+				app += ", with no sidecar"
+			}
+			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", workload.Name, workload.Proxy, workload.Metrics, app)
+		}
+		fmt.Fprintln(w)
+	}
+	_ = w.Flush() // a builder takes everything
+	return table.String()
+}

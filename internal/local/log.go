@@ -1,0 +1,156 @@
+package local
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/printable"
+	"github.com/clewmesh/clew/internal/proxy/telemetry"
+)
+
+const (
+	// Lines are gathered for flushDelay, so that a busy mesh does not write once a request.
+	flushDelay = 10 * time.Millisecond
+	// maxBacklog is how much may wait for a slow reader before lines are dropped.
+	maxBacklog = 4 << 20
+	// closeWait bounds the last write, so that a stuck reader cannot keep the mesh from ending.
+	closeWait = 2 * time.Second
+)
+
+// logger writes lines in the background, so that a slow terminal never stalls traffic. It is safe
+// for concurrent use.
+type logger struct {
+	out     io.Writer
+	writing sync.Mutex
+	spare   []byte // guarded by writing
+
+	mu      sync.Mutex
+	pending []byte
+	dropped int
+}
+
+func newLogger(out io.Writer) *logger {
+	if out == nil {
+		out = io.Discard
+	}
+	return &logger{out: out}
+}
+
+// add has write append one line, unless too much is waiting.
+func (l *logger) add(write func([]byte) []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.pending) > maxBacklog {
+		l.dropped++
+		return
+	}
+	if len(l.pending) == 0 {
+		time.AfterFunc(flushDelay, l.flush)
+	}
+	l.pending = append(write(l.pending), '\n')
+}
+
+func (l *logger) flush() {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	l.mu.Lock()
+	lines := l.pending
+	if l.dropped > 0 {
+		lines = fmt.Appendf(lines, "clew: %d lines were dropped, because they were not read fast enough\n", l.dropped)
+	}
+	l.pending, l.dropped = l.spare[:0], 0
+	l.mu.Unlock()
+	if l.spare = lines; len(lines) > 0 {
+		_, _ = l.out.Write(lines) // there is nowhere else to say so
+	}
+}
+
+// sync waits, within limits, until all lines so far have been written.
+func (l *logger) sync() {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		l.flush()
+	}()
+	select {
+	case <-done:
+	case <-time.After(closeWait):
+	}
+}
+
+func (l *logger) line(text string) {
+	l.add(func(b []byte) []byte { return append(b, printable.Line(text)...) })
+}
+
+// say prints a message of Clew's own.
+func (l *logger) say(format string, args ...any) {
+	for line := range strings.Lines(fmt.Sprintf(format, args...)) {
+		l.line("clew: " + strings.TrimSuffix(line, "\n"))
+	}
+}
+
+// output prints a line of a user's own command, colours and all.
+func (l *logger) output(name, text string) {
+	l.add(func(b []byte) []byte { return append(b, name+" | "+text...) })
+}
+
+// Observe prints a request as its caller's proxy saw it, and a connection that a receiver refused.
+func (l *logger) Observe(r *telemetry.Record) {
+	if r.Hop.Side != decide.Arriving || r.Method == "" && r.Outcome == decide.Reject {
+		l.add(func(b []byte) []byte { return appendRecord(b, r) })
+	}
+}
+
+func appendRecord(b []byte, r *telemetry.Record) []byte {
+	text := func(parts ...string) {
+		for _, part := range parts {
+			b = append(b, part...)
+		}
+	}
+	text(r.Self.Namespace, "/", r.Self.Name, "  ")
+	switch {
+	case r.Hop.Side == decide.Arriving:
+		text("TCP from ", r.Hop.Source.String(), " ", r.Hop.Peer.ServiceAccount, " to port ", strconv.Itoa(int(r.Hop.Destination.Port())))
+	case r.Method != "":
+		text(r.Method, " ", r.Authority, printable.Line(r.Path))
+	case r.Service != "":
+		text("TCP ", r.Service, ":", strconv.Itoa(int(r.Hop.Destination.Port())))
+	default:
+		text("TCP ", r.Hop.Destination.String())
+	}
+	switch rule := r.Rule; {
+	case rule != nil:
+		text("  ", rule.Kind, " ", rule.Namespace, "/", rule.Name, " ", decide.Field(rule))
+	case r.Outcome == decide.Forward:
+		text("  default route")
+	case r.Policy != nil:
+		text("  ", printable.Line(decide.Resource(r.Policy)+" "+decide.Field(r.Policy)))
+	default:
+		text("  no route")
+	}
+	switch {
+	case r.Receiver != "":
+		text("  -> ", string(r.Receiver))
+	case r.Outcome == decide.Forward:
+		text("  -> ", r.Service)
+	default:
+		text("  ", r.Outcome.String())
+	}
+	if text("  "); r.Status != 0 {
+		b = append(strconv.AppendInt(b, int64(r.Status), 10), ' ')
+	}
+	if r.Flag != "" {
+		text(r.Flag, " ")
+	}
+	tenths := r.Duration.Microseconds() / 100
+	b = append(strconv.AppendInt(append(b, ' '), tenths/10, 10), '.', byte('0'+tenths%10), 'm', 's')
+	if r.Err != nil {
+		text("  (", printable.Line(r.Err.Error()), ")")
+	}
+	return b
+}

@@ -1,0 +1,108 @@
+package local
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+
+	"github.com/clewmesh/clew/internal/config/files"
+)
+
+const (
+	// quietTime lets an editor finish a save, which often empties the file first.
+	quietTime = 100 * time.Millisecond
+	// maxDelay bounds the wait for quiet.
+	maxDelay = 500 * time.Millisecond
+	// pollInterval catches what notifications miss: links, network drives, and a system that has run out of watches.
+	pollInterval = 400 * time.Millisecond
+)
+
+// Files are a mesh's inputs, and how they stood when they were last read.
+type Files struct {
+	loader *files.Loader
+	read   []stamp
+}
+
+type stamp struct {
+	name     string
+	size     int64
+	modified time.Time
+}
+
+// NewFiles returns inputs that have not been read yet.
+func NewFiles(input files.Input) *Files { return &Files{loader: files.NewLoader(input)} }
+
+// Load reads the files as they are now.
+func (f *Files) Load() (files.Result, error) {
+	f.read = f.stamps()
+	return f.loader.Load()
+}
+
+func (f *Files) stamps() (stamps []stamp) {
+	for _, name := range f.loader.Files() {
+		if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() {
+			stamps = append(stamps, stamp{name, info.Size(), info.ModTime()})
+		}
+	}
+	return stamps
+}
+
+// awaitChange waits until the files differ from the last reading, and have then been left alone for
+// a moment. It reports false when ctx ends.
+func (f *Files) awaitChange(ctx context.Context) bool {
+	// Notifications only cut the wait short, so none of their failures matters.
+	var events <-chan fsnotify.Event
+	if watcher, err := fsnotify.NewWatcher(); err == nil {
+		defer watcher.Close()
+		events = watcher.Events
+		for _, s := range f.read {
+			_ = watcher.Add(filepath.Dir(s.name))
+		}
+	}
+	seen := f.stamps()
+	for ; slices.Equal(seen, f.read); seen = f.stamps() {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-events:
+			time.Sleep(quietTime / 10) // a busy file beside ours must not make this spin
+		case <-time.After(pollInterval):
+		}
+	}
+	for start := time.Now(); time.Since(start) < maxDelay; {
+		time.Sleep(quietTime)
+		now := f.stamps()
+		if slices.Equal(now, seen) {
+			break
+		}
+		seen = now
+	}
+	return ctx.Err() == nil
+}
+
+// Follow applies each save of the files until ctx ends, and calls applied after each that could be read.
+func (m *Mesh) Follow(ctx context.Context, inputs *Files, applied func()) {
+	for inputs.awaitChange(ctx) {
+		input, err := inputs.Load()
+		if err != nil {
+			m.log.say("%v\nthe last good mesh stays in place", err)
+			continue
+		}
+		switch changed, err := m.Apply(ctx, input); {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			m.log.say("%v", err)
+		case changed:
+			m.log.say("applied the saved files")
+		default:
+			m.log.say("the saved files change nothing for the proxies")
+		}
+		m.log.sync()
+		applied()
+	}
+}
