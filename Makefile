@@ -1,0 +1,44 @@
+# Only Go is needed, except for `make bench`, which names what it lacks.
+export CGO_ENABLED ?= 0
+
+GOLANGCI_LINT := bin/golangci-lint-v2.15.0
+BUF := github.com/bufbuild/buf/cmd/buf@v1.75.0
+FUZZ_TIME ?= 30s
+
+.PHONY: build test race lint cross fuzz bench generate
+
+build: ## Build bin/clew
+	go build -o bin/clew ./cmd/clew
+
+test: ## Run every test
+	go test ./...
+
+race: ## Run every test under the race detector, which needs a C compiler
+	CGO_ENABLED=1 go test -race ./...
+
+lint: $(GOLANGCI_LINT) ## Check formatting, and run go vet and golangci-lint
+	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+
+cross: ## Build for macOS and Windows
+	GOOS=darwin GOARCH=arm64 go build ./...
+	GOOS=windows GOARCH=amd64 go build ./...
+
+fuzz: ## Run each fuzz target for FUZZ_TIME
+	@for package in $$(go list ./...); do \
+		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZ_TIME) $$package || exit 1; \
+		done; \
+	done
+
+bench: build ## Measure CPU a request beside HAProxy; BENCH_FLAGS=-h lists the options
+	go build -o bin/bench ./bench
+	PATH="$$PATH:/usr/sbin" bin/bench $(BENCH_FLAGS)
+
+generate: ## Regenerate the Go code of api/
+	go run $(BUF) generate
+
+$(GOLANGCI_LINT):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(subst bin/golangci-lint-,,$@)
+	mv bin/golangci-lint $@
