@@ -155,11 +155,18 @@ func (c *Compiler) Want(id plan.WorkloadID) {
 	}
 }
 
-// Forget undoes [Compiler.Want].
-func (c *Compiler) Forget(id plan.WorkloadID) {
-	if unpin := c.wanted[id]; unpin != nil {
-		unpin()
-		delete(c.wanted, id)
+// WantOnly wants the given workloads, and no longer any others.
+func (c *Compiler) WantOnly(ids []plan.WorkloadID) {
+	kept := map[plan.WorkloadID]bool{}
+	for _, id := range ids {
+		kept[id] = true
+		c.Want(id)
+	}
+	for id, unpin := range c.wanted {
+		if !kept[id] {
+			unpin()
+			delete(c.wanted, id)
+		}
 	}
 }
 

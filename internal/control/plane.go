@@ -37,7 +37,6 @@ type Config struct {
 // Plane is a control plane. Only one goroutine at a time may call Apply.
 type Plane struct {
 	compiler  *compile.Compiler
-	wanted    map[plan.WorkloadID]bool
 	discovery *discovery.Server
 	server    *grpc.Server
 }
@@ -86,17 +85,7 @@ type Applied struct {
 // Apply compiles a configuration for the given workloads, and starts sending what has changed.
 func (p *Plane) Apply(objects config.Set, workloads []plan.WorkloadID) (Applied, error) {
 	p.compiler.Replace(objects)
-	wanted := map[plan.WorkloadID]bool{}
-	for _, id := range workloads {
-		wanted[id] = true
-		p.compiler.Want(id)
-	}
-	for id := range p.wanted {
-		if !wanted[id] {
-			p.compiler.Forget(id)
-		}
-	}
-	p.wanted = wanted
+	p.compiler.WantOnly(workloads)
 	out, err := p.compiler.Commit()
 	p.discovery.Publish(out.Plan, out.Change)
 	return Applied{out.Plan, !out.Change.Empty(), p.compiler.Findings()}, err

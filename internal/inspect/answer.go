@@ -59,6 +59,10 @@ type Receiver struct {
 	Allowed bool            `json:"allowed"`
 	// Status is that of a refusal. It is 0 where the connection is just closed.
 	Status int `json:"status,omitempty"`
+	// Protocol is how its proxy treats the connection. It is empty if none gets that far.
+	Protocol Protocol `json:"protocol,omitempty"`
+	// Path is set where its proxy normalises the path to another.
+	Path string `json:"path,omitempty"`
 }
 
 // Step is one piece of the reasoning.

@@ -269,7 +269,8 @@ func (q *inquiry) withoutSidecar() {
 	for _, address := range q.dialled {
 		endpoints = append(endpoints, decide.Endpoint{IP: address.Addr(), Port: address.Port(), Security: planv1.ClientTLS_PLAIN})
 	}
-	if q.deliver(&destination, endpoints, delivery{traffic: q.traffic}) == TCP {
+	q.deliver(&destination, endpoints, delivery{traffic: q.traffic})
+	if slices.ContainsFunc(destination.Workloads, func(r Receiver) bool { return r.Protocol == TCP }) {
 		q.answer.Protocol = TCP
 	}
 	q.answer.Outcome, q.answer.Destinations = decide.Forward.String(), []Destination{destination}

@@ -23,9 +23,8 @@ type delivery struct {
 	proxiedAsHTTP bool
 }
 
-// deliver judges the traffic at each workload behind the endpoints. It returns how the last one with
-// a proxy treats it, or "".
-func (q *inquiry) deliver(destination *Destination, endpoints []decide.Endpoint, sent delivery) (treated Protocol) {
+// deliver judges the traffic at each workload behind the endpoints.
+func (q *inquiry) deliver(destination *Destination, endpoints []decide.Endpoint, sent delivery) {
 	destination.Workloads = []Receiver{}
 	for _, endpoint := range endpoints {
 		for _, address := range q.cluster.Backends(netip.AddrPortFrom(endpoint.IP, endpoint.Port)) {
@@ -39,14 +38,13 @@ func (q *inquiry) deliver(destination *Destination, endpoints []decide.Endpoint,
 			}
 			receiver := Receiver{Name: plan.NewWorkloadID(w.Namespace, w.Name), MTLS: endpoint.Security == planv1.ClientTLS_MESH}
 			if !slices.ContainsFunc(destination.Workloads, func(r Receiver) bool { return r.Name == receiver.Name }) {
-				treated = cmp.Or(q.receive(&receiver, w, address, endpoint, sent), treated)
+				receiver.Protocol = q.receive(&receiver, w, address, endpoint, sent)
 				q.flush(receiver.Name)
 				destination.Workloads = append(destination.Workloads, receiver)
 			}
 		}
 	}
 	slices.SortFunc(destination.Workloads, func(a, b Receiver) int { return cmp.Compare(a.Name, b.Name) })
-	return treated
 }
 
 // receive fills in the verdict of one receiver, and returns how its proxy treats the traffic, or "".
@@ -95,6 +93,9 @@ func (q *inquiry) receive(out *Receiver, w *config.Workload, address netip.AddrP
 	default:
 		decision := engine.Request(&decide.Hop{Connection: from, Side: decide.Arriving}, t.request, &q.trace)
 		out.Allowed, out.Status = decision.Outcome == decide.Passthrough, decision.Refusal.Status
+		if t.request.Target != sent.request.Target {
+			out.Path = t.request.Target
+		}
 	}
 	return protocolOf(inbound.IsHTTP(seemsHTTP))
 }

@@ -123,6 +123,10 @@ func (s *stream) readHead() (string, error) {
 			// One copy makes every string of the request safe to keep.
 			return string(data[:end]), nil
 		}
+		// Something else, such as a TLS handshake, may never send a line's end to wait for.
+		if len(data) > 0 && data[0] != '\r' && !isMethod(string(data[:1])) {
+			return "", malformed("the method is not a token in capitals")
+		}
 		switch err := s.conn.Fill(); {
 		case err == nil:
 		case !wire.IsDeadline(err):

@@ -1,0 +1,58 @@
+// Package configtest writes and reads small meshes for tests.
+package configtest
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/clewmesh/clew/internal/config/files"
+)
+
+// Read reads YAML documents, whose objects are in the namespace "shop" unless they name another.
+func Read(t testing.TB, documents ...string) files.Result {
+	t.Helper()
+	read, err := files.Load(files.Input{Paths: []string{files.StandardInput}, Namespace: "shop", Stdin: strings.NewReader(strings.Join(documents, "\n---\n"))})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return read
+}
+
+// Object returns a document. name is "name" or "namespace/name", and spec is in flow style, without braces.
+func Object(kind, name, spec string) string {
+	apiVersion := "networking.istio.io/v1"
+	switch {
+	case kind == "Service" || kind == "Pod":
+		apiVersion = "v1"
+	case strings.HasSuffix(kind, "Authentication") || kind == "AuthorizationPolicy":
+		apiVersion = "security.istio.io/v1"
+	}
+	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {%s}\nspec: {%s}", apiVersion, kind, metadata(name), spec)
+}
+
+func metadata(name string) string {
+	if namespace, name, ok := strings.Cut(name, "/"); ok {
+		return fmt.Sprintf("namespace: %s, name: %s", namespace, name)
+	}
+	return "name: " + name
+}
+
+// Pod returns a pod whose service account has its name. labels are in flow style, without braces.
+func Pod(name, labels string) string {
+	account := name[strings.IndexByte(name, '/')+1:]
+	return fmt.Sprintf("apiVersion: v1\nkind: Pod\nmetadata: {%s, labels: {%s}}\nspec: {serviceAccountName: %s, containers: [{name: app}]}", metadata(name), labels, account)
+}
+
+// App returns a pod, labelled with its name as "app", and a Service for it. The Service's ports are
+// 80 for HTTP, 90 for TCP, 443 for TLS, and 70, which declares nothing.
+func App(name string) string {
+	label := "app: " + name[strings.IndexByte(name, '/')+1:]
+	return Pod(name, label) + "\n---\n" + Object("Service", name, "selector: {"+label+"}, "+
+		"ports: [{name: http, port: 80, targetPort: 8080}, {name: tcp, port: 90}, {name: tls, port: 443}, {name: any, port: 70}]")
+}
+
+// MeshConfig returns Istio's ConfigMap. settings are in flow style, without braces.
+func MeshConfig(settings string) string {
+	return "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: istio, namespace: istio-system}\ndata:\n  mesh: |\n    {" + settings + "}"
+}

@@ -1,0 +1,116 @@
+package conformance
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/clewmesh/clew/internal/inspect"
+	"github.com/clewmesh/clew/internal/local"
+	"github.com/clewmesh/clew/internal/meshtest"
+	"github.com/clewmesh/clew/internal/meshtest/configtest"
+	"github.com/clewmesh/clew/internal/meshtest/meshgen"
+	"github.com/clewmesh/clew/internal/plan"
+)
+
+func explain(t *testing.T, mesh *inspect.Mesh, r meshgen.Request) *inspect.Answer {
+	t.Helper()
+	question := inspect.Question{From: plan.WorkloadID(r.From), Method: r.Method, URL: r.URL}
+	for name, value := range r.Headers {
+		question.Header.Add(name, value)
+	}
+	answer, err := mesh.Explain(question)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return answer
+}
+
+func send(mesh *meshtest.Mesh, r meshgen.Request) meshtest.Reply {
+	return mesh.Do(plan.WorkloadID(r.From), r.Method, r.URL, r.Headers)
+}
+
+// disagreement says how a real reply departs from everything that the answer allows.
+func disagreement(answer *inspect.Answer, r meshgen.Request, reply meshtest.Reply) string {
+	echo := reply.Echo()
+	_, provedMTLS := echo.Headers["x-forwarded-client-cert"]
+	// A connection that is closed with no reply reaches the client as 503.
+	const closed = http.StatusServiceUnavailable
+	switch answer.Outcome {
+	case "passthrough":
+		if provedMTLS || !slices.Contains([]int{http.StatusOK, http.StatusForbidden, closed}, reply.Status) {
+			return fmt.Sprintf("got %d %s, which is no plain connection to the address dialled", reply.Status, reply.Body)
+		}
+		return ""
+	case "forward":
+	default:
+		if location := reply.Header.Get("Location"); reply.Status != cmp.Or(answer.Status, closed) || location != answer.Location {
+			return fmt.Sprintf("got %d %q, want %d %q", reply.Status, location, answer.Status, answer.Location)
+		}
+		return ""
+	}
+
+	for _, d := range answer.Destinations {
+		if (len(d.Workloads) == 0 || len(d.Addresses) > 0) && reply.Status == closed {
+			return ""
+		}
+		for _, w := range d.Workloads {
+			reached := reply.Status == http.StatusOK && (r.Method == http.MethodHead || echo.Workload == string(w.Name))
+			switch {
+			case !w.Allowed && reply.Status == cmp.Or(w.Status, closed), w.Allowed && reached && r.Method == http.MethodHead:
+				return ""
+			case !w.Allowed || !reached || provedMTLS != (w.MTLS && w.Protocol == inspect.HTTP):
+			case answer.Protocol == inspect.TCP || answer.Authority == echo.Authority && cmp.Or(w.Path, answer.Path) == echo.Path:
+				return ""
+			}
+		}
+	}
+	return fmt.Sprintf("got %d %s, which no receiver accounts for", reply.Status, reply.Body)
+}
+
+// The mesh is changed while it runs, so this also holds discovery's deltas against a fresh compile.
+func TestExplainAgreesWithTrafficOnGeneratedMeshes(t *testing.T) {
+	const seeds, rounds, changes, requests = 25, 4, 6, 50
+	seen, completed := map[string]int{}, 0
+	for seed := range uint64(seeds) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			generated := meshgen.New(seed)
+			running := meshtest.Start(t, configtest.Read(t, generated.YAML()), local.Options{})
+			for range rounds {
+				explained := inspect.New(configtest.Read(t, generated.YAML()).Objects)
+				var callers []string
+				for _, w := range running.Addresses().Workloads {
+					callers = append(callers, string(w.Name))
+				}
+				if len(running.Addresses().Gateways) > 0 {
+					callers = append(callers, meshgen.Gateway, meshgen.Gateway)
+				}
+				for range requests {
+					request := generated.Request(callers)
+					answer, reply := explain(t, explained, request), send(running, request)
+					if miss := disagreement(answer, request, reply); miss != "" {
+						story, _ := json.MarshalIndent(answer, "", " ")
+						t.Fatalf("%+v: %s\n%s\n%s", request, miss, story, generated.YAML())
+					}
+					seen[fmt.Sprint(answer.Outcome, " ", answer.Protocol, " ", reply.Status)]++
+				}
+				for range changes {
+					generated.Change()
+				}
+				running.Update(configtest.Read(t, generated.YAML()))
+			}
+			completed++
+		})
+	}
+	// Agreement would mean little if most kinds of answer never came up.
+	for kind := range strings.SplitSeq("forward http 200,forward tcp 200,forward http 403,forward http 503,passthrough http 503,"+
+		"redirect http 301,respond http 418,reject http 404,reject http 502,reject http 503", ",") {
+		if seen[kind] < 5 && completed == seeds {
+			t.Errorf("only %d answers were %q: %v", seen[kind], kind, seen)
+		}
+	}
+}
