@@ -4,7 +4,10 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	networking "istio.io/api/networking/v1alpha3"
+	security "istio.io/api/security/v1beta1"
 
 	"github.com/clewmesh/clew/internal/config"
 )
@@ -70,20 +73,26 @@ var actedOn = map[protoreflect.Name]string{
 	"ProxyPathNormalization": "normalization",
 }
 
+const (
+	noVerifiedToken = "no request has a verified token"
+	nothingSent     = "nothing is sent to this destination"
+	noHandshake     = "the server refuses every handshake"
+)
+
 // consequences says what Clew does instead, for a field or a "field=VALUE" that is not just left out.
 var consequences = map[string]string{
 	"RequestAuthentication.jwtRules":                   "requests that carry a token are refused",
-	"Source.requestPrincipals":                         "no request has a verified token",
-	"Source.notRequestPrincipals":                      "no request has a verified token",
+	"Source.requestPrincipals":                         noVerifiedToken,
+	"Source.notRequestPrincipals":                      noVerifiedToken,
 	"AuthorizationPolicy.provider":                     "requests that the policy matches are refused",
-	"ClientTLSSettings.mode=MUTUAL":                    "nothing is sent to this destination",
-	"ClientTLSSettings.credentialName":                 "nothing is sent to this destination",
-	"ClientTLSSettings.caCertificates":                 "nothing is sent to this destination",
-	"ClientTLSSettings.caCertCredentialName":           "nothing is sent to this destination",
-	"ClientTLSSettings.caCrl":                          "nothing is sent to this destination",
-	"ServerTLSSettings.mode=MUTUAL":                    "the server refuses every handshake",
-	"ServerTLSSettings.mode=OPTIONAL_MUTUAL":           "the server refuses every handshake",
-	"ServerTLSSettings.mode=ISTIO_MUTUAL":              "the server refuses every handshake",
+	"ClientTLSSettings.mode=MUTUAL":                    nothingSent,
+	"ClientTLSSettings.credentialName":                 nothingSent,
+	"ClientTLSSettings.caCertificates":                 nothingSent,
+	"ClientTLSSettings.caCertCredentialName":           nothingSent,
+	"ClientTLSSettings.caCrl":                          nothingSent,
+	"ServerTLSSettings.mode=MUTUAL":                    noHandshake,
+	"ServerTLSSettings.mode=OPTIONAL_MUTUAL":           noHandshake,
+	"ServerTLSSettings.mode=ISTIO_MUTUAL":              noHandshake,
 	"ServerTLSSettings.mode=AUTO_PASSTHROUGH":          "the server takes no connection",
 	"ServiceEntry.resolution=DYNAMIC_DNS":              "it is treated as NONE",
 	"OutboundTrafficPolicy.mode=ALLOW_ANY_DYNAMIC_DNS": "it is treated as ALLOW_ANY",
@@ -110,6 +119,7 @@ func unsupportedFields(message protoreflect.Message, path config.Path) (flaws []
 	if descriptor.FullName().Parent() == "google.protobuf" {
 		return nil
 	}
+	flaws = unsupportedValues(message.Interface(), path)
 	supported := strings.Fields(actedOn[descriptor.Name()])
 	for field, value := range message.Range {
 		at, name := path.Field(field.JSONName()), string(descriptor.Name())+"."+field.JSONName()
@@ -132,6 +142,29 @@ func unsupportedFields(message protoreflect.Message, path config.Path) (flaws []
 			if choice := field.Enum().Values().ByNumber(value.Enum()); choice != nil && consequences[name+"="+string(choice.Name())] != "" {
 				flaws = append(flaws, unsupported(at, string(choice.Name()), consequences[name+"="+string(choice.Name())]))
 			}
+		}
+	}
+	return flaws
+}
+
+// unsupportedValues finds small languages inside strings, which descriptors cannot show.
+func unsupportedValues(message proto.Message, path config.Path) (flaws []config.Flaw) {
+	switch message := message.(type) {
+	case *networking.Headers_HeaderOperations:
+		for operation, headers := range map[string]map[string]string{"set": message.Set, "add": message.Add} {
+			for name, value := range headers {
+				if strings.Contains(strings.ReplaceAll(value, "%%", ""), "%") {
+					flaws = append(flaws, unsupported(path.Field(operation).Field(name), "Envoy's % operators", "the text is sent as it stands"))
+				}
+			}
+		}
+	case *security.Condition:
+		switch clauses := config.WhenClauses(message, path); {
+		case len(clauses) == 0:
+		case clauses[0].Attribute == config.TokenClaim:
+			flaws = append(flaws, unsupported(path.Field("key"), "this key", noVerifiedToken))
+		case clauses[0].Attribute == config.EnvoyMetadata:
+			flaws = append(flaws, unsupported(path.Field("key"), "this key", "it holds in a rule that refuses, and fails in one that admits"))
 		}
 	}
 	return flaws

@@ -9,10 +9,15 @@ import (
 	"github.com/clewmesh/clew/internal/config/files"
 )
 
-// Read reads YAML documents, whose objects are in the namespace "shop" unless they name another.
+// TryRead reads YAML documents, whose objects are in the namespace "shop" unless they name another.
+func TryRead(documents ...string) (files.Result, error) {
+	return files.Load(files.Input{Paths: []string{files.StandardInput}, Namespace: "shop", Stdin: strings.NewReader(strings.Join(documents, "\n---\n"))})
+}
+
+// Read is TryRead for documents that must be readable.
 func Read(t testing.TB, documents ...string) files.Result {
 	t.Helper()
-	read, err := files.Load(files.Input{Paths: []string{files.StandardInput}, Namespace: "shop", Stdin: strings.NewReader(strings.Join(documents, "\n---\n"))})
+	read, err := TryRead(documents...)
 	if err != nil {
 		t.Fatal(err)
 	}

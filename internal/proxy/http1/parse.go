@@ -18,6 +18,8 @@ const (
 	// MaxHead is the default limit on a message's head, and on its trailers.
 	MaxHead   = 60 << 10
 	maxFields = 1000
+	// longestMethod is above that of any registered one.
+	longestMethod = 32
 )
 
 // SyntaxError is a message that cannot be passed on safely.
@@ -262,7 +264,7 @@ func isMethod(method string) bool {
 			return false
 		}
 	}
-	return method != ""
+	return method != "" && len(method) <= longestMethod
 }
 
 func parseTarget(r *message.Request, e envelope) error {
@@ -323,7 +325,6 @@ func Looks(data []byte) (isHTTP, undecided bool) {
 	line, _, complete := bytes.Cut(bytes.TrimLeft(data, "\r\n"), []byte("\n"))
 	method, rest, hasTarget := bytes.Cut(line, []byte(" "))
 	_, version, hasVersion := bytes.Cut(rest, []byte(" "))
-	const longestMethod = 20
 	switch {
 	case len(method) > longestMethod, len(method) > 0 && !httpguts.ValidHeaderFieldName(string(method)), len(method) == 0 && hasTarget:
 		return false, false

@@ -1,0 +1,99 @@
+package agent_test
+
+import (
+	"crypto/x509"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/clewmesh/clew/internal/agent"
+	"github.com/clewmesh/clew/internal/control"
+	"github.com/clewmesh/clew/internal/identity"
+	"github.com/clewmesh/clew/internal/local/loopback"
+	"github.com/clewmesh/clew/internal/meshtest"
+	"github.com/clewmesh/clew/internal/meshtest/configtest"
+	"github.com/clewmesh/clew/internal/plan"
+	"github.com/clewmesh/clew/internal/proxy"
+	"github.com/clewmesh/clew/internal/virtual"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// rig is a control plane whose mesh answers 418 at the caller's own sidecar.
+type rig struct {
+	root    *x509.Certificate
+	plane   *control.Plane
+	address string
+	cluster *virtual.Cluster
+}
+
+func newRig(t *testing.T) *rig {
+	ca, listener := must(identity.NewCA()), must(loopback.Listen(0))
+	r := &rig{root: ca.Root(), address: listener.Addr().String(), cluster: virtual.New(configtest.Read(t, configtest.App("web"),
+		configtest.Object("VirtualService", "web", "hosts: [web], http: [{directResponse: {status: 418}}]")).Objects)}
+	r.plane = must(control.New(control.Config{CA: ca, ServerName: "control", Authorize: control.SharedToken("secret")}))
+	must(r.plane.Apply(r.cluster.Objects, []plan.WorkloadID{"shop/web"}))
+	go func() { _ = r.plane.Serve(listener) }()
+	t.Cleanup(r.plane.Stop)
+	return r
+}
+
+// start runs web's sidecar, and gives the agent's first failure.
+func (r *rig) start(t *testing.T, root *x509.Certificate, token string) (*agent.Workload, *loopback.Pod, <-chan error) {
+	failures := make(chan error, 1)
+	a := must(agent.Start(agent.Config{Address: r.address, ServerName: "control", Root: root, Token: token, Report: func(err error) {
+		select {
+		case failures <- err:
+		default:
+		}
+	}}))
+	network := must(loopback.New(meshtest.LoopbackOnly{}))
+	pod := network.AddPod(r.cluster.Pods()[0], nil)
+	w := a.Add("shop/web", proxy.Config{Network: pod})
+	t.Cleanup(func() {
+		a.Close()
+		w.Shutdown(t.Context())
+		network.Close()
+	})
+	return w, pod, failures
+}
+
+func TestAProxyGoesOnWithoutItsControlPlane(t *testing.T) {
+	r := newRig(t)
+	w, pod, failures := r.start(t, r.root, "secret")
+	if err := w.AwaitStart(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	r.plane.Stop()
+	<-failures
+	conn := meshtest.Wrap(t, must(pod.DialAsApp(t.Context(), netip.AddrPortFrom(r.cluster.Resolve("shop", "web").Addresses[0], 80))))
+	defer conn.Close()
+	conn.Send("GET / HTTP/1.1\r\nHost: web\r\n\r\n")
+	if reply := conn.Reply("GET"); reply.Status != 418 {
+		t.Errorf("a host that had never been used got %+v", reply)
+	}
+}
+
+func TestBeingOnLocalhostGrantsNothing(t *testing.T) {
+	r := newRig(t)
+	_, _, failures := r.start(t, r.root, "guess")
+	if err := <-failures; !strings.Contains(err.Error(), "Unauthenticated") {
+		t.Error(err)
+	}
+}
+
+func TestTheTokenGoesOnlyToTheTrueControlPlane(t *testing.T) {
+	_, _, failures := newRig(t).start(t, must(identity.NewCA()).Root(), "secret")
+	if err := <-failures; !strings.Contains(err.Error(), "unknown authority") {
+		t.Error(err)
+	}
+}

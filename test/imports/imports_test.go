@@ -1,0 +1,42 @@
+// Package imports holds the few rules about who may import whom.
+package imports
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+const internal = "github.com/clewmesh/clew/internal/"
+
+func TestImportsRunOneWay(t *testing.T) {
+	doesIO := []string{"os", "os/exec", "net", "syscall", "log", "google.golang.org/grpc"}
+	for _, rule := range []struct {
+		packages   string
+		transitive bool
+		forbidden  []string
+		reason     string
+	}{
+		{"decide", false, append(doesIO, "math/rand/v2", "net/http"), "an explanation must give the same decision as the proxy, and send nothing"},
+		{"compile", false, doesIO, "compiling must be pure, to be done by key and again"},
+		{"decide", true, []string{internal + "config", internal + "compile", internal + "proxy"}, "it knows only the plan"},
+		{"agent", true, []string{"istio.io/api", "k8s.io/", internal + "config", internal + "compile"}, "a proxy stays small, and learns all from the plan"},
+		{"cli", true, []string{"istio.io/istio", internal + "meshtest"}, "neither Istio's code nor test helpers belong in the binary"},
+	} {
+		list := "Imports"
+		if rule.transitive {
+			list = "Deps"
+		}
+		out, err := exec.Command("go", "list", "-f", `{{join .`+list+` "\n"}}`, internal+rule.packages).CombinedOutput()
+		if err != nil || len(out) == 0 {
+			t.Fatalf("go list: %v: %s", err, out)
+		}
+		for imported := range strings.FieldsSeq(string(out)) {
+			for _, forbidden := range rule.forbidden {
+				if imported == forbidden || rule.transitive && strings.HasPrefix(imported, forbidden) {
+					t.Errorf("%s must not import %s: %s", rule.packages, imported, rule.reason)
+				}
+			}
+		}
+	}
+}
