@@ -71,13 +71,12 @@ func (r *rig) freeAddress() string {
 }
 
 // start runs a command, with one thread if it is written in Go, until the rig is closed.
-func (r *rig) start(cmd *exec.Cmd) *exec.Cmd {
+func (r *rig) start(cmd *exec.Cmd) {
 	if cmd.Env = append(os.Environ(), "GOMAXPROCS=1"); r.err == nil && r.ok(cmd.Start()) {
 		r.cleanup = append(r.cleanup, func() {
 			_ = errors.Join(cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()) // how it ends is of no interest
 		})
 	}
-	return cmd
 }
 
 // serve starts a command, and waits until it listens at address.

@@ -41,7 +41,9 @@ func newRig(t *testing.T) *rig {
 	r := &rig{root: ca.Root(), address: listener.Addr().String(), cluster: virtual.New(configtest.Read(t, configtest.App("web"),
 		configtest.Object("VirtualService", "web", "hosts: [web], http: [{directResponse: {status: 418}}]")).Objects)}
 	r.plane = must(control.New(control.Config{CA: ca, ServerName: "control", Authorize: control.SharedToken("secret")}))
-	must(r.plane.Apply(r.cluster.Objects, []plan.WorkloadID{"shop/web"}))
+	if _, err := r.plane.Apply(r.cluster.Objects, []plan.WorkloadID{"shop/web"}); err != nil {
+		t.Fatal(err)
+	}
 	go func() { _ = r.plane.Serve(listener) }()
 	t.Cleanup(r.plane.Stop)
 	return r

@@ -59,14 +59,14 @@ func result(a *inspect.Answer) string {
 	case decide.Reject.String():
 		return "Refused: " + refusal(a.Status)
 	}
-	text := "Forwarded as TCP"
+	manner := "as TCP"
 	if a.Protocol == inspect.HTTP {
-		text = "Forwarded as " + a.Authority + a.Path
+		manner = "host " + a.Authority + ", path " + a.Path
 	}
 	if a.TimeoutSeconds > 0 {
-		text += fmt.Sprintf(", with a timeout of %s,", time.Duration(math.Round(a.TimeoutSeconds*float64(time.Second))))
+		manner += fmt.Sprint(", timeout ", time.Duration(math.Round(a.TimeoutSeconds*float64(time.Second))))
 	}
-	return text + " to:"
+	return "Forwarded (" + manner + ") to:"
 }
 
 func receivers(d inspect.Destination) (lines []string) {

@@ -35,7 +35,7 @@ func entryHost(host string) hostname.Name { return hostname.Name(strings.ToLower
 
 func compareServices(a, b service) int {
 	return cmp.Or(a.meta().Created.Compare(b.meta().Created), cmp.Compare(a.sortName(), b.sortName()),
-		cmp.Compare(a.meta().Namespace, b.meta().Namespace), cmp.Compare(a.meta().Ref.String(), b.meta().Ref.String()))
+		cmp.Compare(a.meta().Namespace, b.meta().Namespace), cmp.Compare(a.meta().String(), b.meta().String()))
 }
 
 func (s service) sortName() string {

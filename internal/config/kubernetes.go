@@ -9,6 +9,8 @@ import (
 )
 
 // Kubernetes' kinds, cut down to what bears on the mesh.
+//
+//nolint:revive // a comment on each would only repeat its name
 type (
 	EndpointSlice = Resource[EndpointSliceSpec]
 	Namespace     = Resource[NamespaceSpec]

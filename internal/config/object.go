@@ -94,6 +94,8 @@ type Resource[S any] struct {
 }
 
 // Istio's kinds. Its API versions v1, v1beta1 and v1alpha3 share these specs.
+//
+//nolint:revive // a comment on each would only repeat its name
 type (
 	AuthorizationPolicy   = Resource[security.AuthorizationPolicy]
 	DestinationRule       = Resource[networking.DestinationRule]

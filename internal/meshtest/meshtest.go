@@ -232,17 +232,17 @@ func (m *Mesh) Do(from plan.WorkloadID, method, url string, headers map[string]s
 	if isGateway {
 		url = "/" + path
 	}
-	var fields string
+	var fields strings.Builder
 	for name, value := range headers {
 		if strings.EqualFold(name, "host") {
 			authority = value
 		} else {
-			fields += name + ": " + value + "\r\n"
+			fields.WriteString(name + ": " + value + "\r\n")
 		}
 	}
 	conn := Dial(m.t, door)
 	defer conn.Close()
-	conn.Send(method + " " + url + " HTTP/1.1\r\nHost: " + authority + "\r\n" + fields + "\r\n")
+	conn.Send(method + " " + url + " HTTP/1.1\r\nHost: " + authority + "\r\n" + fields.String() + "\r\n")
 	return conn.Reply(method)
 }
 

@@ -73,7 +73,7 @@ func TestAHeadOfExactlyTheLimitPassesBothSidecars(t *testing.T) {
 }
 
 func TestMalformedChunksGet400(t *testing.T) {
-	mesh := start(t, httpServer(t, func(w http.ResponseWriter, r *http.Request) {
+	mesh := start(t, httpServer(t, func(_ http.ResponseWriter, r *http.Request) {
 		if _, err := io.ReadAll(r.Body); err == nil {
 			t.Error("the app took a broken body for a whole one")
 		}

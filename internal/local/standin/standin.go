@@ -49,7 +49,8 @@ func (a App) Serve(ctx context.Context, socket net.Conn) {
 	conn := wire.New(socket)
 	conn.AbortWith(ctx)
 	const preface = "PRI "
-	for len(conn.Buffered()) < len(preface) && conn.Fill() == nil {
+	for err := error(nil); err == nil && len(conn.Buffered()) < len(preface); {
+		err = conn.Fill()
 	}
 	if bytes.HasPrefix(conn.Buffered(), []byte(preface)) {
 		a.serveHTTP2(conn)

@@ -98,7 +98,7 @@ func (b *body) Ready() bool {
 		case beforeSize:
 			used, b.err = b.readSize(data)
 		case afterData:
-			if !bytes.HasPrefix([]byte("\r\n"), data[:min(len(data), 2)]) {
+			if !mayStartWith(data, "\r\n") {
 				b.err = malformed("a chunk is longer than its size")
 			} else if len(data) >= 2 {
 				used, b.state = 2, beforeSize

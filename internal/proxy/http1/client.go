@@ -109,7 +109,7 @@ func (c *Client) abort(why error) {
 }
 
 func (c *Client) readResponse(r *message.Request) (*message.Response, error) {
-	for interim := 0; interim < maxInterim; interim++ {
+	for interim := range maxInterim {
 		head, err := c.readHead(interim == 0)
 		if err != nil {
 			return nil, err
@@ -150,7 +150,7 @@ func (c *Client) readHead(first bool) (string, error) {
 			c.conn.Discard(end)
 			return string(data[:end]), nil
 		}
-		if known := min(len(data), len("HTTP/")); string(data[:known]) != "HTTP/"[:known] {
+		if !mayStartWith(data, "HTTP/") {
 			return "", fmt.Errorf("%w: it is not HTTP", ErrBadResponse)
 		}
 		if err := c.fill(); err != nil {

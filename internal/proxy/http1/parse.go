@@ -52,6 +52,12 @@ func blockEnd(data []byte, from int) (end, resume int) {
 	}
 }
 
+// mayStartWith reports whether data starts with prefix, as far as it has arrived.
+func mayStartWith(data []byte, prefix string) bool {
+	known := min(len(data), len(prefix))
+	return string(data[:known]) == prefix[:known]
+}
+
 // lines reads a block that ends with an empty line.
 type lines struct {
 	rest string

@@ -157,7 +157,7 @@ func (c *Conn) ReadBy(t time.Time) {
 }
 
 // WriteBy makes writes fail from the given time on, or never for the zero time.
-func (c *Conn) WriteBy(t time.Time) { _ = c.Conn.SetWriteDeadline(t) }
+func (c *Conn) WriteBy(t time.Time) { _ = c.SetWriteDeadline(t) }
 
 // WakeWithin makes reads fail after d at the latest, and half of that at the earliest. Mostly, the
 // last deadline will do, and no timer is touched.
