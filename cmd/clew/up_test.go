@@ -10,9 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/clewmesh/clew/internal/local"
 	"github.com/clewmesh/clew/internal/local/loopback"
@@ -150,6 +152,26 @@ func TestSavesAreAppliedAndABrokenOneKeepsTheLastGoodMesh(t *testing.T) {
 	u.await("that file's removal", func() bool { return u.front().Status == 200 })
 }
 
+func TestAFileThatIsStillBeingWrittenIsNotApplied(t *testing.T) {
+	u := newUp(t).startWithJSON()
+	path := filepath.Join(u.dir, "policy.yaml")
+	text, _ := os.ReadFile(path)
+	file, err := os.Create(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Long enough for an empty file to be applied, were it going to be.
+	for start := time.Now(); time.Since(start) < time.Second; {
+		if reply := u.call("shop/reviews-v1", "payments"); reply.Status != 403 {
+			t.Fatalf("got %d", reply.Status)
+		}
+	}
+	if _, err := file.Write(text); err != nil || file.Close() != nil {
+		t.Fatal(err)
+	}
+	u.log.Await(t, "the saved files change nothing")
+}
+
 func listens(port string) bool {
 	conn, err := net.Dial("tcp", "127.0.0.1:"+port)
 	if err == nil {
@@ -178,7 +200,11 @@ func (u *up) withoutFixedPorts() *up {
 
 func TestACommandJoinsTheMeshAndEndsWithIt(t *testing.T) {
 	// The app is a grandchild, and the shell above it ignores the request to stop.
-	u := newUp(t).withoutFixedPorts().startWithJSON("--run", "shop/web=relay-app flag & trap '' TERM; while :; do sleep 1; done")
+	app := "relay-app flag"
+	if runtime.GOOS == "linux" {
+		app = "timeout 600 " + app // in a process group of its own
+	}
+	u := newUp(t).withoutFixedPorts().startWithJSON("--run", "shop/web="+app+" & trap '' TERM; while :; do sleep 1; done")
 	u.await("the app's answer", func() bool { return u.front().Status == 200 })
 	reply := u.front()
 	if !strings.HasPrefix(reply.Body, "[flag] ") || !strings.Contains(reply.Body, "URI=spiffe://cluster.local/ns/shop/sa/web") || !listens(portOf(reply)) {
@@ -198,9 +224,17 @@ func TestAnAnnotationsCommandFollowsItsFile(t *testing.T) {
 	u.startWithJSON()
 	u.await("the first command", func() bool { return strings.HasPrefix(u.front().Body, "[first]") })
 	u.edit("apps.yaml", "relay-app first", "relay-app second")
-	u.await("the second command", func() bool { return strings.HasPrefix(u.front().Body, "[second]") })
+	u.await("the second command", func() bool {
+		reply := u.front()
+		if reply.Status != 200 {
+			t.Errorf("a request was lost between the commands: %+v", reply)
+		}
+		return strings.HasPrefix(reply.Body, "[second]")
+	})
 	u.edit("apps.yaml", "relay-app second", "exit 3")
 	u.log.Await(t, "the command of shop/web has ended: exit status 3")
+	u.edit("apps.yaml", "clew/run", "other/run")
+	u.await("the stand-in", func() bool { return u.front().Echo().Workload == "shop/web" })
 	if _, err := os.Stat(filepath.Join(u.dir, "never")); err == nil {
 		t.Error("a container's own command was run")
 	}
@@ -215,6 +249,11 @@ func TestAPortInUseIsNamed(t *testing.T) {
 	port := fmt.Sprint(loopback.Address(taken).Port())
 	u := newUp(t).start("--port", port)
 	if _ = u.Wait(); u.ProcessState.ExitCode() != 2 || !strings.Contains(u.log.String(), "port "+port+" of 127.0.0.1") || !strings.Contains(u.log.String(), "already in use") {
+		t.Errorf("%v: %s", u.ProcessState, &u.log)
+	}
+	taken.Close()
+	u = newUp(t).start("--port", port, "--attach", "shop/web=localhost:"+port)
+	if _ = u.Wait(); u.ProcessState.ExitCode() != 2 || !strings.Contains(u.log.String(), "is the gateway's own port") {
 		t.Errorf("%v: %s", u.ProcessState, &u.log)
 	}
 }

@@ -41,6 +41,7 @@ type Agent struct {
 	running   sync.WaitGroup
 
 	mu        sync.Mutex
+	set       plan.Set
 	workloads map[plan.WorkloadID]*Workload
 }
 
@@ -100,6 +101,8 @@ func (a *Agent) Add(id plan.WorkloadID, config proxy.Config) *Workload {
 	defer a.mu.Unlock()
 	a.workloads[id] = w
 	a.discovery.Subscribe(id)
+	// If it takes the place of a proxy that was just removed, the control plane may have nothing to send.
+	_ = a.update(map[plan.WorkloadID]*Workload{id: w}) // AwaitStart reports it
 	return w
 }
 
@@ -124,15 +127,20 @@ func (w *Workload) AwaitStart(ctx context.Context) error {
 	}
 }
 
-// apply gets all certificates first, so that the proxies then change over as one.
 func (a *Agent) apply(set plan.Set) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.set = set
+	return a.update(a.workloads)
+}
+
+// update gets all certificates first, so that the proxies then change over as one.
+func (a *Agent) update(workloads map[plan.WorkloadID]*Workload) error {
 	var errs []error
 	engines := map[*Workload]*decide.Engine{}
-	for id, w := range a.workloads {
+	for id, w := range workloads {
 		// A proxy whose workload has left the plan goes on by the last that had it.
-		engine := decide.New(set, id)
+		engine := decide.New(a.set, id)
 		if engine == nil {
 			continue
 		}

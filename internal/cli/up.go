@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -25,7 +26,7 @@ import (
 type upFlags struct {
 	inputFlags
 	format      outputFormat
-	port        uint16
+	port        int
 	run, attach []string
 }
 
@@ -48,13 +49,18 @@ A command listens on $PORT, and calls out through $HTTP_PROXY.`,
 
   # Use a server that is running already, and print addresses for a script
   clew up -f examples/shop --attach shop/payments=127.0.0.1:3000 --port 0 -o json`,
-		Args:              cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("up takes no arguments; did you mean -f %s?", args[0])
+			}
+			return nil
+		},
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              flags.up,
 	}
 	flags.register(cmd)
 	flags.format.register(cmd)
-	cmd.Flags().Uint16Var(&flags.port, "port", 8080, "local `port` of the ingress gateway's first server; 0 takes any free one")
+	cmd.Flags().IntVar(&flags.port, "port", 8080, "local `port` of the ingress gateway's first server; 0 takes any free one")
 	cmd.Flags().StringArrayVar(&flags.run, "run", nil, "run a shell command as a workload: `NS/NAME=COMMAND` (repeatable)")
 	cmd.Flags().StringArrayVar(&flags.attach, "attach", nil, "use a running server as a workload: `NS/NAME=HOST:PORT` (repeatable)")
 	complete(cmd, "run", flags.completeWorkloads("="))
@@ -63,7 +69,10 @@ A command listens on $PORT, and calls out through $HTTP_PROXY.`,
 }
 
 func (f *upFlags) options() (local.Options, error) {
-	options := local.Options{Port: f.port, Run: map[plan.WorkloadID]string{}, Attach: map[plan.WorkloadID]string{}}
+	options := local.Options{Port: uint16(f.port), Run: map[plan.WorkloadID]string{}, Attach: map[plan.WorkloadID]string{}}
+	if int(options.Port) != f.port {
+		return options, fmt.Errorf("--port %d is not between 0 and 65535", f.port)
+	}
 	for _, text := range f.run {
 		name, command, _ := strings.Cut(text, "=")
 		if name == "" || strings.TrimSpace(command) == "" {
@@ -74,10 +83,13 @@ func (f *upFlags) options() (local.Options, error) {
 	for _, text := range f.attach {
 		name, address, _ := strings.Cut(text, "=")
 		_, port, _ := net.SplitHostPort(address)
-		if _, err := strconv.ParseUint(port, 10, 16); name == "" || err != nil {
+		if number, err := strconv.ParseUint(port, 10, 16); name == "" || err != nil || number == 0 {
 			return options, fmt.Errorf("--attach %q must be of the form NS/NAME=HOST:PORT", text)
 		}
 		options.Attach[f.workloadID(name)] = address
+	}
+	if len(options.Run)+len(options.Attach) < len(f.run)+len(f.attach) {
+		return options, errors.New("a workload is named twice in --run or --attach")
 	}
 	return options, nil
 }
@@ -100,7 +112,7 @@ func (f *upFlags) up(cmd *cobra.Command, _ []string) error {
 	brokenPipes := make(chan os.Signal, 1)
 	signal.Notify(brokenPipes, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipes)
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	defer stop()
 	stderr := &lockedWriter{Writer: cmd.ErrOrStderr()}
 	options.Log = stderr

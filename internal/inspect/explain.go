@@ -101,7 +101,7 @@ func (q *inquiry) resolve() virtual.Resolution {
 		q.trace.Add(nil, "%s is taken to resolve within %s, as its ServiceEntry says", q.host, found.Within)
 		addresses = []netip.Addr{found.Within.Addr()}
 	default:
-		q.trace.Add(nil, "%s is no name in the cluster, and is taken to resolve outside it", found.Name)
+		q.trace.Add(nil, "%s is no name in the cluster, and is taken to resolve outside it%s", found.Name, q.cluster.NameHint(q.caller.Namespace, q.host))
 		addresses = []netip.Addr{outsideServer}
 	}
 	for _, ip := range addresses {

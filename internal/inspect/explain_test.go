@@ -72,6 +72,13 @@ func TestRulesBeyondTheConformanceCases(t *testing.T) {
 			[]string{strings.Replace(object("AuthorizationPolicy", "bad", onAPI+"rules: [{}]"), "Authorization", "Authorisation", 1)},
 			map[string]string{"shop/web http://api/": "api.shop:80 refused 403"},
 		},
+		"a policy with a misspelt namespace fails closed where it was meant to": {
+			[]string{strings.Replace(object("AuthorizationPolicy", "data/bad", "rules: [{}]"), "namespace", "namspace", 1)},
+			map[string]string{"shop/web http://db.data/": "db.data:80 refused 403", "shop/web http://api/": "api.shop:80"},
+		},
+		"a near miss of a service's name is pointed out": {
+			nil, map[string]string{"shop/web http://apj/": `passthrough 0|did you mean "api"?`, "shop/web http://db/": `passthrough 0|did you mean "db.data"?`},
+		},
 		"an invalid PeerAuthentication is STRICT": {
 			[]string{object("PeerAuthentication", "bad", "mtls: {mode: Strict}")},
 			map[string]string{"shop/bare http://api/": "api.shop:80 refused 0", "shop/web http://api/": "api.shop:80"},

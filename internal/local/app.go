@@ -3,219 +3,195 @@ package local
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/clewmesh/clew/internal/local/loopback"
+	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/local/process"
 	"github.com/clewmesh/clew/internal/local/standin"
+	"github.com/clewmesh/clew/internal/plan"
 	"github.com/clewmesh/clew/internal/virtual"
 )
 
 const (
 	// runAnnotation names the command that runs a workload under clew up.
 	runAnnotation = "clew/run"
-	// startupWait is how long the table waits for a command to start listening.
+	// startupWait is how long a command has to start listening.
 	startupWait = 15 * time.Second
 )
 
-// app is what answers as a pod: an attached server, a command, or else a stand-in.
+// app is what answers as one instance of a pod: an attached server, a command, or else a stand-in.
 type app struct {
-	pod     *pod
-	running atomic.Pointer[runningCommand]
+	mesh     *Mesh
+	id       plan.WorkloadID
+	door     string
+	attached string
+	command  process.Command
+	// declared lists the pod's ports, with those that Services lead to first. It is never empty.
+	declared  []uint16
+	isService bool
+
+	// ctx ends the command and the stand-in's connections.
+	ctx  context.Context
+	stop context.CancelFunc
+	// started is closed once the command listens or has failed to, and stopped once it is gone.
+	started, stopped chan struct{}
+	// ports gives the local port for each declared one, once started is closed.
+	ports  map[uint16]uint16
+	exited atomic.Bool
 }
 
-type runningCommand struct {
-	*process.Process
-	command process.Command
-	// ports gives the local port for each that the pod declares. first is the one in $PORT.
-	ports map[uint16]uint16
-	first uint16
+// newApp returns the app that a workload asks for, not yet running.
+func (p *pod) newApp(w *config.Workload, cluster *virtual.Cluster) *app {
+	options := p.mesh.options
+	a := &app{
+		mesh: p.mesh, id: p.id, door: "http://" + p.door.Addr().String(), attached: options.Attach[p.id],
+		command: process.Command{Line: options.Run[p.id]}, started: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	annotated := cmp.Or(w.Spec.Annotations[runAnnotation], w.Annotations[runAnnotation])
+	if a.attached+a.command.Line == "" && annotated != "" && w.Spec.Proxy != config.GatewayProxy {
+		a.command = process.Command{Line: annotated, Dir: filepath.Dir(w.Source.Position("").File)}
+	}
+	if a.command.Line == "" {
+		return a
+	}
+	targets := cluster.ServicePorts(w)
+	declare := func(port uint32) {
+		if !slices.Contains(a.declared, uint16(port)) {
+			a.declared = append(a.declared, uint16(port))
+		}
+	}
+	for _, port := range slices.Sorted(maps.Keys(targets)) {
+		declare(targets[port])
+	}
+	for _, port := range w.Spec.Ports {
+		declare(port.Number)
+	}
+	if a.isService = len(targets) > 0; len(a.declared) == 0 {
+		declare(0)
+	}
+	return a
 }
 
-func (a *app) attached() string { return a.pod.mesh.options.Attach[a.pod.id] }
+// serves reports whether a still is what wanted would be.
+func (a *app) serves(wanted *app) bool {
+	return a.command == wanted.command && slices.Equal(a.declared, wanted.declared) && !a.exited.Load()
+}
 
-// Dial implements [loopback.App].
+func (a *app) describe() string {
+	if a.attached != "" {
+		return "attached at " + a.attached
+	}
+	return cmp.Or(a.command.Line, "stand-in")
+}
+
+// Dial implements [loopback.App]. It waits for a command that is starting.
 func (a *app) Dial(ctx context.Context, port uint16) (net.Conn, error) {
-	m := a.pod.mesh
-	if address := a.attached(); address != "" {
-		return m.options.Outside.DialContext(ctx, "tcp", address)
+	switch {
+	case a.attached != "":
+		return a.mesh.options.Outside.DialContext(ctx, "tcp", a.attached)
+	case a.command.Line == "":
+		return a.mesh.network.Connect(func(conn net.Conn) error {
+			go standin.App(a.id).Serve(a.ctx, conn)
+			return nil
+		})
 	}
-	if running := a.running.Load(); running != nil {
-		return running.dial(ctx, cmp.Or(running.ports[port], running.first))
+	if err := a.awaitStart(ctx); err != nil {
+		return nil, err
 	}
-	return m.network.Connect(func(conn net.Conn) error {
-		go standin.App(a.pod.id).Serve(a.pod.ctx, conn)
-		return nil
-	})
+	return dialLocal(ctx, cmp.Or(a.ports[port], a.ports[a.declared[0]]))
 }
 
-// dial tries both loopback addresses, since a server on "localhost" may have taken either.
-func (*runningCommand) dial(ctx context.Context, port uint16) (net.Conn, error) {
+// dialLocal tries both loopback addresses, since a server on "localhost" may have taken either.
+func dialLocal(ctx context.Context, port uint16) (net.Conn, error) {
 	var dialer net.Dialer
-	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(int(port))))
+	conn, err := dialer.DialContext(ctx, "tcp", fmt.Sprint("127.0.0.1:", port))
 	if err != nil {
-		if conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort("::1", strconv.Itoa(int(port)))); err == nil {
+		if conn, err := dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(netip.IPv6Loopback(), port).String()); err == nil {
 			return conn, nil
 		}
 	}
 	return conn, err
 }
 
-func (a *app) describe() string {
-	if running := a.running.Load(); running != nil {
-		return fmt.Sprintf("%s (port %d)", running.command.Line, running.first)
+func (a *app) awaitStart(ctx context.Context) error {
+	select {
+	case <-a.started:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("waiting for the command of %s: %w", a.id, ctx.Err())
 	}
-	if address := a.attached(); address != "" {
-		return "attached at " + address
-	}
-	return "stand-in"
 }
 
-// wanted returns the pod's command, if it has one. That of an annotation runs in its file's folder.
-func (a *app) wanted() process.Command {
-	w := a.pod.workload
-	if line := a.pod.mesh.options.Run[a.pod.id]; line != "" || a.attached() != "" {
-		return process.Command{Line: line}
+// run runs the app's command, if it has one, from when those before it have stopped until it is stopped.
+func (a *app) run(before []*app) {
+	defer close(a.stopped)
+	if a.command.Line == "" {
+		close(a.started)
+		return
 	}
-	command := process.Command{Line: cmp.Or(w.Spec.Annotations[runAnnotation], w.Annotations[runAnnotation])}
-	if command.Line != "" && w.Source != nil {
-		command.Dir = filepath.Dir(w.Source.Position("").File)
+	for _, old := range before {
+		<-old.stopped
 	}
-	return command
+	a.ports = map[uint16]uint16{}
+	defer a.mesh.ports.release(a.ports)
+	running, err := a.start()
+	if err != nil {
+		a.exited.Store(true)
+		a.mesh.log.say("cannot run %s: %v", a.id, err)
+		close(a.started)
+		return
+	}
+	if port := a.ports[a.declared[0]]; a.isService && !a.awaitListening(port, running) && a.ctx.Err() == nil {
+		a.mesh.log.say("%s is not listening on port %d, which it was given as $PORT; its requests fail until it does", a.id, port)
+	}
+	close(a.started)
+	<-a.ctx.Done()
+	running.Stop()
 }
 
-// startApps starts each command that is new or has changed.
-func (m *Mesh) startApps(cluster *virtual.Cluster) error {
-	var errs []error
-	for _, id := range slices.Sorted(maps.Keys(m.pods)) {
-		a := m.pods[id].app
-		command, running := a.wanted(), a.running.Load()
-		if running != nil && running.command == command {
-			continue
+func (a *app) start() (_ *process.Process, err error) {
+	env := []string{"NO_PROXY=localhost,127.0.0.1,::1", "no_proxy=localhost,127.0.0.1,::1"}
+	for _, name := range []string{"HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"} {
+		env = append(env, name+"="+a.door)
+	}
+	for _, port := range a.declared {
+		if a.ports[port], err = a.mesh.ports.reserve(port); err != nil {
+			return nil, err
 		}
-		if a.stopProcess(); command.Line == "" {
-			a.running.Store(nil)
-		} else if err := a.start(command, cluster); err != nil {
-			errs = append(errs, fmt.Errorf("running %s: %w", id, err))
-		}
+		env = append(env, fmt.Sprintf("PORT_%d=%d", port, a.ports[port]))
 	}
-	return errors.Join(errs...)
+	log, first := a.mesh.log, a.ports[a.declared[0]]
+	log.say("running %s with PORT=%d: %s", a.id, first, a.command.Line)
+	return process.Start(a.command, append(env, fmt.Sprint("PORT=", first)),
+		func(line string) { log.output(string(a.id), line) },
+		func(state *os.ProcessState) {
+			a.exited.Store(true)
+			log.say("the command of %s has ended: %s; saving a file starts it again", a.id, state)
+		})
 }
 
-// declaredPorts lists the ports that Services lead to, by their own order, then the containers' other ones.
-func (a *app) declaredPorts(cluster *virtual.Cluster) (ports []uint16) {
-	targets := cluster.ServicePorts(a.pod.workload)
-	add := func(port uint32) {
-		if !slices.Contains(ports, uint16(port)) {
-			ports = append(ports, uint16(port))
-		}
-	}
-	for _, port := range slices.Sorted(maps.Keys(targets)) {
-		add(targets[port])
-	}
-	for _, port := range a.pod.workload.Spec.Ports {
-		add(port.Number)
-	}
-	return ports
-}
-
-func (a *app) start(command process.Command, cluster *virtual.Cluster) (err error) {
-	m, id := a.pod.mesh, a.pod.id
-	running := &runningCommand{command: command, ports: map[uint16]uint16{}}
-	door := "http://" + a.pod.door.Addr().String()
-	env := []string{"HTTP_PROXY=" + door, "http_proxy=" + door, "HTTPS_PROXY=" + door, "https_proxy=" + door, "NO_PROXY=localhost,127.0.0.1,::1", "no_proxy=localhost,127.0.0.1,::1"}
-	declared := a.declaredPorts(cluster)
-	if len(declared) == 0 {
-		declared = []uint16{0}
-	}
-	for _, port := range declared {
-		if running.ports[port], err = m.ports.reserve(port); err != nil {
-			return err
-		}
-		env = append(env, fmt.Sprintf("PORT_%d=%d", port, running.ports[port]))
-	}
-	running.first = running.ports[declared[0]]
-	m.log.say("running %s with PORT=%d: %s", id, running.first, command.Line)
-	running.Process, err = process.Start(command, append(env, fmt.Sprint("PORT=", running.first)),
-		func(line string) { m.log.output(string(id), line) },
-		func(state *os.ProcessState) { m.log.say("the command of %s has ended: %s", id, state) })
-	if err == nil {
-		a.running.Store(running)
-	}
-	return err
-}
-
-func (a *app) stopProcess() {
-	if running := a.running.Load(); running != nil {
-		running.Stop()
-		a.pod.mesh.ports.release(running.ports)
-	}
-}
-
-// awaitApps waits until each command that a Service leads to listens, has ended, or has taken too long.
-func (m *Mesh) awaitApps(parent context.Context) {
-	ctx, cancel := context.WithTimeout(parent, startupWait)
+func (a *app) awaitListening(port uint16, running *process.Process) bool {
+	ctx, cancel := context.WithTimeout(a.ctx, startupWait)
 	defer cancel()
-	for id, p := range m.pods {
-		running := p.app.running.Load()
-		if running != nil && len(m.network.Cluster().ServicePorts(p.workload)) > 0 && !running.await(ctx) && parent.Err() == nil {
-			m.log.say("%s is not listening on port %d, which it was given as $PORT; its requests fail until it does", id, running.first)
-		}
-	}
-}
-
-func (r *runningCommand) await(ctx context.Context) bool {
 	for {
-		if conn, err := r.dial(context.WithoutCancel(ctx), r.first); err == nil {
+		if conn, err := dialLocal(ctx, port); err == nil {
 			conn.Close()
 			return true
 		}
 		select {
 		case <-time.After(20 * time.Millisecond):
-		case <-r.Exited():
+		case <-running.Exited():
 			return false
 		case <-ctx.Done():
 			return false
 		}
-	}
-}
-
-// portBook remembers the local ports given to commands, which may not be listening yet. The zero
-// value is ready to use.
-type portBook struct {
-	given sync.Map
-}
-
-// reserve returns the port that the pod declares if that is free here, so that an app which ignores
-// $PORT is found too, and any free port otherwise.
-func (b *portBook) reserve(declared uint16) (uint16, error) {
-	for want := declared; ; want = 0 {
-		listener, err := loopback.Listen(want)
-		if err != nil && want == 0 {
-			return 0, err
-		}
-		if err == nil {
-			port := loopback.Address(listener).Port()
-			listener.Close()
-			if _, taken := b.given.LoadOrStore(port, true); !taken {
-				return port, nil
-			}
-		}
-	}
-}
-
-func (b *portBook) release(ports map[uint16]uint16) {
-	for _, port := range ports {
-		b.given.Delete(port)
 	}
 }

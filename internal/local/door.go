@@ -47,7 +47,8 @@ func (p *pod) serveDoor(socket net.Conn) {
 	conn := wire.New(socket)
 	conn.AbortWith(p.ctx)
 	defer conn.Close()
-	http1.Server{Handler: &door{pod: p}}.Serve(conn)
+	refused := func(err *http1.SyntaxError) { p.mesh.log.say("a request as %s got %d: %v", p.id, err.Status, err) }
+	http1.Server{Handler: &door{pod: p}, Refused: refused}.Serve(conn)
 }
 
 func (d *door) Handle(stream message.Stream) {

@@ -54,13 +54,13 @@ func exposedPorts(cluster *virtual.Cluster, set plan.Set, p *pod) (exposed []exp
 }
 
 // openGateways gives each port of each gateway a local one. Those that are open keep their number.
-func (m *Mesh) openGateways(cluster *virtual.Cluster, set plan.Set) error {
+func (m *Mesh) openGateways(cluster *virtual.Cluster, set plan.Set, removed []*pod) error {
 	exposed := map[*pod][]exposedPort{}
 	for _, p := range m.gateways() {
 		exposed[p] = exposedPorts(cluster, set, p)
 	}
 	chosen := m.options.Port
-	for _, p := range m.pods {
+	for _, p := range slices.AppendSeq(slices.Clip(removed), maps.Values(m.pods)) {
 		for port, e := range p.entrances {
 			if !slices.ContainsFunc(exposed[p], func(e exposedPort) bool { return e.service == port }) {
 				e.listener.Close()
@@ -82,6 +82,21 @@ func (m *Mesh) openGateways(cluster *virtual.Cluster, set plan.Set) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// checkAttached refuses a server that is one of the mesh's own gateways: each request would go round for ever.
+func (m *Mesh) checkAttached() error {
+	for _, gateway := range m.Addresses().Gateways {
+		for _, own := range gateway.Ports {
+			for id, address := range m.options.Attach {
+				host, port, _ := net.SplitHostPort(address)
+				if port == fmt.Sprint(own.Port()) && slices.Contains([]string{"", "localhost", "127.0.0.1", "0.0.0.0"}, host) {
+					return fmt.Errorf("--attach %s=%s is the gateway's own port; choose another for the gateway with --port", id, address)
+				}
+			}
+		}
+	}
+	return nil
 }
 
 func (p *pod) openEntrance(port exposedPort, local uint16) error {

@@ -1,6 +1,8 @@
 package local
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/printable"
+	"github.com/clewmesh/clew/internal/proxy/http1"
 	"github.com/clewmesh/clew/internal/proxy/telemetry"
 )
 
@@ -99,11 +102,29 @@ func (l *logger) output(name, text string) {
 	l.add(func(b []byte) []byte { return append(b, name+" | "+text...) })
 }
 
-// Observe prints a request as its caller's proxy saw it, and a connection that a receiver refused.
+// Observe prints a request as its caller's proxy saw it. A receiver adds why it has refused or failed
+// one, which the caller cannot know.
 func (l *logger) Observe(r *telemetry.Record) {
-	if r.Hop.Side != decide.Arriving || r.Method == "" && r.Outcome == decide.Reject {
+	switch self := r.Self; {
+	case r.Hop.Side != decide.Arriving:
 		l.add(func(b []byte) []byte { return appendRecord(b, r) })
+	case r.Outcome == decide.Reject:
+		l.say("%s/%s refused %s: %s", self.Namespace, self.Name, cmp.Or(r.Hop.Peer.ServiceAccount, "a caller without mutual TLS"), whyRefused(r))
+	case r.Err != nil && !errors.Is(r.Err, http1.ErrClientGone):
+		l.say("the app of %s/%s failed: %v", self.Namespace, self.Name, r.Err)
 	}
+}
+
+func whyRefused(r *telemetry.Record) string {
+	switch {
+	case r.Policy != nil:
+		return decide.Resource(r.Policy) + " " + decide.Field(r.Policy)
+	case r.Err != nil:
+		return r.Err.Error()
+	case r.Flag != "":
+		return "the path is not allowed"
+	}
+	return "no policy admits it"
 }
 
 func appendRecord(b []byte, r *telemetry.Record) []byte {
@@ -114,8 +135,6 @@ func appendRecord(b []byte, r *telemetry.Record) []byte {
 	}
 	text(r.Self.Namespace, "/", r.Self.Name, "  ")
 	switch {
-	case r.Hop.Side == decide.Arriving:
-		text("TCP from ", r.Hop.Source.String(), " ", r.Hop.Peer.ServiceAccount, " to port ", strconv.Itoa(int(r.Hop.Destination.Port())))
 	case r.Method != "":
 		text(r.Method, " ", r.Authority, printable.Line(r.Path))
 	case r.Service != "":

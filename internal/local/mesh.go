@@ -3,6 +3,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -78,14 +79,18 @@ func Start(ctx context.Context, input files.Result, options Options) (*Mesh, err
 	m := &Mesh{options: options, log: newLogger(options.Log), pods: map[plan.WorkloadID]*pod{}}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	err := m.startControlPlane()
+	var change rollout
 	if err == nil {
-		_, err = m.Apply(ctx, input)
+		change, err = m.apply(ctx, input)
 	}
-	if err != nil {
+	if err = cmp.Or(err, m.checkAttached()); err != nil {
 		m.Close()
 		return nil, err
 	}
-	m.awaitApps(ctx)
+	m.roll(change)
+	for _, p := range m.pods {
+		_ = p.instance.Load().app.awaitStart(ctx) // a command that fails to start has said so
+	}
 	m.log.sync()
 	return m, nil
 }
@@ -139,32 +144,46 @@ func (m *Mesh) startControlPlane() error {
 // Apply makes the running mesh that of the given files, and loses no request on the way. It reports
 // whether traffic is now handled differently.
 func (m *Mesh) Apply(ctx context.Context, input files.Result) (changed bool, err error) {
+	change, err := m.apply(ctx, input)
+	m.roll(change)
+	return change.planChanged || len(change.added)+len(change.removed) > 0, err
+}
+
+// apply does all but start and stop apps, which is left to roll.
+func (m *Mesh) apply(ctx context.Context, input files.Result) (rollout, error) {
 	ctx, cancel := context.WithTimeout(ctx, applyTimeout)
 	defer cancel()
 	cluster := virtual.New(m.keepLastGood(input.Objects))
 
 	// New pods are reachable before any proxy hears of them, and old ones until none knows them.
-	retired, err := m.placePods(cluster)
-	defer m.retire(retired)
+	change, err := m.placePods(cluster)
 	if err != nil {
-		return false, err
+		return change, err
 	}
 	applied, err := m.plane.Apply(cluster.Objects, slices.Collect(maps.Keys(m.pods)))
 	errs := []error{err}
+	change.planChanged = applied.Changed
 	m.reportFindings(cluster.Objects, slices.Concat(input.Findings, cluster.Findings, applied.Findings))
-	for _, p := range m.pods {
-		errs = append(errs, p.awaitProxy(ctx))
+	for _, i := range change.added {
+		if i.proxy != nil {
+			errs = append(errs, i.proxy.AwaitStart(ctx))
+		}
 	}
 	errs = append(errs, m.plane.AwaitProxies(ctx))
 	m.network.SetCluster(cluster)
-	if err := errors.Join(append(errs, m.openGateways(cluster, applied.Plan))...); err != nil {
-		return applied.Changed, err
-	}
-	return applied.Changed, m.startApps(cluster)
+	errs = append(errs, m.openGateways(cluster, applied.Plan, change.removed))
+	return change, errors.Join(errs...)
 }
 
-// placePods starts a pod for each workload that has none, and returns those that are no longer wanted.
-func (m *Mesh) placePods(cluster *virtual.Cluster) (retired []*pod, err error) {
+// rollout is what one version of the files starts and ends.
+type rollout struct {
+	added, replaced []*instance
+	removed         []*pod
+	planChanged     bool
+}
+
+// placePods gives each workload a pod that is as the workload describes it.
+func (m *Mesh) placePods(cluster *virtual.Cluster) (change rollout, err error) {
 	wanted := map[plan.WorkloadID]*config.Workload{}
 	for _, w := range cluster.Pods() {
 		wanted[plan.NewWorkloadID(w.Namespace, w.Name)] = w
@@ -173,32 +192,44 @@ func (m *Mesh) placePods(cluster *virtual.Cluster) (retired []*pod, err error) {
 		if wanted[id] == nil {
 			m.agent.Remove(id)
 			delete(m.pods, id)
-			retired = append(retired, p)
+			change.removed = append(change.removed, p)
 		}
 	}
 	for id, w := range wanted {
 		if m.pods[id] == nil {
 			p, err := m.newPod(id)
 			if err != nil {
-				return retired, fmt.Errorf("starting %s: %w", id, err)
+				return change, fmt.Errorf("starting %s: %w", id, err)
 			}
 			m.pods[id] = p
 		}
-		m.pods[id].place(w)
+		m.pods[id].place(w, cluster, &change)
 	}
-	return retired, nil
+	return change, nil
 }
 
-func (m *Mesh) retire(pods []*pod) {
-	for _, p := range pods {
+// roll ends what is no longer wanted, and starts the new commands once the old ones have given up their ports.
+func (m *Mesh) roll(change rollout) {
+	var old []*app
+	for _, i := range change.replaced {
+		old = append(old, i.app)
+		m.running.Go(i.retire)
+	}
+	for _, p := range change.removed {
+		old = append(old, p.instance.Load().app)
 		m.running.Go(p.close)
+	}
+	for _, i := range change.added {
+		m.running.Go(func() { i.app.run(old) })
 	}
 }
 
 // Close ends everything that the mesh has started.
 func (m *Mesh) Close() {
 	m.stop()
-	m.retire(slices.Collect(maps.Values(m.pods)))
+	for _, p := range m.pods {
+		m.running.Go(p.close)
+	}
 	if m.agent != nil {
 		m.agent.Close()
 	}

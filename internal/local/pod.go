@@ -14,6 +14,7 @@ import (
 	"github.com/clewmesh/clew/internal/plan"
 	"github.com/clewmesh/clew/internal/proxy"
 	"github.com/clewmesh/clew/internal/proxy/telemetry"
+	"github.com/clewmesh/clew/internal/virtual"
 )
 
 const (
@@ -33,7 +34,6 @@ type pod struct {
 	stop context.CancelFunc
 
 	instance        atomic.Pointer[instance]
-	app             *app
 	door            net.Listener
 	entrances       map[uint32]*entrance // by the port of a gateway's Service
 	metrics         *telemetry.Metrics
@@ -41,10 +41,13 @@ type pod struct {
 	metricsServer   *http.Server
 }
 
-// instance is a pod's place in the network, and its proxy. A new address or kind of proxy needs a new one.
+// instance is one life of a pod: its place in the network, its proxy and its app. Another address,
+// kind of proxy or command needs a new one, which takes over while the old one drains.
 type instance struct {
 	*loopback.Pod
+	kind  config.Proxy
 	proxy *agent.Workload // nil for none
+	app   *app
 }
 
 func (m *Mesh) newPod(id plan.WorkloadID) (p *pod, err error) {
@@ -57,49 +60,46 @@ func (m *Mesh) newPod(id plan.WorkloadID) (p *pod, err error) {
 		return nil, err
 	}
 	p.ctx, p.stop = context.WithCancel(m.ctx)
-	p.app = &app{pod: p}
 	p.metricsServer = &http.Server{Handler: p.metrics.Handler(), ReadHeaderTimeout: time.Minute}
 	m.running.Go(func() { _ = p.metricsServer.Serve(p.metricsListener) }) // ends with Close
 	return p, nil
 }
 
-// place puts the pod into the network as the workload describes it.
-func (p *pod) place(w *config.Workload) {
-	m, last := p.mesh, p.workload
-	if p.workload = w; last != nil && last.Spec.Address == w.Spec.Address && last.Spec.Proxy == w.Spec.Proxy {
+// place makes the pod what the workload describes, and adds what that takes to change.
+func (p *pod) place(w *config.Workload, cluster *virtual.Cluster, change *rollout) {
+	m, old, app := p.mesh, p.instance.Load(), p.newApp(w, cluster)
+	if p.workload = w; old != nil && old.IP() == w.Spec.IP() && old.kind == w.Spec.Proxy && old.app.serves(app) {
 		return
 	}
 	m.agent.Remove(p.id)
-	next := &instance{Pod: m.network.AddPod(w, p.app)}
-	if w.Spec.Proxy != config.NoProxy {
+	app.ctx, app.stop = context.WithCancel(m.ctx)
+	next := &instance{Pod: m.network.AddPod(w, app), kind: w.Spec.Proxy, app: app}
+	if next.kind != config.NoProxy {
 		next.proxy = m.agent.Add(p.id, proxy.Config{Network: next.Pod, Observers: []telemetry.Observer{p.metrics, m.log}})
 	}
-	if old := p.instance.Swap(next); old != nil {
-		m.running.Go(func() { old.drain(m.ctx) })
+	change.added = append(change.added, next)
+	if p.instance.Store(next); old != nil {
+		change.replaced = append(change.replaced, old)
 	} else {
 		m.accept(p.door, p.serveDoor)
 	}
 }
 
-func (p *pod) awaitProxy(ctx context.Context) error {
-	if proxy := p.instance.Load().proxy; proxy != nil {
-		return proxy.AwaitStart(ctx)
+// retire lets what is under way finish, unless the whole mesh is ending.
+func (i *instance) retire() {
+	ctx, cancel := context.WithTimeout(i.app.mesh.ctx, settleTime+drainTime)
+	defer cancel()
+	if i.proxy != nil {
+		i.proxy.Drain()
 	}
-	return nil
-}
-
-// drain lets what is under way finish, unless ctx ends first.
-func (i *instance) drain(ctx context.Context) {
 	select {
 	case <-time.After(settleTime):
 	case <-ctx.Done():
 	}
-	i.Remove()
-	if i.proxy != nil {
-		ctx, cancel := context.WithTimeout(ctx, drainTime)
-		defer cancel()
+	if i.Remove(); i.proxy != nil {
 		i.proxy.Shutdown(ctx)
 	}
+	i.app.stop()
 }
 
 func (p *pod) close() {
@@ -108,9 +108,8 @@ func (p *pod) close() {
 	for _, entrance := range p.entrances {
 		entrance.listener.Close()
 	}
-	p.instance.Load().drain(p.mesh.ctx)
+	p.instance.Load().retire()
 	p.stop()
-	p.app.stopProcess()
 }
 
 // accept serves a listener's connections in the background until it is closed.

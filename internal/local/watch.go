@@ -17,6 +17,8 @@ const (
 	quietTime = 100 * time.Millisecond
 	// maxDelay bounds the wait for quiet.
 	maxDelay = 500 * time.Millisecond
+	// maxWriteTime bounds the wait for a program that has a file open.
+	maxWriteTime = 15 * time.Second
 	// pollInterval catches what notifications miss: links, network drives, and a system that has run out of watches.
 	pollInterval = 400 * time.Millisecond
 )
@@ -31,6 +33,18 @@ type stamp struct {
 	name     string
 	size     int64
 	modified time.Time
+}
+
+// beingWritten reports whether a program is still at one of the files that have changed, as in
+// `helm template > mesh.yaml`. Read now, it would lack what comes later.
+func (f *Files) beingWritten(stamps []stamp) bool {
+	return slices.ContainsFunc(stamps, func(s stamp) bool {
+		if slices.Contains(f.read, s) {
+			return false
+		}
+		open, known := isOpenForWriting(s.name)
+		return open || !known && s.size == 0
+	})
 }
 
 // NewFiles returns inputs that have not been read yet.
@@ -73,10 +87,11 @@ func (f *Files) awaitChange(ctx context.Context) bool {
 		case <-time.After(pollInterval):
 		}
 	}
-	for start := time.Now(); time.Since(start) < maxDelay; {
+	for start := time.Now(); ctx.Err() == nil && time.Since(start) < maxWriteTime; {
 		time.Sleep(quietTime)
-		now := f.stamps()
-		if slices.Equal(now, seen) {
+		// In this order, a writer that finishes in between shows as a change.
+		busy, now := f.beingWritten(seen), f.stamps()
+		if !busy && (slices.Equal(now, seen) || time.Since(start) > maxDelay && !f.beingWritten(now)) {
 			break
 		}
 		seen = now

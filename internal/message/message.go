@@ -136,6 +136,8 @@ type Stream interface {
 	// Watch has gone called if the client hangs up before stop returns. The request's body must have
 	// been read.
 	Watch(gone func()) (stop func())
+	// Reset reports whether the client is known to have broken off, also while its body is being read.
+	Reset() bool
 	// Interrupt makes a waiting read of the request's body fail.
 	Interrupt()
 }

@@ -53,25 +53,32 @@ type Proxy struct {
 	busy atomic.Int64
 
 	mu        sync.Mutex
-	listeners map[uint16]Listener
+	listeners map[uint16]Listener // nil once shut down
+	// guarded holds the open TCP streams that policies bind.
+	guarded map[*session]*wire.Conn
 }
 
 // New returns a proxy, which starts to listen at its first update.
 func New(config Config) *Proxy {
-	p := &Proxy{config: config, listeners: map[uint16]Listener{}}
+	p := &Proxy{config: config, listeners: map[uint16]Listener{}, guarded: map[*session]*wire.Conn{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p
 }
 
 // Update has the proxy decide by a new version of the plan, from each connection's next request on.
-// A port that cannot be opened is reported, and keeps no other from serving.
+// TCP streams that it refuses are closed. A port that cannot be opened is reported, and keeps no other from serving.
 func (p *Proxy) Update(engine *decide.Engine) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.draining.Load() {
+	if p.listeners == nil {
 		return nil
 	}
 	p.engine.Store(engine)
+	for s, conn := range p.guarded {
+		if !s.judgeStream(engine).Allowed {
+			conn.Abort()
+		}
+	}
 	ports := []uint16{OutboundPort, InboundPort}
 	if engine.IsGateway() {
 		ports = nil
@@ -133,11 +140,27 @@ func (p *Proxy) accept(listener Listener, port uint16) {
 	}
 }
 
+// guard judges a stream by the current plan and, until release is called, by every later one.
+func (p *Proxy) guard(s *session, conn *wire.Conn) (verdict decide.Verdict, release func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.guarded[s] = conn
+	return s.judgeStream(p.engine.Load()), func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.guarded, s)
+	}
+}
+
+// Drain has each connection closed after its next response, so that clients move on in good order.
+func (p *Proxy) Drain() { p.draining.Store(true) }
+
 // Shutdown stops accepting, waits until what is under way has ended or ctx has, and closes everything.
 func (p *Proxy) Shutdown(ctx context.Context) {
+	p.Drain()
 	p.mu.Lock()
-	p.draining.Store(true)
 	_ = p.listenOn(nil) // only closes
+	p.listeners = nil
 	p.mu.Unlock()
 	for p.busy.Load() > 0 && ctx.Err() == nil {
 		time.Sleep(10 * time.Millisecond)

@@ -44,8 +44,7 @@ type exchange struct {
 // Handle is the request pipeline. Every version of HTTP feeds it.
 func (s *session) Handle(stream message.Stream) {
 	engine, r := s.proxy.engine.Load(), stream.Request()
-	// A connection that was opened in plain text must not outlive a change to STRICT.
-	if s.hop.Side == decide.Arriving && s.caller == nil && !engine.Inbound(s.hop.Destination.Port()).Accepts(decide.HTTP, nil) {
+	if s.outlawed(engine) {
 		return
 	}
 	record := s.begin(engine)

@@ -54,15 +54,20 @@ func (p *Proxy) serveInbound(engine *decide.Engine, conn *wire.Conn, from decide
 	if opening.Speech == decide.TLS && (opening.offers(clewALPN, istioALPN, istioHTTP1ALPN, istioHTTP2ALPN) || inbound.GetMode() == planv1.InboundPort_STRICT) {
 		opening.Speech = decide.MeshTLS
 	}
-	if !ok || !inbound.Accepts(opening.Speech, nil) {
+	if !ok {
 		return
 	}
 	from.SNI = opening.SNI
 	s := &session{proxy: p, hop: decide.Hop{Connection: from, Side: decide.Arriving}, service: inbound.GetService()}
+	if !inbound.Accepts(opening.Speech, nil) {
+		s.refused(0, inbound.GetModeOrigin(), nil)
+		return
+	}
 	seemsHTTP := opening.Speech == decide.HTTP
 	if opening.Speech == decide.MeshTLS {
 		peer, err := p.acceptMesh(conn, opening)
 		if err != nil {
+			s.refused(0, nil, err)
 			return
 		}
 		conn, seemsHTTP, s.caller = peer.conn, peer.preamble.Http, peer.preamble
@@ -114,7 +119,7 @@ func endTLS(conn *wire.Conn, handling decide.Handling) *wire.Conn {
 }
 
 func (s *session) serveHTTP(conn *wire.Conn) {
-	server := http1.Server{Handler: s, Closing: s.proxy.draining.Load}
+	server := http1.Server{Handler: s, Closing: s.proxy.draining.Load, Refused: func(err *http1.SyntaxError) { s.refused(err.Status, nil, err) }}
 	if s.caller != nil {
 		server.MaxHead = http1.MaxHead + headSlack
 	}

@@ -58,12 +58,34 @@ func (s *session) noteChoice(c choice) {
 	}
 }
 
+// outlawed reports whether the connection was let in without mutual TLS, which the port now demands.
+func (s *session) outlawed(engine *decide.Engine) bool {
+	return s.hop.Side == decide.Arriving && s.caller == nil && !engine.Inbound(s.hop.Destination.Port()).Accepts(decide.Other, nil)
+}
+
+func (s *session) judgeStream(engine *decide.Engine) decide.Verdict {
+	if s.outlawed(engine) {
+		return decide.Verdict{Rule: engine.Inbound(s.hop.Destination.Port()).GetModeOrigin()}
+	}
+	return engine.Authorize(&s.hop.Connection, nil, nil)
+}
+
+// refused reports what never became a request or a stream.
+func (s *session) refused(status int, policy *planv1.Origin, cause error) {
+	record := s.begin(s.proxy.engine.Load())
+	if record.Status, record.Policy, record.Err = status, policy, cause; status != 0 {
+		record.Method, record.Flag = "-", badBody.Flag
+	}
+	s.end()
+}
+
 // serveStream carries a connection that is not handled as HTTP.
 func (s *session) serveStream(engine *decide.Engine, conn *wire.Conn, d *decide.Decision) {
 	record := s.begin(engine)
 	defer s.end()
 	if s.hop.Side != decide.Leaving && d.Outcome != decide.Reject {
-		verdict := engine.Authorize(&s.hop.Connection, nil, nil)
+		verdict, release := s.proxy.guard(s, conn)
+		defer release()
 		if d.Policy = verdict.Rule; !verdict.Allowed {
 			d.Outcome = decide.Reject
 		}

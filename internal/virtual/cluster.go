@@ -90,10 +90,10 @@ func (c *Cluster) reserveAddresses(workloads []*config.Workload, services []*con
 	}
 }
 
-// allocate returns a free address that follows from the object's name.
-func (c *Cluster) allocate(within netip.Prefix, ref config.Ref) netip.Addr {
+// allocate returns a free address that follows from the key.
+func (c *Cluster) allocate(within netip.Prefix, key string) netip.Addr {
 	hash := fnv.New32a()
-	hash.Write([]byte(ref.Namespace + "/" + ref.Name))
+	hash.Write([]byte(key))
 	for n := hash.Sum32(); ; n++ {
 		offset, ip := n&(1<<(32-within.Bits())-1), within.Addr().As4()
 		for i := range ip {
@@ -109,12 +109,13 @@ func (c *Cluster) allocate(within netip.Prefix, ref config.Ref) netip.Addr {
 // addPod does the work of the injector and of the network plugin.
 func (c *Cluster) addPod(given *config.Workload) {
 	w := config.Edit(given, func(spec *config.WorkloadSpec) {
-		if !spec.IP().IsValid() {
-			spec.Address = c.allocate(podRange, given.Ref).String()
-		}
 		namespace := c.Objects[config.Ref{Kind: config.KindNamespace, Name: given.Namespace}]
 		if namespace != nil && namespace.Metadata().Labels["istio-injection"] == "disabled" && !spec.RunsRouter {
 			spec.Proxy = config.NoProxy
+		}
+		if !spec.IP().IsValid() {
+			// Another identity or proxy makes another pod, which can then take over as in a rolling update.
+			spec.Address = c.allocate(podRange, fmt.Sprint(given.Namespace, "/", given.Name, "/", spec.ServiceAccount, "/", spec.Proxy)).String()
 		}
 		if spec.Proxy == config.SidecarProxy {
 			spec.Labels = map[string]string{label.SecurityTlsMode.Name: config.MutualTLSLabelValue}
@@ -145,7 +146,7 @@ func (c *Cluster) addWorkload(w *config.Workload) bool {
 // addService gives a Service its address and, unless the files do, its endpoints.
 func (c *Cluster) addService(service *config.Service) {
 	if spec := service.Spec; len(spec.Addresses) == 0 && !spec.Headless && spec.ExternalName == "" {
-		address := c.allocate(serviceRange, service.Ref)
+		address := c.allocate(serviceRange, service.Namespace+"/"+service.Name)
 		service = config.Edit(service, func(spec *config.ServiceSpec) { spec.Addresses = []netip.Addr{address} })
 	}
 	c.Objects.Add(service)

@@ -1,6 +1,8 @@
 package virtual
 
 import (
+	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -8,6 +10,7 @@ import (
 
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
+	"github.com/clewmesh/clew/internal/suggest"
 )
 
 // maxAliases bounds a chain of ExternalName Services, which may loop.
@@ -68,6 +71,23 @@ func (c *Cluster) resolveFull(name hostname.Name) (found Resolution, inCluster b
 		}
 	}
 	return found, inCluster || len(found.Addresses) > 0
+}
+
+// NameHint suggests a Service that a pod in the given namespace may have meant by a name, as
+// [suggest.Hint] does.
+func (c *Cluster) NameHint(namespace, name string) string {
+	var names []string
+	for _, host := range slices.Sorted(maps.Keys(c.services)) {
+		service := c.services[host]
+		qualified := service.Name + "." + service.Namespace
+		if service.Name == name && service.Namespace != namespace {
+			return fmt.Sprintf("; did you mean %q?", qualified)
+		}
+		if names = append(names, qualified, string(host)); service.Namespace == namespace {
+			names = append(names, service.Name)
+		}
+	}
+	return suggest.Hint(name, slices.DeleteFunc(names, func(candidate string) bool { return candidate == name }))
 }
 
 // hasHostname reports whether one of a workload's pods has a name below a headless Service.

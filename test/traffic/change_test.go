@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/clewmesh/clew/internal/local"
+	"github.com/clewmesh/clew/internal/local/loopback"
 	"github.com/clewmesh/clew/internal/meshtest"
 	"github.com/clewmesh/clew/internal/meshtest/configtest"
 )
@@ -46,6 +47,63 @@ func TestNoRequestIsLostWhileTheMeshChanges(t *testing.T) {
 	}
 	stop.Store(true)
 	clients.Wait()
+}
+
+func TestNoConnectionIsLostWhileAWorkloadChangesItsIdentityOrSidecar(t *testing.T) {
+	mesh := start(t, "")
+	var stop atomic.Bool
+	var client sync.WaitGroup
+	door, _ := mesh.Door(web, 0)
+	client.Go(func() {
+		for !stop.Load() && !t.Failed() {
+			// On a TCP port, no pooled connection hides a failed handshake.
+			conn := meshtest.Dial(t, door)
+			wantStatus(t, roundTrip(conn, request("POST", "http://api:90/")), 200)
+			conn.Close()
+		}
+	})
+	for n := range 12 {
+		documents := shop()
+		documents[1] = strings.Replace(documents[1], "serviceAccountName: api", fmt.Sprintf("serviceAccountName: api%d, hostNetwork: %v", n, n%3 == 2), 1)
+		mesh.Update(configtest.Read(t, documents...))
+		wantStatus(t, mesh.Get(web, "http://api/"), 200)
+	}
+	stop.Store(true)
+	client.Wait()
+}
+
+func TestAPodMayMoveWithNoChangeToThePlan(t *testing.T) {
+	mesh := start(t, "", configtest.Pod("lone", "")+"\nstatus: {podIP: 10.9.9.1}")
+	mesh.Update(configtest.Read(t, shop(configtest.Pod("lone", "")+"\nstatus: {podIP: 10.9.9.2}")...))
+	wantStatus(t, mesh.Get("shop/lone", "http://api/"), 200)
+}
+
+func TestAnotherGatewayInheritsTheChosenPort(t *testing.T) {
+	free, err := loopback.Listen(0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	free.Close()
+	mesh := meshtest.Start(t, configtest.Read(t, shop(plainGateway())...), local.Options{Port: loopback.Address(free).Port()})
+	mesh.Update(configtest.Read(t, shop(plainGateway(), strings.Replace(configtest.Pod("mine", "istio: ingressgateway"), "name: app", "name: app, args: [proxy, router]", 1))...))
+	if door, _ := mesh.Door("shop/mine", 80); door != loopback.Address(free) {
+		t.Errorf("it is at %s, not %s", door, free.Addr())
+	}
+	wantStatus(t, mesh.Get("shop/mine", "http://any/"), 200)
+}
+
+func TestNewPoliciesEndTheStreamsThatTheyRefuse(t *testing.T) {
+	mesh := start(t, greeter(t))
+	refused, plain, kept := mesh.Connect(web, "api:90"), mesh.Connect(outsider, "api:90"), mesh.Connect("shop/api", "api:90")
+	for _, conn := range []*meshtest.Conn{refused, plain, kept} {
+		conn.Head()
+	}
+	mesh.Update(configtest.Read(t, shop(strict(), policy("action: DENY, rules: [{from: [{source: {serviceAccounts: [web]}}]}]"))...))
+	refused.Rest()
+	plain.Rest()
+	if kept.Send("still\r\n\r\n"); kept.Head() != "still\r\n\r\n" {
+		t.Error("a stream that is still allowed was ended too")
+	}
 }
 
 func TestAWorkloadThatIsRemovedFinishesWhatItHasBegun(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/clewmesh/clew/internal/local"
 	"github.com/clewmesh/clew/internal/meshtest"
@@ -122,6 +123,49 @@ func TestAClientsHangUpReachesTheApp(t *testing.T) {
 		conn.Close()
 		<-cancelled // Rest fails the test if it runs out of patience
 	}
+}
+
+func TestAnUploadThatTheAppDoesNotReadEndsWithItsClient(t *testing.T) {
+	released := make(chan struct{})
+	defer close(released)
+	mesh := start(t, rawServer(t, func(*meshtest.Conn) { <-released }))
+	conn := mesh.Connect(web, "api:80")
+	conn.Send(request("POST", "/stuck", "Content-Length: 9999999999"))
+	// Write until every buffer on the way is full.
+	for err := error(nil); err == nil; _, err = conn.Write(make([]byte, 1<<20)) {
+		_ = conn.SetWriteDeadline(time.Now().Add(200 * time.Millisecond))
+	}
+	_ = conn.SetLinger(0)
+	conn.Close()
+	mesh.Log.Await(t, "POST api/stuck  default route  -> shop/api  DC")
+}
+
+func TestABrokenBodyDoesNotHaveItsRequestSentAgain(t *testing.T) {
+	var delivered atomic.Int32
+	conn := start(t, rawServer(t, func(app *meshtest.Conn) {
+		for head := app.Head(); head != ""; head = app.Head() {
+			if !strings.HasPrefix(head, "GET /broken") {
+				app.Send(okReply)
+			} else {
+				delivered.Add(1)
+				app.Send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n")
+			}
+		}
+	})).Connect(web, "api:80")
+	wantStatus(t, roundTrip(conn, request("GET", "/")), 200)
+	if reply := roundTrip(conn, request("GET", "/broken")); reply.Err == nil || delivered.Load() != 1 {
+		t.Errorf("it was delivered %d times, and gave %+v", delivered.Load(), reply)
+	}
+}
+
+func TestAReceiverSaysWhyItRefusedOrFailed(t *testing.T) {
+	mesh := start(t, "127.0.0.1:1", strict(), policy("action: DENY, rules: [{to: [{operation: {paths: [/admin]}}]}]"))
+	mesh.Get(web, "http://api/admin")
+	mesh.Get(web, "http://api/")
+	mesh.Get(outsider, "http://api/")
+	mesh.Log.Await(t, "clew: shop/api refused shop/web: AuthorizationPolicy shop/guard rules[0]\n")
+	mesh.Log.Await(t, "clew: the app of shop/api failed: cannot connect: ")
+	mesh.Log.Await(t, "clew: shop/api refused a caller without mutual TLS: PeerAuthentication shop/default mtls\n")
 }
 
 func TestFailuresHaveIstiosStatuses(t *testing.T) {

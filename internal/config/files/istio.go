@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -62,7 +63,7 @@ func istioReader(m *manifest) objectReader {
 			kind, known = istioKinds[m.meta.Kind]
 		}
 	}
-	if m.group == "gateway.networking.k8s.io" {
+	if m.group == "gateway.networking.k8s.io" || !known && (m.group == networkingGroup || m.group == securityGroup) {
 		m.meta.Kind += config.Kind("." + m.group)
 		return readExtension
 	}
@@ -87,18 +88,33 @@ func readSpec[S any, P interface {
 	*S
 	proto.Message
 }](m *manifest) config.Object {
-	topLevel := []string{"apiVersion", "kind", "metadata", "spec", "status"}
-	for _, entry := range m.root.children {
-		if !slices.Contains(topLevel, entry.key) {
-			m.fail(config.Path("").Field(entry.key), "unknown field"+suggest.Hint(entry.key, topLevel))
-		}
-	}
+	m.checkFields(m.root, "", "apiVersion kind metadata spec status")
+	m.checkFields(m.root.get("metadata"), "metadata", "name namespace labels annotations generateName uid resourceVersion generation selfLink "+
+		"creationTimestamp deletionTimestamp deletionGracePeriodSeconds ownerReferences finalizers managedFields")
 	spec, decoder := P(new(S)), specDecoder{}
 	if n := m.root.get("spec"); n != nil {
 		decoder.message(n, spec.ProtoReflect(), config.Spec)
 	}
 	m.meta.Flaws = append(m.meta.Flaws, decoder.flaws...)
 	return &config.Resource[S]{Meta: m.meta, Spec: spec}
+}
+
+// checkFields flaws the object for each entry of n that is not among the known ones. One that is
+// plainly a misspelt or misplaced namespace still says where the object was meant to be.
+func (m *manifest) checkFields(n *node, path config.Path, known string) {
+	if n == nil {
+		return
+	}
+	names := strings.Fields(known)
+	for _, entry := range n.children {
+		if slices.Contains(names, entry.key) {
+			continue
+		}
+		m.fail(path.Field(entry.key), "unknown field"+suggest.Hint(entry.key, names))
+		if _, near := suggest.Closest(entry.key, []string{"namespace"}); near && m.root.get("metadata").get("namespace") == nil {
+			m.meta.Namespace = cmp.Or(entry.str(), m.meta.Namespace)
+		}
+	}
 }
 
 // configMap reads the mesh settings from Istio's ConfigMap, and passes over every other.

@@ -44,6 +44,9 @@ func (r *reader) document(doc document) error {
 	} else {
 		m.version = apiVersion
 	}
+	if err := m.checkIdentifiable(); err != nil {
+		return err
+	}
 	if kind == "ConfigMap" && m.group == "" {
 		return r.configMap(m)
 	}
@@ -54,6 +57,26 @@ func (r *reader) document(doc document) error {
 	if read != nil {
 		r.metadata(m)
 		r.add(read(m))
+	}
+	return nil
+}
+
+// checkIdentifiable refuses a document of which it cannot be told what it is or where it belongs. Left
+// out or misplaced, a security policy would not even fail closed.
+func (m *manifest) checkIdentifiable() error {
+	for _, entry := range m.root.children {
+		if entry.overwrites != 0 && m.meta.Kind != "" && (entry.key == "kind" || entry.key == "metadata") {
+			return &Error{m.Position(config.Path(entry.key)), fmt.Sprintf("%s is already set on line %d; is a --- missing between two objects?", entry.key, entry.overwrites)}
+		}
+	}
+	if !strings.HasSuffix(m.group, ".istio.io") {
+		return nil
+	}
+	if m.meta.Kind == "" {
+		return &Error{m.Position("kind"), "this object of Istio's has no kind"}
+	}
+	if namespace := m.root.get("metadata").get("namespace"); namespace != nil && namespace.kind >= listNode {
+		return &Error{m.Position("metadata.namespace"), "metadata.namespace must be a string, not " + namespace.describe()}
 	}
 	return nil
 }

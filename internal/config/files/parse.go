@@ -65,6 +65,10 @@ func likelyCause(data []byte, line int) string {
 	switch {
 	case bytes.ContainsRune(indent, '\t'):
 		return "; this line is indented with a tab, and YAML takes only spaces"
+	case bytes.HasPrefix(text, []byte("```")):
+		return "; take out the Markdown fence"
+	case bytes.Contains(data, []byte(":\u00a0")), bytes.ContainsRune(text, '\u00a0'):
+		return "; the file has no-break spaces (U+00A0), which YAML does not take for spaces"
 	case bytes.Contains(text, []byte("{{")):
 		return "; this looks like a Helm template, which must be rendered first with `helm template`"
 	case bytes.Contains(text, []byte(" *")), bytes.Contains(text, []byte("[*")):

@@ -5,24 +5,35 @@ package process
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"time"
 )
 
-// shell gives the command a process group of its own, by which its children can be found.
+// shell gives the command a session of its own, by which its children can be found.
 func shell(line string) *exec.Cmd {
 	cmd := exec.Command("/bin/sh", "-c", line)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return cmd
 }
 
-func endTree(leader *os.Process, _ <-chan struct{}) {
-	group := -leader.Pid
-	alive := syscall.Kill(group, syscall.SIGTERM) == nil
-	for deadline := time.Now().Add(grace); alive && time.Now().Before(deadline); alive = syscall.Kill(group, 0) == nil {
+func endTree(leader *os.Process, exited <-chan struct{}) {
+	select {
+	case <-exited:
+		// An id is not given out again while its session lives. If it has been, there is nothing of ours left.
+		if syscall.Kill(leader.Pid, 0) == nil {
+			return
+		}
+	default:
+	}
+	groups := signalGroups(processGroups(leader.Pid), syscall.SIGTERM)
+	for deadline := time.Now().Add(grace); len(groups) > 0 && time.Now().Before(deadline); groups = signalGroups(groups, 0) {
 		time.Sleep(10 * time.Millisecond)
 	}
-	if alive {
-		_ = syscall.Kill(group, syscall.SIGKILL) // they may just have gone
-	}
+	signalGroups(groups, syscall.SIGKILL)
+}
+
+// signalGroups returns those that were still there to get it.
+func signalGroups(groups []int, signal syscall.Signal) []int {
+	return slices.DeleteFunc(groups, func(group int) bool { return syscall.Kill(-group, signal) != nil })
 }

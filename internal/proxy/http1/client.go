@@ -105,7 +105,7 @@ func (c *Client) sendBody(body message.Body, chunked bool, done chan<- uploaded)
 
 func (c *Client) abort(why error) {
 	c.aborted.Store(&why)
-	c.conn.Abort()
+	c.conn.Reset()
 }
 
 func (c *Client) readResponse(r *message.Request) (*message.Response, error) {
@@ -177,6 +177,10 @@ func (c *Client) fill() error {
 		}
 		now := time.Now()
 		if c.upload != nil && len(c.upload) == 0 {
+			// An upload that the server does not read is stuck in a write, and would never notice.
+			if c.stream.Reset() {
+				c.abort(ErrClientGone)
+			}
 			c.conn.ReadBy(now.Add(slowAfter))
 			continue
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -35,6 +36,8 @@ type Server struct {
 	MaxHead int
 	// Closing, if set, says that no connection is to be kept for another request.
 	Closing func() bool
+	// Refused, if set, is told of each request that is too malformed to be handled.
+	Refused func(*SyntaxError)
 }
 
 // stream is a connection and its current request. It implements [message.Stream].
@@ -86,7 +89,9 @@ func (s *stream) next() bool {
 	}
 	if err != nil {
 		if syntax, ok := errors.AsType[*SyntaxError](err); ok {
-			s.closes = true
+			if s.closes = true; s.Refused != nil {
+				s.Refused(syntax)
+			}
 			if s.Respond(message.Text(syntax.Status, syntax.Cause)) == nil {
 				s.linger()
 			}
@@ -205,15 +210,16 @@ func (s *stream) Respond(r *message.Response) error {
 	out := newOutput()
 	defer out.release()
 	out.responseHead(r, f)
-	var err error
+	var readErr, writeErr error
 	if sendsBody && r.Body != nil {
-		readErr, writeErr := out.body(s.conn, r.Body, f.chunked)
-		err = errors.Join(readErr, writeErr)
-	} else {
-		_, err = out.flush(s.conn)
+		readErr, writeErr = out.body(s.conn, r.Body, f.chunked)
 	}
-	s.responded = err == nil
-	return err
+	// Also where the body breaks off: with no head, the client might take the request for unanswered.
+	if _, err := out.flush(s.conn); err != nil || writeErr != nil {
+		return fmt.Errorf("%w: %w", ErrClientGone, cmp.Or(writeErr, err))
+	}
+	s.responded = readErr == nil
+	return readErr
 }
 
 func (s *stream) Switch(r *message.Response) (net.Conn, error) {
@@ -239,5 +245,7 @@ func (s *stream) Watch(gone func()) (stop func()) {
 		<-done
 	}
 }
+
+func (s *stream) Reset() bool { return s.conn.WasReset() }
 
 func (s *stream) Interrupt() { s.conn.ReadBy(wire.Past()) }

@@ -55,6 +55,14 @@ func (c *Conn) AbortWith(ctx context.Context) { c.unbind = context.AfterFunc(ctx
 // Abort closes the socket at once, with no goodbye. Any goroutine may call it.
 func (c *Conn) Abort() { c.socket.Close() }
 
+// Reset is like Abort, but also drops what is unsent, so that the peer hears of it even if it is not reading.
+func (c *Conn) Reset() {
+	if tcp, ok := c.socket.Conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0) // fails only once closed
+	}
+	c.Abort()
+}
+
 // Close closes the connection.
 func (c *Conn) Close() error {
 	if c.unbind != nil {
