@@ -12,17 +12,28 @@ import (
 )
 
 // reachable returns the definitions of a host that a scope's proxies can send to: one that they
-// import, or one that a route of theirs names.
+// import, or one that a route of theirs names. A sidecar's route also reaches a service of its own
+// namespace that is exported only to others.
 func (c *Compiler) reachable(r *memo.Reader, host scoped[hostname.Name]) []service {
+	var definitions []service
 	if o := c.offer.Get(r, host); o != nil {
-		return c.definitions(r, host.namespace, host.key, func(s service) bool { return s.meta().Namespace == o.service.Namespace })
+		definitions = c.definitions(r, host.namespace, host.key, func(s service) bool { return s.meta().Namespace == o.service.Namespace })
+	} else if !host.narrowed() || len(c.reach.Get(r, host.scope).routedTo[host.key]) > 0 {
+		own := filter(c.index.services.Get(r, host.key), func(s service) bool {
+			return s.meta().Namespace == host.namespace && !slices.Contains(s.exportTo(), "~")
+		})
+		definitions = append(own[:min(len(own), 1)], c.definitions(r, host.namespace, host.key, anyService)...)
 	}
-	if host.narrowed() {
-		if _, routed := slices.BinarySearch(c.reach.Get(r, host.scope).routedTo, host.key); routed {
-			return c.definitions(r, host.namespace, host.key, anyService)
-		}
+	return filter(definitions, func(s service) bool { return s.mergesWith(definitions[0]) })
+}
+
+// reachablePort reports whether a scope has a port of a host that it reaches. An egress listener with
+// a port brings only that one.
+func (c *Compiler) reachablePort(r *memo.Reader, host scoped[hostname.Name], number uint32) bool {
+	if !host.narrowed() || c.offer.Get(r, host).port(number) != nil {
+		return true
 	}
-	return nil
+	return slices.ContainsFunc(c.reach.Get(r, host.scope).routedTo[host.key], func(port uint32) bool { return port == 0 || port == number })
 }
 
 func (c *Compiler) compileDestination(r *memo.Reader, host scoped[hostname.Name]) *planv1.Destination {
@@ -32,14 +43,17 @@ func (c *Compiler) compileDestination(r *memo.Reader, host scoped[hostname.Name]
 	}
 	first := definitions[0]
 	out := &planv1.Destination{
-		Host:        string(host.key),
-		Service:     origin(first.meta().Ref, ""),
-		AliasFor:    string(first.alias()),
-		KeepAddress: first.keepsAddress(),
+		Host:           string(host.key),
+		Service:        origin(first.meta().Ref, ""),
+		AliasFor:       string(first.alias()),
+		KeepAddress:    first.keepsAddress(),
+		NeedsEndpoints: first.resolvesNames(),
+		SidecarsOnly:   c.serviceVisibility(r, host.namespace)(first) == hidden,
 	}
 	for _, s := range definitions {
 		for _, port := range s.ports() {
-			if !slices.ContainsFunc(out.Ports, func(p *planv1.DestinationPort) bool { return p.Number == port.number }) {
+			listed := slices.ContainsFunc(out.Ports, func(p *planv1.DestinationPort) bool { return p.Number == port.number })
+			if !listed && c.reachablePort(r, host, port.number) {
 				out.Ports = append(out.Ports, &planv1.DestinationPort{Number: port.number, Override: port.entryTarget})
 			}
 		}
@@ -96,9 +110,8 @@ func tlsOn(policy trafficPolicy, port uint32) (general, specific tlsSettings, ha
 
 // clientTLS returns the TLS of a subset on a port, or nil for automatic.
 //
-// An entry for a port inherits nothing, so one without tls would make TLS automatic. But Istio's
-// automatic choice then heeds the mode that was not inherited: mutual TLS if that is ISTIO_MUTUAL,
-// and plain text for any other.
+// An entry for a port inherits nothing, so one without tls makes TLS automatic. But Istio's automatic
+// choice then heeds the mode that was not inherited, in place of each endpoint's PeerAuthentication.
 func clientTLS(rule, subset trafficPolicy, port uint32) *planv1.ClientTLS {
 	inherited := true
 	for _, policy := range []trafficPolicy{subset, rule} {
@@ -117,9 +130,13 @@ func translateTLS(settings tlsSettings, inherited bool) *planv1.ClientTLS {
 	in := settings.value
 	out := &planv1.ClientTLS{Origin: settings.origin(), Mode: planv1.ClientTLS_PLAIN}
 	switch {
+	case !inherited && in.Mode == networking.ClientTLSSettings_ISTIO_MUTUAL:
+		out.Mode = planv1.ClientTLS_AUTO_EAGER
+	case !inherited:
+		out.Mode = planv1.ClientTLS_AUTO_IF_KEPT
 	case in.Mode == networking.ClientTLSSettings_ISTIO_MUTUAL:
 		out.Mode = planv1.ClientTLS_MESH
-	case !inherited || in.Mode == networking.ClientTLSSettings_DISABLE:
+	case in.Mode == networking.ClientTLSSettings_DISABLE:
 	case in.Mode == networking.ClientTLSSettings_SIMPLE && in.CredentialName+in.CaCertificates+in.CaCertCredentialName+in.CaCrl == "":
 		out.Mode = planv1.ClientTLS_SIMPLE
 	default:

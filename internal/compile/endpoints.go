@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	networking "istio.io/api/networking/v1alpha3"
-
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/memo"
@@ -27,7 +25,12 @@ func (c *Compiler) compileEndpoints(r *memo.Reader, key serviceKey) *planv1.Endp
 	automatic := (mesh.GetEnableAutoMtls() == nil || mesh.GetEnableAutoMtls().Value) &&
 		c.peerModes(r, key.namespace, nil).general.mode != planv1.InboundPort_DISABLE
 
-	for _, s := range filter(c.index.services.Get(r, key.host), func(s service) bool { return s.meta().Namespace == key.namespace }) {
+	definitions := filter(c.index.services.Get(r, key.host), func(s service) bool { return s.meta().Namespace == key.namespace })
+	// The first definition, or a Kubernetes Service, says for all of them whether they are in the mesh.
+	if len(definitions) > 0 && definitions[0].outsideMesh() && !slices.ContainsFunc(definitions, func(s service) bool { return s.kubernetes != nil }) {
+		automatic = false
+	}
+	for _, s := range definitions {
 		if s.entry != nil {
 			out.Identities = append(out.Identities, s.entry.Spec.SubjectAltNames...)
 		}
@@ -39,8 +42,8 @@ func (c *Compiler) compileEndpoints(r *memo.Reader, key serviceKey) *planv1.Endp
 			if b.Spec.ServiceAccount != "" {
 				endpoint.Identity = config.Identity(mesh, key.namespace, b.Spec.ServiceAccount)
 			}
-			mtls := automatic && !s.outsideMesh() && b.Spec.TakesMutualTLS()
-			out.KeptAddressMtls = out.KeptAddressMtls && mtls
+			mtls := automatic && b.Spec.TakesMutualTLS()
+			endpoint.EagerMtls, out.KeptAddressMtls = mtls, out.KeptAddressMtls && mtls
 			modes := c.peerModes(r, key.namespace, b.Spec.Labels)
 			for _, port := range s.ports() {
 				if target := b.target(port); target != 0 {
@@ -66,7 +69,7 @@ func (c *Compiler) backends(r *memo.Reader, s service) (backends []backend) {
 			backends = append(backends, backend{w, func(port servicePort) uint32 { return port.target(w) }})
 		}
 	}
-	resolvesNames := s.entry != nil && !s.keepsAddress() && s.entry.Spec.Resolution != networking.ServiceEntry_STATIC
+	resolvesNames := s.resolvesNames()
 	if s.selects() {
 		for _, w := range c.index.selected(r, s.meta().Namespace, s.selector()) {
 			// A Service's pods come from its slices, which know whether they are ready.

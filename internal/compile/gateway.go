@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"slices"
@@ -25,7 +26,12 @@ type gatewayBuilder struct {
 	hosts     map[plan.Key]*virtualHost
 	findings  []config.Finding
 	taken     map[uint32][]server // by the port listened on
+	// firstPort is the declared port by which a VirtualService is read. Where two servers of a Gateway
+	// come to one listener, as 80 and 8080 may, Istio goes by the first.
+	firstPort map[binding]uint32
 }
+
+type binding struct{ group, gateway, namespace, name string }
 
 // server is one server of a Gateway.
 type server struct {
@@ -37,7 +43,7 @@ type server struct {
 }
 
 func (c *Compiler) compileGateway(r *memo.Reader, w *config.Workload) *gatewayBuilder {
-	b := &gatewayBuilder{Compiler: c, r: r, workload: w, hosts: map[plan.Key]*virtualHost{}, taken: map[uint32][]server{}}
+	b := &gatewayBuilder{Compiler: c, r: r, workload: w, hosts: map[plan.Key]*virtualHost{}, taken: map[uint32][]server{}, firstPort: map[binding]uint32{}}
 	for _, gateway := range c.index.gateways.selecting(r, "", w.Spec.Labels) {
 		for i, spec := range gateway.Spec.Servers {
 			s := server{
@@ -112,7 +118,10 @@ func (b *gatewayBuilder) add(s server) {
 			out.Action = b.tcpRoute(s)
 		}
 	}
-	listener.Servers = append(listener.Servers, out)
+	// With nowhere to send them, a server must not keep connections from one with a wider name.
+	if out.GetStream() == nil || out.GetStream().Rule != nil || out.Tls == nil {
+		listener.Servers = append(listener.Servers, out)
+	}
 }
 
 func (s server) conflictsWith(earlier server) bool {
@@ -161,9 +170,12 @@ func (b *gatewayBuilder) addVirtualHosts(s server, group string) *planv1.Server_
 		return b.hosts[key]
 	}
 	for _, route := range b.boundRoutes(s) {
-		if specific, catchAll, ok := splitCatchAll(route.http, s.call); ok {
+		key, call := binding{group, s.call.Gateway, route.origin.Namespace, route.origin.Name}, s.call
+		call.Port = cmp.Or(b.firstPort[key], call.Port)
+		if specific, catchAll, ok := splitCatchAll(route.http, call); ok {
+			b.firstPort[key] = call.Port
 			for _, name := range route.hosts {
-				get(name).add(route.origin, s.call, specific, catchAll)
+				get(name).add(route.origin, call, specific, catchAll)
 			}
 		}
 	}

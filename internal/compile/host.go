@@ -1,7 +1,9 @@
 package compile
 
 import (
+	"fmt"
 	"slices"
+	"time"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/config"
@@ -35,6 +37,8 @@ func (c *Compiler) compileHost(r *memo.Reader, key scoped[hostname.Name]) *planv
 				}
 			}
 		}
+	} else {
+		host.Service, host.AliasFor = c.unseenAlias(r, key)
 	}
 	for _, vs := range candidates {
 		if slices.Contains(routedHosts(vs), key.key) {
@@ -46,6 +50,7 @@ func (c *Compiler) compileHost(r *memo.Reader, key scoped[hostname.Name]) *planv
 		table := &planv1.RouteTable{Origin: origin(vs.Ref, ""), Gateway: plan.MeshGateway}
 		if len(httpPorts[vs]) > 0 && len(routes.http) > 0 {
 			table.HttpPorts, table.Http = httpPorts[vs], routes.http
+			table.Rank = fmt.Sprintf("%d %s %s %s", c.routeVisibility(r, key.namespace)(vs), vs.Created.UTC().Format(time.RFC3339), vs.Name, vs.Namespace)
 		}
 		if len(streamPorts[vs]) > 0 && len(routes.tcp)+len(routes.tls) > 0 {
 			table.StreamPorts, table.Tcp, table.Tls = streamPorts[vs], routes.tcp, routes.tls
@@ -58,6 +63,22 @@ func (c *Compiler) compileHost(r *memo.Reader, key scoped[hostname.Name]) *planv
 		return nil
 	}
 	return host
+}
+
+// unseenAlias returns an ExternalName Service that a scope does not see, and its target. In Istio it
+// is one of the target's own names, and so works wherever the pattern that imports the target covers it.
+func (c *Compiler) unseenAlias(r *memo.Reader, host scoped[hostname.Name]) (*planv1.Origin, string) {
+	for _, s := range filter(c.index.services.Get(r, host.key), func(s service) bool { return s.alias() != "" }) {
+		target := c.finalAlias(r, s)
+		if host.narrowed() {
+			o := c.offer.Get(r, scoped[hostname.Name]{host.scope, target})
+			if o == nil || !slices.ContainsFunc(c.egress.Get(r, host.scope), func(e egress) bool { return e.imports(o.service.Namespace, host.key, hostname.Name.Covers) }) {
+				continue
+			}
+		}
+		return origin(s.meta().Ref, ""), string(target)
+	}
+	return nil, ""
 }
 
 // closestRoutes returns those that name a service's host exactly or, if none does, the first with

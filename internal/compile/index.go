@@ -22,6 +22,7 @@ type index struct {
 	hostsBelow     *memo.Index[hostname.Name, hostname.Name] // by each ancestor
 	wildcardsUnder *memo.Index[hostname.Name, hostname.Name] // by parent
 	hostsOf        *memo.Index[string, hostname.Name]        // by the namespaces that define or are named in exportTo
+	aliasesOf      *memo.Index[hostname.Name, hostname.Name] // by the name that an ExternalName gives
 	hostsAt        *memo.Index[netip.Addr, hostname.Name]
 
 	services         *memo.Index[hostname.Name, service]
@@ -57,6 +58,7 @@ func newIndex(g *memo.Graph) *index {
 		hostsBelow:          memo.NewIndex[hostname.Name](g, cmp.Compare[hostname.Name]),
 		wildcardsUnder:      memo.NewIndex[hostname.Name](g, cmp.Compare[hostname.Name]),
 		hostsOf:             memo.NewIndex[string](g, cmp.Compare[hostname.Name]),
+		aliasesOf:           memo.NewIndex[hostname.Name](g, cmp.Compare[hostname.Name]),
 		hostsAt:             memo.NewIndex[netip.Addr](g, cmp.Compare[hostname.Name]),
 		services:            memo.NewIndex[hostname.Name](g, compareServices),
 		slices:              oldestFirst[hostname.Name, *config.EndpointSlice](g),
@@ -146,6 +148,9 @@ func (x *index) count(object config.Object, delta int) {
 func (x *index) countService(s service, delta int) {
 	x.services.Count(s.host, s, delta)
 	x.countHost(s.host, s.meta().Namespace, s.exportTo(), delta)
+	if alias := s.alias(); alias != "" {
+		x.aliasesOf.Count(alias, s.host, delta)
+	}
 	if s.selects() {
 		x.servicesBySelector.count(s.meta().Namespace, s, delta)
 	}
@@ -212,6 +217,19 @@ func (x *index) covered(r *memo.Reader, host hostname.Name) []hostname.Name {
 		return []hostname.Name{host}
 	}
 	return filter(x.hostsBelow.Get(r, host.Parent()), host.Covers)
+}
+
+// withAliases returns the hosts, and every ExternalName that leads to one of them.
+func (x *index) withAliases(r *memo.Reader, hosts []hostname.Name) []hostname.Name {
+	all, aliases := slices.Clone(hosts), map[hostname.Name]bool{}
+	for i := 0; i < len(all); i++ {
+		for _, alias := range x.aliasesOf.Get(r, all[i]) {
+			if !aliases[alias] {
+				aliases[alias], all = true, append(all, alias)
+			}
+		}
+	}
+	return all
 }
 
 // overlapping returns the hosts that share a name with host.

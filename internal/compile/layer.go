@@ -15,9 +15,9 @@ import (
 // reach bounds what a scope's layer can hold. It may list too much, never too little.
 type reach struct {
 	hosts []hostname.Name // sorted
-	// routedTo lists the destinations of a narrowed scope's routes, which it reaches even where its
-	// Sidecar does not import them.
-	routedTo []hostname.Name // sorted
+	// routedTo holds the destinations of a narrowed scope's routes, which it reaches even where its
+	// Sidecar does not import them, with the ports of the listeners that bring those routes.
+	routedTo map[hostname.Name][]uint32
 }
 
 func (c *Compiler) compileReach(r *memo.Reader, s scope) reach {
@@ -51,6 +51,7 @@ func (c *Compiler) overlaidHosts(r *memo.Reader, s scope) (hosts []hostname.Name
 }
 
 func (c *Compiler) narrowedReach(r *memo.Reader, s scope) (out reach) {
+	out.routedTo = map[hostname.Name][]uint32{}
 	for _, e := range c.egress.Get(r, s) {
 		var hosts []hostname.Name
 		for _, pattern := range e.included {
@@ -60,21 +61,16 @@ func (c *Compiler) narrowedReach(r *memo.Reader, s scope) (out reach) {
 				hosts = append(hosts, filter(c.index.hostsOf.Get(r, pattern.namespace), pattern.host.Overlaps)...)
 			}
 		}
-		out.hosts = append(out.hosts, hosts...)
+		out.hosts = append(out.hosts, c.index.withAliases(r, hosts)...)
 		for _, vs := range filter(c.meshRoutes(r, s, hosts), e.importsRoutes) {
 			out.hosts = append(out.hosts, routedHosts(vs)...)
-			out.routedTo = append(out.routedTo, c.routes.Get(r, vs).destinations()...)
-		}
-	}
-	// An alias is followed to the service that it names.
-	for _, host := range out.routedTo {
-		for _, definition := range c.index.services.Get(r, host) {
-			if alias := definition.alias(); alias != "" {
-				out.routedTo = append(out.routedTo, alias)
+			for _, host := range c.routes.Get(r, vs).destinations() {
+				out.hosts, out.routedTo[host] = append(out.hosts, host), sortedSet(append(out.routedTo[host], e.port))
 			}
 		}
 	}
-	return reach{sortedSet(append(out.hosts, out.routedTo...)), sortedSet(out.routedTo)}
+	out.hosts = sortedSet(out.hosts)
+	return out
 }
 
 // meshRoutes returns the VirtualServices for sidecars that name one of the hosts and that are

@@ -2,7 +2,9 @@ package compile
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"istio.io/api/annotation"
@@ -86,6 +88,21 @@ func (s service) keepsAddress() bool {
 		return s.headless()
 	}
 	return s.entry.Spec.Resolution == networking.ServiceEntry_NONE || s.entry.Spec.Resolution == networking.ServiceEntry_DYNAMIC_DNS
+}
+
+func (s service) resolvesNames() bool {
+	return s.entry != nil && !s.keepsAddress() && s.entry.Spec.Resolution != networking.ServiceEntry_STATIC
+}
+
+// mergesWith reports whether s can add its ports to the first definition of its host. Those of one
+// that cannot are still listened for, but lead nowhere.
+func (s service) mergesWith(first service) bool {
+	if s.entry == nil || first.entry == nil {
+		return s == first
+	}
+	return s.entry.Namespace == first.entry.Namespace && s.entry.Spec.Resolution == first.entry.Spec.Resolution &&
+		maps.Equal(s.entry.Labels, first.entry.Labels) && maps.Equal(s.selector(), first.selector()) &&
+		slices.Equal(sortedSet(slices.Clone(s.exportTo())), sortedSet(slices.Clone(first.exportTo())))
 }
 
 func (s service) outsideMesh() bool {

@@ -68,14 +68,13 @@ func (w *WorkloadSpec) NamedPort(name string) uint32 {
 
 // TargetPort returns the port of a workload that a Service's port leads to, or 0 if it has none.
 func TargetPort(w *Workload, port ServicePort) uint32 {
-	target := uint32(port.Target.IntVal)
-	if port.Target.Type == intstr.String {
-		target = w.Spec.NamedPort(port.Target.StrVal)
+	switch {
+	case port.Target.Type == intstr.String:
+		return w.Spec.NamedPort(port.Target.StrVal)
+	case w.Kind == KindWorkloadEntry:
+		return cmp.Or(w.Spec.NamedPort(port.Name), uint32(port.Target.IntVal))
 	}
-	if w.Kind == KindWorkloadEntry {
-		return cmp.Or(w.Spec.NamedPort(port.Name), target, port.Number)
-	}
-	return target
+	return uint32(port.Target.IntVal)
 }
 
 // NewPodSpec describes the workload of a pod or a pod template, taking it to be in the mesh unless

@@ -33,7 +33,7 @@ type Endpoint struct {
 	IP   netip.Addr
 	Name string
 	Port uint16
-	// Security is never AUTO.
+	// Security is none of the automatic modes.
 	Security planv1.ClientTLS_Mode
 	// ServerName is the SNI to send. Under SIMPLE it may be empty, for the host that the request names.
 	ServerName string
@@ -107,7 +107,11 @@ func (e *Engine) forward(d *Decision, targets []*planv1.Target, port uint32, sam
 }
 
 func (e *Engine) destination(host string) *planv1.Destination {
-	return e.get(plan.DestinationKey(hostname.Name(host))).GetDestination()
+	destination := e.get(plan.DestinationKey(hostname.Name(host))).GetDestination()
+	if destination.GetSidecarsOnly() && e.IsGateway() {
+		return nil
+	}
+	return destination
 }
 
 func destinationPort(destination *planv1.Destination, number uint32) *planv1.DestinationPort {
@@ -183,6 +187,10 @@ func (e *Engine) cluster(destination *planv1.Destination, port uint32, target *p
 		cluster.kept.ServerName = fmt.Sprintf("outbound_.%d_.%s_.%s", port, subset.Name, destination.Host)
 	}
 	cluster.addEndpoints(e.get(plan.EndpointsKey(hostname.Name(destination.Host))).GetEndpoints())
+	if destination.NeedsEndpoints && len(cluster.Endpoints) == 0 {
+		trace.Add(destination.Service, "%s is resolved by DNS, and has no endpoint for this destination", Resource(destination.Service))
+		return nil
+	}
 	e.clusters.put(query, cluster)
 	return cluster
 }
@@ -205,7 +213,7 @@ func (c *Cluster) addEndpoints(all *planv1.Endpoints) {
 		c.Endpoints = append(c.Endpoints, Endpoint{
 			ServerName: c.kept.ServerName,
 			IP:         ip, Name: endpoint.Address, Port: uint16(endpoint.Ports[i].TargetPort),
-			Security: c.security(endpoint.Ports[i].Mtls), Identities: c.identities(own, all),
+			Security: c.security(automaticFor(c.TLS.GetMode(), endpoint, endpoint.Ports[i])), Identities: c.identities(own, all),
 			Workload: plan.WorkloadID(endpoint.Workload), upTo: weights,
 		})
 	}
@@ -215,10 +223,15 @@ func (c *Cluster) addEndpoints(all *planv1.Endpoints) {
 	}
 }
 
+func automaticFor(mode planv1.ClientTLS_Mode, endpoint *planv1.Endpoint, port *planv1.EndpointPort) bool {
+	return mode == planv1.ClientTLS_AUTO && port.Mtls || mode == planv1.ClientTLS_AUTO_EAGER && endpoint.EagerMtls
+}
+
+// security returns the mode that is asked for or, if that is one of the automatic ones, what it comes to.
 func (c *Cluster) security(automatic bool) planv1.ClientTLS_Mode {
-	switch {
-	case c.TLS.GetMode() != planv1.ClientTLS_AUTO:
-		return c.TLS.Mode
+	switch mode := c.TLS.GetMode(); {
+	case mode != planv1.ClientTLS_AUTO && mode != planv1.ClientTLS_AUTO_EAGER && mode != planv1.ClientTLS_AUTO_IF_KEPT:
+		return mode
 	case automatic:
 		return planv1.ClientTLS_MESH
 	}

@@ -2,7 +2,6 @@ package decide
 
 import (
 	"iter"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -108,7 +107,7 @@ func (e *Engine) hostFor(routing Routing, authority string, trace *Trace) *named
 		// Too long to be a name, or to be cached. Only a wildcard can take it, by its end.
 		return e.hostFor(routing, name[len(name)-maxHostLength:], trace)
 	case routing.service != "":
-		if host = e.serviceHost(e.host(routing.service), routing.port, trace); host == nil {
+		if host = e.claimedBy(claimant{resource: e.host(routing.service)}, routing.port, trace); host == nil {
 			host = &namedHost{name: routing.service}
 		}
 	case routing.group != "":
@@ -141,109 +140,4 @@ func (e *Engine) gatewayHost(group, name string) *namedHost {
 		}
 	}
 	return nil
-}
-
-// sidecarHost tries the name as written, then as a service's other names, then against wildcards.
-func (e *Engine) sidecarHost(name string, port uint32, trace *Trace) *namedHost {
-	if host := e.writtenHost(name, port, trace); host != nil {
-		return host
-	}
-	for _, full := range e.serviceNames(name) {
-		if host := e.serviceHost(e.host(full), port, trace); host != nil {
-			return host
-		}
-	}
-	for wildcard := range wildcards(name) {
-		if host := e.writtenHost(wildcard, port, trace); host != nil {
-			return host
-		}
-		rest, wholeLabels := strings.CutPrefix(wildcard, "*.")
-		if !wholeLabels {
-			continue
-		}
-		for _, full := range append(e.serviceNames(rest), rest) {
-			if found := e.host(full); found.GetHost().GetHeadless() {
-				if host := e.serviceHost(found, port, trace); host != nil {
-					return host
-				}
-			}
-		}
-	}
-	return nil
-}
-
-// serviceNames returns the hosts that a name may mean: as an address, with a final dot, or cut short.
-func (e *Engine) serviceNames(name string) []string {
-	if ip, err := netip.ParseAddr(strings.Trim(name, "[]")); err == nil {
-		return slices.DeleteFunc(slices.Clone(e.get(plan.AddressKey(ip)).GetAddress().GetHosts()), func(host string) bool {
-			return e.host(host).GetHost().GetHeadless() // a pod's address is no name of its Service
-		})
-	}
-	if absolute, ok := strings.CutSuffix(name, "."); ok {
-		return []string{absolute}
-	}
-	if full, ok := hostname.Expand(name, e.Workload().Namespace, e.Workload().Settings.GetDomain()); ok {
-		return []string{string(full)}
-	}
-	return nil
-}
-
-// writtenHost finds a name exactly as a service or a route has it.
-func (e *Engine) writtenHost(name string, port uint32, trace *Trace) *namedHost {
-	found := e.host(name)
-	if !hostPort(found.GetHost(), port).GetHttp() {
-		if t := e.firstTable(found, port, trace); t != nil {
-			return &namedHost{name: found.GetHost().Name, tables: []*table{t}}
-		}
-	}
-	return e.serviceHost(found, port, trace)
-}
-
-// serviceHost returns the routing of a service that speaks HTTP on a port, or nil.
-func (e *Engine) serviceHost(found *resource, port uint32, trace *Trace) *namedHost {
-	host := found.GetHost()
-	for followed := false; ; followed = true {
-		if hostPort(host, port).GetHttp() {
-			if t := e.firstTable(found, port, trace); t != nil {
-				return &namedHost{name: host.Name, tables: []*table{t}}
-			}
-			if host.AliasFor == "" {
-				trace.Add(host.Service, "no VirtualService applies, so %s gets the request", Resource(host.Service))
-				return &namedHost{name: host.Name, service: []*planv1.Target{{Host: host.Name, Weight: 1}}}
-			}
-		}
-		if host.GetAliasFor() == "" || followed {
-			return nil
-		}
-		trace.Add(host.Service, "%s is another name for %s", Resource(host.Service), host.AliasFor)
-		found = e.host(host.AliasFor)
-		host = found.GetHost()
-	}
-}
-
-func hostPort(host *planv1.Host, number uint32) *planv1.HostPort {
-	for _, port := range host.GetPorts() {
-		if port.Number == number {
-			return port
-		}
-	}
-	return nil
-}
-
-// firstTable returns the one table that a sidecar uses for a host and port, or nil.
-func (e *Engine) firstTable(found *resource, port uint32, trace *Trace) (first *table) {
-	call := e.call(plan.MeshGateway, port)
-	for _, t := range found.tables {
-		switch {
-		case !slices.Contains(t.HttpPorts, port):
-		case first != nil:
-			trace.Add(t.Origin, "%s is not used: a sidecar takes one VirtualService for a host, and %s comes first", Resource(t.Origin), Resource(first.Origin))
-		case t.hasRuleFor(call):
-			first = t
-		case trace != nil:
-			trace.Add(t.Origin, "%s has no rule for this caller and port", Resource(t.Origin))
-			t.find(call, &message.Request{}, trace)
-		}
-	}
-	return first
 }

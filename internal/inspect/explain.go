@@ -221,10 +221,12 @@ func (q *inquiry) noteCluster(cluster *decide.Cluster) {
 	}
 	if tls := cluster.TLS; tls != nil {
 		q.trace.Add(tls.Origin, "%s %s", decide.Resource(tls.Origin), map[planv1.ClientTLS_Mode]string{
-			planv1.ClientTLS_PLAIN:  "turns TLS off",
-			planv1.ClientTLS_MESH:   "demands mutual TLS",
-			planv1.ClientTLS_SIMPLE: "has the proxy start TLS",
-			planv1.ClientTLS_REFUSE: "asks for TLS settings that Clew does not act on, so nothing is sent",
+			planv1.ClientTLS_AUTO_EAGER:   "has an entry for this port with no tls, so mutual TLS is used only where a sidecar takes it",
+			planv1.ClientTLS_AUTO_IF_KEPT: "has an entry for this port with no tls, so it uses plain text, unless the Service is headless",
+			planv1.ClientTLS_PLAIN:        "turns TLS off",
+			planv1.ClientTLS_MESH:         "demands mutual TLS",
+			planv1.ClientTLS_SIMPLE:       "has the proxy start TLS",
+			planv1.ClientTLS_REFUSE:       "asks for TLS settings that Clew does not act on, so nothing is sent",
 		}[tls.Mode])
 	}
 }

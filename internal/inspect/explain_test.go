@@ -179,6 +179,58 @@ func TestRulesBeyondTheConformanceCases(t *testing.T) {
 			},
 			map[string]string{"shop/door http://good.example:8000/": "api.shop:80", "shop/door http://bad.example:8000/": "reject 404", "shop/door http://good.example:8000/admin": "reject 403"},
 		},
+		"a mode that a port does not inherit replaces only the receiver's own": {
+			[]string{
+				configtest.Pod("old", "app: api, sidecar.istio.io/inject: 'false'"), object("Service", "peers", "clusterIP: None, selector: {app: web}, ports: [{name: http, port: 80}]"),
+				object("DestinationRule", "api", "host: api, trafficPolicy: {tls: {mode: ISTIO_MUTUAL}, portLevelSettings: [{port: {number: 80}}]}"),
+				object("DestinationRule", "peers", "host: peers, trafficPolicy: {tls: {mode: DISABLE}, portLevelSettings: [{port: {number: 80}}]}"),
+			},
+			map[string]string{"shop/web http://api/": "api.shop:80 plain", "shop/web tcp://api:90": "api.shop:90 refused 0", "shop/api http://peers/": "peers.shop:80"},
+		},
+		"a route reaches its own namespace's service that is exported elsewhere": {
+			[]string{
+				annotated(object("Service", "hid", "selector: {app: api}, ports: [{name: http, port: 80}]"), "networking.istio.io/exportTo: data"),
+				object("VirtualService", "web", "hosts: [web], http: [{route: [{destination: {host: hid}}]}]"),
+			},
+			map[string]string{"shop/api http://web/": "hid.shop:80", "shop/api http://hid/": "passthrough 0"},
+		},
+		"an egress listener with a port brings no other port of a destination": {
+			[]string{
+				object("Sidecar", "scope", "egress: [{port: {number: 80, name: http, protocol: HTTP}, hosts: [./*]}]"),
+				object("VirtualService", "api", "hosts: [api], http: [{match: [{uri: {exact: /db}}], route: [{destination: {host: db.data.svc.cluster.local}}]}, {route: [{destination: {host: api, port: {number: 70}}}]}]"),
+			},
+			map[string]string{"shop/web http://api/db": "db.data:80", "shop/web http://api/": "reject 503"},
+		},
+		"ServiceEntries add up only if they are alike, and a DNS one needs an endpoint": {
+			[]string{
+				object("ServiceEntry", "a", "hosts: [far.example], resolution: DNS, ports: [{number: 80, name: http, protocol: HTTP}]"),
+				object("ServiceEntry", "b", "hosts: [far.example], resolution: DNS, ports: [{number: 81, name: more, protocol: HTTP}]"),
+				object("ServiceEntry", "c", "hosts: [far.example], resolution: NONE, ports: [{number: 82, name: other, protocol: HTTP}]"),
+				object("ServiceEntry", "none", "hosts: [none.example], resolution: DNS, workloadSelector: {labels: {a: b}}, ports: [{number: 80, name: http, protocol: HTTP}]"),
+			},
+			map[string]string{"shop/web http://far.example:81/": "far.example:81", "shop/web http://far.example:82/": "reject 503", "shop/web http://none.example/": "reject 503"},
+		},
+		"an alias goes where its target is seen": {
+			[]string{object("Service", "other/db", "type: ExternalName, externalName: db.data.svc.cluster.local"), object("Sidecar", "scope", "egress: [{hosts: [data/*]}]")},
+			map[string]string{"shop/web http://db.other/": "db.data:80"},
+		},
+		"of two routes for one name, the earlier has it": {
+			[]string{
+				object("Service", "alias", "type: ExternalName, externalName: api.shop.svc.cluster.local, ports: [{name: http, port: 80}]"),
+				object("VirtualService", "a", "hosts: [api], http: [{directResponse: {status: 201}}]"),
+				object("VirtualService", "b", "hosts: [alias, api.shop, web.shop], http: [{directResponse: {status: 202}}]"),
+				object("VirtualService", "c", "hosts: [web], http: [{directResponse: {status: 203}}]"),
+			},
+			map[string]string{"shop/web http://alias/": "respond 201|VirtualService shop/b is not used", "shop/web http://api.shop/": "respond 201", "shop/web http://web.shop/": "respond 202"},
+		},
+		"a TLS server with no route leaves its name to a wildcard": {
+			[]string{
+				object("Gateway", "door", "selector: {team: edge}, servers: [{port: {number: 443, name: a, protocol: TLS}, hosts: [w.example], tls: {mode: SIMPLE, credentialName: c}}, "+
+					"{port: {number: 443, name: b, protocol: HTTPS}, hosts: ['*.example'], tls: {mode: SIMPLE, credentialName: c}}]"),
+				object("VirtualService", "w", "hosts: [w.example], gateways: [door], http: [{directResponse: {status: 418}}]"),
+			},
+			map[string]string{"shop/door https://w.example/": "respond 418"},
+		},
 		"a namespace can opt out": {
 			[]string{"kind: Namespace\nmetadata: {name: data, labels: {istio-injection: disabled}}", object("AuthorizationPolicy", "data/none", "")},
 			map[string]string{"shop/web http://db.data/": "db.data:80 plain|no policy binds it"},

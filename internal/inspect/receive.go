@@ -60,7 +60,7 @@ func (q *inquiry) receive(out *Receiver, w *config.Workload, address netip.AddrP
 	case planv1.ClientTLS_MESH:
 		outer, seemsHTTP = decide.Opening{Speech: decide.MeshTLS}, sent.proxiedAsHTTP
 		from.Peer, from.SNI = decide.NewPeer(sent.from), endpoint.ServerName
-	case planv1.ClientTLS_PLAIN, planv1.ClientTLS_AUTO:
+	default:
 	}
 
 	engine := q.engineOf(w)

@@ -129,8 +129,9 @@ func TestAnUploadThatTheAppDoesNotReadEndsWithItsClient(t *testing.T) {
 	released := make(chan struct{})
 	defer close(released)
 	mesh := start(t, rawServer(t, func(*meshtest.Conn) { <-released }))
-	conn := mesh.Connect(web, "api:80")
-	conn.Send(request("POST", "/stuck", "Content-Length: 9999999999"))
+	door, _ := mesh.Door(web, 0)
+	conn := meshtest.Dial(t, door)
+	conn.Send(request("POST", "http://api/stuck", "Content-Length: 9999999999"))
 	// Write until every buffer on the way is full.
 	for err := error(nil); err == nil; _, err = conn.Write(make([]byte, 1<<20)) {
 		_ = conn.SetWriteDeadline(time.Now().Add(200 * time.Millisecond))

@@ -33,6 +33,10 @@ const (
 	ClientTLS_SIMPLE ClientTLS_Mode = 3
 	// Settings that cannot be honoured. Nothing is sent.
 	ClientTLS_REFUSE ClientTLS_Mode = 4
+	// As AUTO, but also with an endpoint whose own PeerAuthentication disables it.
+	ClientTLS_AUTO_EAGER ClientTLS_Mode = 5
+	// As AUTO for a connection that keeps its address, and otherwise PLAIN.
+	ClientTLS_AUTO_IF_KEPT ClientTLS_Mode = 6
 )
 
 // Enum value maps for ClientTLS_Mode.
@@ -43,13 +47,17 @@ var (
 		2: "MESH",
 		3: "SIMPLE",
 		4: "REFUSE",
+		5: "AUTO_EAGER",
+		6: "AUTO_IF_KEPT",
 	}
 	ClientTLS_Mode_value = map[string]int32{
-		"AUTO":   0,
-		"PLAIN":  1,
-		"MESH":   2,
-		"SIMPLE": 3,
-		"REFUSE": 4,
+		"AUTO":         0,
+		"PLAIN":        1,
+		"MESH":         2,
+		"SIMPLE":       3,
+		"REFUSE":       4,
+		"AUTO_EAGER":   5,
+		"AUTO_IF_KEPT": 6,
 	}
 )
 
@@ -92,7 +100,11 @@ type Destination struct {
 	// Sidecars connect to the address that the caller dialled, and balance nothing.
 	KeepAddress bool `protobuf:"varint,5,opt,name=keep_address,json=keepAddress,proto3" json:"keep_address,omitempty"`
 	// The first variant that admits the caller applies. The last admits all.
-	Variants      []*Variant `protobuf:"bytes,6,rep,name=variants,proto3" json:"variants,omitempty"`
+	Variants []*Variant `protobuf:"bytes,6,rep,name=variants,proto3" json:"variants,omitempty"`
+	// A subset with no endpoints does not exist, as for Istio's services that are resolved by DNS.
+	NeedsEndpoints bool `protobuf:"varint,7,opt,name=needs_endpoints,json=needsEndpoints,proto3" json:"needs_endpoints,omitempty"`
+	// Gateways do not see it.
+	SidecarsOnly  bool `protobuf:"varint,8,opt,name=sidecars_only,json=sidecarsOnly,proto3" json:"sidecars_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -167,6 +179,20 @@ func (x *Destination) GetVariants() []*Variant {
 		return x.Variants
 	}
 	return nil
+}
+
+func (x *Destination) GetNeedsEndpoints() bool {
+	if x != nil {
+		return x.NeedsEndpoints
+	}
+	return false
+}
+
+func (x *Destination) GetSidecarsOnly() bool {
+	if x != nil {
+		return x.SidecarsOnly
+	}
+	return false
 }
 
 type DestinationPort struct {
@@ -553,9 +579,11 @@ type Endpoint struct {
 	Workload string            `protobuf:"bytes,2,opt,name=workload,proto3" json:"workload,omitempty"`
 	Labels   map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The SPIFFE ID to expect.
-	Identity      string          `protobuf:"bytes,4,opt,name=identity,proto3" json:"identity,omitempty"`
-	Weight        uint32          `protobuf:"varint,5,opt,name=weight,proto3" json:"weight,omitempty"`
-	Ports         []*EndpointPort `protobuf:"bytes,6,rep,name=ports,proto3" json:"ports,omitempty"`
+	Identity string          `protobuf:"bytes,4,opt,name=identity,proto3" json:"identity,omitempty"`
+	Weight   uint32          `protobuf:"varint,5,opt,name=weight,proto3" json:"weight,omitempty"`
+	Ports    []*EndpointPort `protobuf:"bytes,6,rep,name=ports,proto3" json:"ports,omitempty"`
+	// What automatic TLS would choose, but for the endpoint's own PeerAuthentication.
+	EagerMtls     bool `protobuf:"varint,7,opt,name=eager_mtls,json=eagerMtls,proto3" json:"eager_mtls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -632,6 +660,13 @@ func (x *Endpoint) GetPorts() []*EndpointPort {
 	return nil
 }
 
+func (x *Endpoint) GetEagerMtls() bool {
+	if x != nil {
+		return x.EagerMtls
+	}
+	return false
+}
+
 type EndpointPort struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	ServicePort uint32                 `protobuf:"varint,1,opt,name=service_port,json=servicePort,proto3" json:"service_port,omitempty"`
@@ -697,14 +732,16 @@ var File_api_plan_v1_destination_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\n" +
-	"\x1dapi/plan/v1/destination.proto\x12\fclew.plan.v1\x1a\x17api/plan/v1/match.proto\"\xf9\x01\n" +
+	"\x1dapi/plan/v1/destination.proto\x12\fclew.plan.v1\x1a\x17api/plan/v1/match.proto\"\xc7\x02\n" +
 	"\vDestination\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12.\n" +
 	"\aservice\x18\x02 \x01(\v2\x14.clew.plan.v1.OriginR\aservice\x123\n" +
 	"\x05ports\x18\x03 \x03(\v2\x1d.clew.plan.v1.DestinationPortR\x05ports\x12\x1b\n" +
 	"\talias_for\x18\x04 \x01(\tR\baliasFor\x12!\n" +
 	"\fkeep_address\x18\x05 \x01(\bR\vkeepAddress\x121\n" +
-	"\bvariants\x18\x06 \x03(\v2\x15.clew.plan.v1.VariantR\bvariants\"E\n" +
+	"\bvariants\x18\x06 \x03(\v2\x15.clew.plan.v1.VariantR\bvariants\x12'\n" +
+	"\x0fneeds_endpoints\x18\a \x01(\bR\x0eneedsEndpoints\x12#\n" +
+	"\rsidecars_only\x18\b \x01(\bR\fsidecarsOnly\"E\n" +
 	"\x0fDestinationPort\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x1a\n" +
 	"\boverride\x18\x02 \x01(\rR\boverride\"\x95\x01\n" +
@@ -723,14 +760,14 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\n" +
 	"PortPolicy\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\rR\x04port\x12)\n" +
-	"\x03tls\x18\x02 \x01(\v2\x17.clew.plan.v1.ClientTLSR\x03tls\"\x89\x02\n" +
+	"\x03tls\x18\x02 \x01(\v2\x17.clew.plan.v1.ClientTLSR\x03tls\"\xab\x02\n" +
 	"\tClientTLS\x120\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x1c.clew.plan.v1.ClientTLS.ModeR\x04mode\x12,\n" +
 	"\x06origin\x18\x02 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x10\n" +
 	"\x03sni\x18\x03 \x01(\tR\x03sni\x12*\n" +
 	"\x11subject_alt_names\x18\x04 \x03(\tR\x0fsubjectAltNames\x12\x1f\n" +
 	"\vskip_verify\x18\x05 \x01(\bR\n" +
-	"skipVerify\"=\n" +
+	"skipVerify\"_\n" +
 	"\x04Mode\x12\b\n" +
 	"\x04AUTO\x10\x00\x12\t\n" +
 	"\x05PLAIN\x10\x01\x12\b\n" +
@@ -738,20 +775,25 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\n" +
 	"\x06SIMPLE\x10\x03\x12\n" +
 	"\n" +
-	"\x06REFUSE\x10\x04\"\x8d\x01\n" +
+	"\x06REFUSE\x10\x04\x12\x0e\n" +
+	"\n" +
+	"AUTO_EAGER\x10\x05\x12\x10\n" +
+	"\fAUTO_IF_KEPT\x10\x06\"\x8d\x01\n" +
 	"\tEndpoints\x124\n" +
 	"\tendpoints\x18\x01 \x03(\v2\x16.clew.plan.v1.EndpointR\tendpoints\x12*\n" +
 	"\x11kept_address_mtls\x18\x02 \x01(\bR\x0fkeptAddressMtls\x12\x1e\n" +
 	"\n" +
 	"identities\x18\x03 \x03(\tR\n" +
-	"identities\"\x9d\x02\n" +
+	"identities\"\xbc\x02\n" +
 	"\bEndpoint\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1a\n" +
 	"\bworkload\x18\x02 \x01(\tR\bworkload\x12:\n" +
 	"\x06labels\x18\x03 \x03(\v2\".clew.plan.v1.Endpoint.LabelsEntryR\x06labels\x12\x1a\n" +
 	"\bidentity\x18\x04 \x01(\tR\bidentity\x12\x16\n" +
 	"\x06weight\x18\x05 \x01(\rR\x06weight\x120\n" +
-	"\x05ports\x18\x06 \x03(\v2\x1a.clew.plan.v1.EndpointPortR\x05ports\x1a9\n" +
+	"\x05ports\x18\x06 \x03(\v2\x1a.clew.plan.v1.EndpointPortR\x05ports\x12\x1d\n" +
+	"\n" +
+	"eager_mtls\x18\a \x01(\bR\teagerMtls\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"f\n" +

@@ -181,10 +181,12 @@ type RouteTable struct {
 	// The ports on which the TCP and TLS rules apply.
 	StreamPorts []uint32 `protobuf:"varint,3,rep,packed,name=stream_ports,json=streamPorts,proto3" json:"stream_ports,omitempty"`
 	// What the table is bound to: "mesh", or a Gateway as "namespace/name".
-	Gateway       string        `protobuf:"bytes,4,opt,name=gateway,proto3" json:"gateway,omitempty"`
-	Http          []*HTTPRule   `protobuf:"bytes,5,rep,name=http,proto3" json:"http,omitempty"`
-	Tcp           []*StreamRule `protobuf:"bytes,6,rep,name=tcp,proto3" json:"tcp,omitempty"`
-	Tls           []*StreamRule `protobuf:"bytes,7,rep,name=tls,proto3" json:"tls,omitempty"`
+	Gateway string        `protobuf:"bytes,4,opt,name=gateway,proto3" json:"gateway,omitempty"`
+	Http    []*HTTPRule   `protobuf:"bytes,5,rep,name=http,proto3" json:"http,omitempty"`
+	Tcp     []*StreamRule `protobuf:"bytes,6,rep,name=tcp,proto3" json:"tcp,omitempty"`
+	Tls     []*StreamRule `protobuf:"bytes,7,rep,name=tls,proto3" json:"tls,omitempty"`
+	// Where the tables of two hosts answer to one name, the one whose rank sorts first has it.
+	Rank          string `protobuf:"bytes,8,opt,name=rank,proto3" json:"rank,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -266,6 +268,13 @@ func (x *RouteTable) GetTls() []*StreamRule {
 		return x.Tls
 	}
 	return nil
+}
+
+func (x *RouteTable) GetRank() string {
+	if x != nil {
+		return x.Rank
+	}
+	return ""
 }
 
 // VirtualHost is what a gateway does with requests for one name.
@@ -1393,7 +1402,7 @@ const file_api_plan_v1_route_proto_rawDesc = "" +
 	"\bHostPort\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x122\n" +
 	"\bprotocol\x18\x02 \x01(\x0e2\x16.clew.plan.v1.ProtocolR\bprotocol\x12\x12\n" +
-	"\x04http\x18\x03 \x01(\bR\x04http\"\x9a\x02\n" +
+	"\x04http\x18\x03 \x01(\bR\x04http\"\xae\x02\n" +
 	"\n" +
 	"RouteTable\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x1d\n" +
@@ -1403,7 +1412,8 @@ const file_api_plan_v1_route_proto_rawDesc = "" +
 	"\agateway\x18\x04 \x01(\tR\agateway\x12*\n" +
 	"\x04http\x18\x05 \x03(\v2\x16.clew.plan.v1.HTTPRuleR\x04http\x12*\n" +
 	"\x03tcp\x18\x06 \x03(\v2\x18.clew.plan.v1.StreamRuleR\x03tcp\x12*\n" +
-	"\x03tls\x18\a \x03(\v2\x18.clew.plan.v1.StreamRuleR\x03tls\"\x90\x01\n" +
+	"\x03tls\x18\a \x03(\v2\x18.clew.plan.v1.StreamRuleR\x03tls\x12\x12\n" +
+	"\x04rank\x18\b \x01(\tR\x04rank\"\x90\x01\n" +
 	"\vVirtualHost\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12;\n" +
 	"\x0ehttps_redirect\x18\x02 \x01(\v2\x14.clew.plan.v1.OriginR\rhttpsRedirect\x120\n" +
