@@ -31,8 +31,8 @@ func main() {
 	} else {
 		var o options
 		flag.StringVar(&o.clew, "clew", "bin/clew", "the clew `binary`")
-		flag.IntVar(&o.rounds, "rounds", 15, "how many times each contender runs")
-		flag.DurationVar(&o.duration, "duration", 2*time.Second, "how long each run lasts, in whole seconds")
+		flag.IntVar(&o.rounds, "rounds", 31, "how many times each contender runs")
+		flag.DurationVar(&o.duration, "duration", time.Second, "how long each run lasts, in whole seconds")
 		flag.StringVar(&o.profile, "profile", "", "write the sidecars' CPU profiles into this `folder`")
 		flag.Parse()
 		err = run(ctx, o)

@@ -34,7 +34,7 @@ func normalizeTarget(target string, level planv1.Settings_PathNormalization) (st
 	target, _, _ = strings.Cut(target, "#")
 	path, _, _ := strings.Cut(target, "?")
 	query := target[len(path):]
-	if strings.Contains(path, "%00") {
+	if strings.Contains(path, "%00") || strings.IndexByte(path, 0) >= 0 {
 		return "", false
 	}
 	if level == planv1.Settings_NONE || isPlain(path) {

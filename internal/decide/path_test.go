@@ -33,7 +33,7 @@ func TestPathsAreNormalisedByLevel(t *testing.T) {
 
 // Each proxy on the way normalises. If that changed a path twice, they would judge different ones.
 func FuzzNormalisingTwiceChangesNothingMore(f *testing.F) {
-	for _, seed := range []string{"a/../b", "%%32%65%%32%65/", "%2%46", `\.%2e/?#`, "%%30%30", "%0%30"} {
+	for _, seed := range []string{"a/../b", "%%32%65%%32%65/", "%2%46", `\.%2e/?#`, "%%30%30", "%0%30", "\x00"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, path string) {
