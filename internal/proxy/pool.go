@@ -14,7 +14,7 @@ const (
 	maxIdle       = 1024
 	sweepInterval = 5 * time.Second
 	// trustedFor is how long after its last use a connection is given a replayable request unchecked.
-	trustedFor = 5 * time.Millisecond
+	trustedFor = 50 * time.Millisecond
 )
 
 // pool keeps idle connections, and counts the requests under way, for each upstream. The zero value
