@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"syscall"
 	"unsafe"
 )
@@ -16,6 +17,10 @@ type socket struct {
 	net.Conn
 	raw     syscall.RawConn // nil for what is not a socket
 	in, out transfer
+	// takesTurns lets the other ready connections run before and after each write. Their writes then
+	// leave back to back, and wake a peer once rather than each time. With more than one thread, the
+	// yield itself would wake one, which costs more than it saves.
+	takesTurns bool
 }
 
 // transfer holds the arguments of a call in one direction, so that its callback is made only once.
@@ -27,7 +32,7 @@ type transfer struct {
 }
 
 func newSocket(conn net.Conn) *socket {
-	s := &socket{Conn: conn, raw: rawConn(conn)}
+	s := &socket{Conn: conn, raw: rawConn(conn), takesTurns: runtime.GOMAXPROCS(0) == 1}
 	s.in.callback, s.out.callback = s.in.receive, s.out.send
 	return s
 }
@@ -79,6 +84,10 @@ func (s *socket) Read(p []byte) (int, error) {
 func (s *socket) Write(p []byte) (int, error) {
 	if s.raw == nil {
 		return s.Conn.Write(p)
+	}
+	if s.takesTurns {
+		runtime.Gosched()
+		defer runtime.Gosched()
 	}
 	s.out.bytes, s.out.done = p, 0
 	return s.out.finish("write", s.raw.Write(s.out.callback))
