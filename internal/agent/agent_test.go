@@ -76,7 +76,7 @@ func TestAProxyGoesOnWithoutItsControlPlane(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.plane.Stop()
-	<-failures
+	t.Log("the agent reported:", <-failures)
 	conn := meshtest.Wrap(t, must(pod.DialAsApp(t.Context(), netip.AddrPortFrom(r.cluster.Resolve("shop", "web").Addresses[0], 80))))
 	defer conn.Close()
 	conn.Send("GET / HTTP/1.1\r\nHost: web\r\n\r\n")

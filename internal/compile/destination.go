@@ -22,7 +22,7 @@ func (c *Compiler) reachable(r *memo.Reader, host scoped[hostname.Name]) []servi
 		own := filter(c.index.services.Get(r, host.key), func(s service) bool {
 			return s.meta().Namespace == host.namespace && !slices.Contains(s.exportTo(), "~")
 		})
-		definitions = append(own[:min(len(own), 1)], c.definitions(r, host.namespace, host.key, anyService)...)
+		definitions = slices.Concat(own[:min(len(own), 1)], c.definitions(r, host.namespace, host.key, anyService))
 	}
 	return filter(definitions, func(s service) bool { return s.mergesWith(definitions[0]) })
 }
