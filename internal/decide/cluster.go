@@ -114,19 +114,10 @@ func (e *Engine) destination(host string) *planv1.Destination {
 	return destination
 }
 
-func destinationPort(destination *planv1.Destination, number uint32) *planv1.DestinationPort {
-	for _, port := range destination.GetPorts() {
-		if port.Number == number {
-			return port
-		}
-	}
-	return nil
-}
-
 func (e *Engine) resolve(target *planv1.Target, called uint32, sameHTTPPort bool, trace *Trace) Target {
 	out := Target{Target: target, Host: target.Host, Port: target.Port}
 	destination := e.destination(target.Host)
-	known := destination != nil && (!sameHTTPPort || destinationPort(destination, called) != nil)
+	known := destination != nil && (!sameHTTPPort || portNumbered(destination.GetPorts(), called) != nil)
 	if out.Port == 0 {
 		if out.Port = called; known && len(destination.Ports) == 1 {
 			out.Port = destination.Ports[0].Number
@@ -142,9 +133,9 @@ func (e *Engine) resolve(target *planv1.Target, called uint32, sameHTTPPort bool
 		trace.Add(target.Origin, "the destination %s is no service that this caller can see", out.Host)
 	case destination.AliasFor != "":
 		trace.Add(destination.Service, "%s is an ExternalName that does not declare port %d, or that names another", Resource(destination.Service), called)
-	case destinationPort(destination, out.Port) == nil && target.Port == 0:
+	case portNumbered(destination.GetPorts(), out.Port) == nil && target.Port == 0:
 		trace.Add(target.Origin, "the destination names no port, so it gets the request's, and %s has no port %d", out.Host, out.Port)
-	case destinationPort(destination, out.Port) == nil:
+	case portNumbered(destination.GetPorts(), out.Port) == nil:
 		trace.Add(target.Origin, "%s has no port %d", out.Host, out.Port)
 	default:
 		out.Cluster = e.cluster(destination, out.Port, target, trace)
@@ -177,7 +168,7 @@ func (e *Engine) cluster(destination *planv1.Destination, port uint32, target *p
 	cluster := &Cluster{
 		Host: destination.Host, Port: port, Subset: subset, Service: destination.Service,
 		KeepsAddress: destination.KeepAddress && !e.IsGateway(),
-		kept:         Endpoint{Port: uint16(destinationPort(destination, port).Override)},
+		kept:         Endpoint{Port: uint16(portNumbered(destination.GetPorts(), port).Override)},
 	}
 	if i := slices.IndexFunc(subset.Ports, func(p *planv1.PortPolicy) bool { return p.Port == port }); i >= 0 {
 		cluster.TLS = subset.Ports[i].Tls

@@ -91,7 +91,7 @@ func (e *Engine) Outbound(address netip.AddrPort, trace *Trace) *Listener {
 	declaredHTTP := false
 	for _, name := range e.get(plan.AddressKey(address.Addr())).GetAddress().GetHosts() {
 		host := e.host(name).GetHost()
-		switch port := hostPort(host, number); {
+		switch port := portNumbered(host.GetPorts(), number); {
 		case port == nil:
 			trace.Add(host.GetService(), "%s has this address, but no port %d", Resource(host.GetService()), number)
 		case port.Protocol == planv1.Protocol_PROTOCOL_HTTP:
@@ -131,7 +131,7 @@ func describeProtocol(protocol planv1.Protocol) string {
 // addService adds the chains of a host's tcp or tls rules, and its default where they leave one.
 func (l *Listener) addService(host *planv1.Host, subnets []netip.Prefix, sharedAddress bool, trace *Trace) {
 	call := l.engine.call(plan.MeshGateway, uint32(l.address.Port()))
-	bySNI := hostPort(host, call.Port).GetProtocol() == planv1.Protocol_PROTOCOL_TLS
+	bySNI := portNumbered(host.GetPorts(), call.Port).GetProtocol() == planv1.Protocol_PROTOCOL_TLS
 	routed := false
 	for _, t := range host.GetTables() {
 		rules := t.Tcp

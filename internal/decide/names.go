@@ -24,7 +24,7 @@ type claimant struct {
 func (e *Engine) sidecarHost(name string, port uint32, trace *Trace) *namedHost {
 	claimants := []claimant{{resource: e.host(name), asWritten: true}}
 	// A service's full name is never taken for another's short one.
-	if !hostPort(claimants[0].GetHost(), port).GetHttp() {
+	if !portNumbered(claimants[0].GetHost().GetPorts(), port).GetHttp() {
 		for _, full := range e.serviceNames(name) {
 			claimants = append(claimants, claimant{resource: e.host(full)})
 		}
@@ -81,7 +81,7 @@ func (h *namedHost) outranks(other *namedHost) bool {
 // claimedBy returns how a claimant routes HTTP on a port, or nil if it does not.
 func (e *Engine) claimedBy(c claimant, port uint32, trace *Trace) *namedHost {
 	host := c.GetHost()
-	isService := hostPort(host, port).GetHttp()
+	isService := portNumbered(host.GetPorts(), port).GetHttp()
 	if !isService && !c.asWritten {
 		return nil
 	}
@@ -114,13 +114,14 @@ func (e *Engine) serviceNames(name string) []string {
 	return nil
 }
 
-func hostPort(host *planv1.Host, number uint32) *planv1.HostPort {
-	for _, port := range host.GetPorts() {
-		if port.Number == number {
+// portNumbered returns the port with that number, or nil.
+func portNumbered[Port interface{ GetNumber() uint32 }](ports []Port, number uint32) (none Port) {
+	for _, port := range ports {
+		if port.GetNumber() == number {
 			return port
 		}
 	}
-	return nil
+	return none
 }
 
 // firstTable returns the one table that a sidecar uses for a host and port, or nil.
