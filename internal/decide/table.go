@@ -85,7 +85,7 @@ func (t *table) traceMatch(rule *httpRule, match *httpMatch, call plan.Call, r *
 
 // act returns the decision of a rule that has matched.
 func (e *Engine) act(t *table, rule *httpRule, match *httpMatch, port uint32, r *message.Request, trace *Trace) Decision {
-	d := Decision{Route: t.Origin, Rule: rule.Origin, Refusal: noRoute, rule: rule.HTTPRule}
+	d := Decision{Route: t.Origin, Rule: rule.Origin, rule: rule.HTTPRule}
 	switch action := rule.Action.(type) {
 	case *planv1.HTTPRule_Redirect:
 		d.Outcome, d.Status, d.Location = Redirect, int(action.Redirect.Status), location(action.Redirect, match, port, r)
@@ -105,6 +105,8 @@ func (e *Engine) act(t *table, rule *httpRule, match *httpMatch, port uint32, r 
 		if trace != nil && d.rewritten != "" {
 			trace.Add(rule.Origin, "the path is rewritten to %s", d.rewritten)
 		}
+	default:
+		d.Refusal = noRoute // an action that a newer control plane added
 	}
 	return d
 }
