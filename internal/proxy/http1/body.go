@@ -136,10 +136,8 @@ func (b *body) readSize(data []byte) (used int, err error) {
 }
 
 func (b *body) readTrailer(data []byte) (used int, err error) {
-	if used, b.searched = blockEnd(data, b.searched); used > MaxHead || used == 0 && len(data) > MaxHead {
-		return 0, tooLarge(MaxHead)
-	} else if used == 0 {
-		return 0, nil
+	if used, b.searched, err = blockEnd(data, b.searched, MaxHead); used == 0 {
+		return 0, err
 	}
 	block := lines{rest: string(data[:used])}
 	if b.trailer, err = block.fields(nil); err != nil {

@@ -143,10 +143,11 @@ func (c *Client) readResponse(r *message.Request) (*message.Response, error) {
 func (c *Client) readHead(first bool) (string, error) {
 	for searched := 0; ; {
 		data := c.conn.Buffered()
-		var end int
-		if end, searched = blockEnd(data, searched); end > MaxHead || end == 0 && len(data) > MaxHead {
-			return "", fmt.Errorf("%w: %w", ErrBadResponse, tooLarge(MaxHead))
-		} else if end > 0 {
+		end, resume, err := blockEnd(data, searched, MaxHead)
+		if err != nil {
+			return "", fmt.Errorf("%w: %w", ErrBadResponse, err)
+		}
+		if searched = resume; end > 0 {
 			c.conn.Discard(end)
 			return string(data[:end]), nil
 		}

@@ -38,8 +38,17 @@ func tooLarge(limit int) error {
 }
 
 // blockEnd returns the length of the lines up to and with the first empty one, or 0 if that has not
-// arrived. from is where to resume the search next time.
-func blockEnd(data []byte, from int) (end, resume int) {
+// arrived. from is where to resume the search next time. A block longer than limit is an error, even
+// before its end has arrived.
+func blockEnd(data []byte, from, limit int) (end, resume int, err error) {
+	end, resume = findEmptyLine(data, from)
+	if end > limit || end == 0 && len(data) > limit {
+		return 0, 0, tooLarge(limit)
+	}
+	return end, resume, nil
+}
+
+func findEmptyLine(data []byte, from int) (end, resume int) {
 	for {
 		length := bytes.IndexByte(data[from:], '\n')
 		if length < 0 {

@@ -120,10 +120,11 @@ func (s *stream) readHead() (string, error) {
 			s.conn.Discard(2)
 		}
 		data := s.conn.Buffered()
-		var end int
-		if end, searched = blockEnd(data, searched); end > s.MaxHead || end == 0 && len(data) > s.MaxHead {
-			return "", tooLarge(s.MaxHead)
-		} else if end > 0 {
+		end, resume, err := blockEnd(data, searched, s.MaxHead)
+		if err != nil {
+			return "", err
+		}
+		if searched = resume; end > 0 {
 			s.conn.Discard(end)
 			// One copy makes every string of the request safe to keep.
 			return string(data[:end]), nil
