@@ -24,11 +24,7 @@ func (p *Proxy) serveOutbound(engine *decide.Engine, conn *wire.Conn, from decid
 	}
 	handling := listener.Handle(opening.Opening, nil)
 	s := &session{proxy: p, hop: decide.Hop{Connection: from, Side: decide.Leaving, Routing: handling.Routing}}
-	if handling.HTTP {
-		s.serveHTTP(conn)
-	} else {
-		s.serveStream(engine, conn, &handling.Stream)
-	}
+	s.serve(engine, conn, &handling)
 }
 
 // Intercept returns the handler of the requests that the app would send over one connection to
@@ -73,11 +69,7 @@ func (p *Proxy) serveInbound(engine *decide.Engine, conn *wire.Conn, from decide
 		conn, seemsHTTP, s.caller = peer.conn, peer.preamble.Http, peer.preamble
 		s.hop.Peer, s.hop.ClientCert = decide.NewPeer(peer.identity), peer.describe(engine.Workload().Identity)
 	}
-	if inbound.IsHTTP(seemsHTTP) {
-		s.serveHTTP(conn)
-	} else {
-		s.serveStream(engine, conn, &decide.Decision{Outcome: decide.Passthrough})
-	}
+	s.serve(engine, conn, &decide.Handling{HTTP: inbound.IsHTTP(seemsHTTP), Stream: decide.Decision{Outcome: decide.Passthrough}})
 }
 
 func (p *Proxy) serveEdge(engine *decide.Engine, conn *wire.Conn, from decide.Connection) {
@@ -94,11 +86,7 @@ func (p *Proxy) serveEdge(engine *decide.Engine, conn *wire.Conn, from decide.Co
 	}
 	from.SNI = opening.SNI
 	s := &session{proxy: p, hop: decide.Hop{Connection: from, Side: decide.Edge, Routing: handling.Routing, Secure: handling.EndTLS != nil}}
-	if handling.HTTP {
-		s.serveHTTP(conn)
-	} else {
-		s.serveStream(engine, conn, &handling.Stream)
-	}
+	s.serve(engine, conn, &handling)
 }
 
 // endTLS returns the connection inside a client's TLS, or nil if there can be none.
@@ -116,6 +104,14 @@ func endTLS(conn *wire.Conn, handling decide.Handling) *wire.Conn {
 		return nil
 	}
 	return conn.Secure(session)
+}
+
+func (s *session) serve(engine *decide.Engine, conn *wire.Conn, handling *decide.Handling) {
+	if handling.HTTP {
+		s.serveHTTP(conn)
+	} else {
+		s.serveStream(engine, conn, &handling.Stream)
+	}
 }
 
 func (s *session) serveHTTP(conn *wire.Conn) {
