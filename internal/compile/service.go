@@ -116,12 +116,7 @@ func (s service) addresses() (addresses []netip.Prefix) {
 		}
 		return addresses
 	}
-	for _, address := range s.entry.Spec.Addresses {
-		if subnet, err := config.ParseSubnet(address); err == nil && !subnet.Addr().IsUnspecified() {
-			addresses = append(addresses, subnet)
-		}
-	}
-	return addresses
+	return config.EntrySubnets(s.entry)
 }
 
 func (s service) ports() (ports []servicePort) {

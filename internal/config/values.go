@@ -27,6 +27,16 @@ func ParseSubnet(text string) (netip.Prefix, error) {
 	return subnet.Masked(), err
 }
 
+// EntrySubnets returns the addresses that a ServiceEntry claims. An unspecified one claims none.
+func EntrySubnets(entry *ServiceEntry) (subnets []netip.Prefix) {
+	for _, address := range entry.Spec.Addresses {
+		if subnet, err := ParseSubnet(address); err == nil && !subnet.Addr().IsUnspecified() {
+			subnets = append(subnets, subnet)
+		}
+	}
+	return subnets
+}
+
 // FullHost returns the host that a rule in the given namespace means. Only a name with no dot is
 // expanded, so "reviews.shop" names no Service.
 func FullHost(host, namespace string) hostname.Name {

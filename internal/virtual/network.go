@@ -109,13 +109,10 @@ func (c *Cluster) endpoints(host hostname.Name) (addresses []netip.Addr) {
 }
 
 func (c *Cluster) addEntry(entry *config.ServiceEntry) {
+	subnets := config.EntrySubnets(entry)
 	for _, host := range entry.Spec.Hosts {
 		name := hostname.Name(strings.ToLower(host))
-		for _, address := range entry.Spec.Addresses {
-			if subnet, err := config.ParseSubnet(address); err == nil && !subnet.Addr().IsUnspecified() {
-				c.entries[name] = append(c.entries[name], subnet)
-			}
-		}
+		c.entries[name] = append(c.entries[name], subnets...)
 	}
 }
 
