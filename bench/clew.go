@@ -9,12 +9,12 @@ import (
 	"os/exec"
 	"path/filepath"
 
+	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/config/files"
 	"github.com/clewmesh/clew/internal/control"
 	"github.com/clewmesh/clew/internal/local"
 	"github.com/clewmesh/clew/internal/local/loopback"
 	"github.com/clewmesh/clew/internal/plan"
-	"github.com/clewmesh/clew/internal/proxy"
 	"github.com/clewmesh/clew/internal/virtual"
 )
 
@@ -43,8 +43,8 @@ func (r *rig) sidecarPair() contender {
 	}
 	first, second := r.freeAddress(), r.freeAddress()
 	return contender{name: "Clew, two processes", address: first, target: "/", processes: []*exec.Cmd{
-		start(sidecar{Workload: server, Port: proxy.InboundPort, Address: second, Dialled: netip.MustParseAddrPort("10.128.0.2:8080"), Next: r.app}),
-		start(sidecar{Workload: client, Port: proxy.OutboundPort, Address: first, Dialled: netip.MustParseAddrPort("10.96.0.2:80"), Next: second}),
+		start(sidecar{Workload: server, Port: bootstrap.InboundPort, Address: second, Dialled: netip.MustParseAddrPort("10.128.0.2:8080"), Next: r.app}),
+		start(sidecar{Workload: client, Port: bootstrap.OutboundPort, Address: first, Dialled: netip.MustParseAddrPort("10.96.0.2:80"), Next: second}),
 	}}
 }
 

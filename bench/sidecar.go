@@ -57,7 +57,7 @@ func runSidecar(ctx context.Context, settings string) error {
 		defer pprof.StopCPUProfile()
 	}
 	report := func(err error) { fmt.Fprintln(os.Stderr, err) }
-	a, err := agent.Start(agent.Config{Address: s.ControlPlane, ServerName: controlPlaneName, Root: root, Token: s.Token, Report: report})
+	a, err := agent.Start(agent.Config{Address: s.ControlPlane, ServerName: controlPlaneName, Roots: agent.Trust(root), Token: agent.FixedToken(s.Token), Report: report})
 	if err != nil {
 		return err
 	}

@@ -4,14 +4,12 @@ package agent
 
 import (
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"sync"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 
 	cav1 "github.com/clewmesh/clew/api/ca/v1"
 	"github.com/clewmesh/clew/internal/decide"
@@ -25,8 +23,10 @@ import (
 type Config struct {
 	Address    string
 	ServerName string
-	Root       *x509.Certificate
-	Token      string
+	// Roots returns the certificates that the control plane's must lead to. It is asked at each
+	// handshake, and Token at each call, since both change while a pod runs.
+	Roots func() (*x509.CertPool, error)
+	Token func() (string, error)
 	// Report is told of failures that are being retried.
 	Report func(error)
 }
@@ -55,22 +55,9 @@ type Workload struct {
 	startErr     error
 }
 
-type bearerToken string
-
-func (t bearerToken) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return map[string]string{"authorization": "Bearer " + string(t)}, nil
-}
-
-func (bearerToken) RequireTransportSecurity() bool { return true }
-
 // Start returns an agent with no workloads. It connects in the background.
 func Start(config Config) (*Agent, error) {
-	roots := x509.NewCertPool()
-	roots.AddCert(config.Root)
-	conn, err := grpc.NewClient("passthrough:///"+config.Address,
-		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: roots, ServerName: config.ServerName, MinVersion: tls.VersionTLS13})),
-		grpc.WithPerRPCCredentials(bearerToken(config.Token)),
-		grpc.WithNoProxy())
+	conn, err := dial(config)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the control plane: %w", err)
 	}

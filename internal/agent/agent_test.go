@@ -52,7 +52,7 @@ func newRig(t *testing.T) *rig {
 // start runs web's sidecar, and gives the agent's first failure.
 func (r *rig) start(t *testing.T, root *x509.Certificate, token string) (*agent.Workload, *loopback.Pod, <-chan error) {
 	failures := make(chan error, 1)
-	a := must(agent.Start(agent.Config{Address: r.address, ServerName: "control", Root: root, Token: token, Report: func(err error) {
+	a := must(agent.Start(agent.Config{Address: r.address, ServerName: "control", Roots: agent.Trust(root), Token: agent.FixedToken(token), Report: func(err error) {
 		select {
 		case failures <- err:
 		default:

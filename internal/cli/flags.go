@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/files"
@@ -106,4 +107,10 @@ func (in *inputFlags) completeWorkloads(suffix string) cobra.CompletionFunc {
 
 func printFinding(w io.Writer, objects config.Set, finding config.Finding) {
 	fmt.Fprintln(w, printable.Line(objects.Describe(finding)))
+}
+
+func flagNames(flags *pflag.FlagSet) map[string]bool {
+	names := map[string]bool{}
+	flags.VisitAll(func(flag *pflag.Flag) { names[flag.Name] = true })
+	return names
 }

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
 	cav1 "github.com/clewmesh/clew/api/ca/v1"
@@ -50,7 +51,10 @@ func New(cfg Config) (*Plane, error) {
 	p := &Plane{
 		compiler:  compile.New(),
 		discovery: discovery.NewServer(cfg.Authorize),
-		server:    grpc.NewServer(grpc.Creds(credentials.NewTLS(&tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS13}))),
+		server: grpc.NewServer(
+			grpc.Creds(credentials.NewTLS(&tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS13})),
+			grpc.KeepaliveParams(keepalive.ServerParameters{Time: discovery.PingInterval, Timeout: discovery.PingTimeout}),
+			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: discovery.PingInterval / 2})),
 	}
 	p.discovery.Register(p.server)
 	cav1.RegisterAuthorityServer(p.server, &identity.Service{

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	xds "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/protobuf/types/known/anypb"
@@ -22,6 +23,13 @@ const (
 	maxMessage = 256 << 20
 	// shardMark stands where a key would. No key starts with it.
 	shardMark = "#"
+)
+
+// Each end pings a connection that has been silent for PingInterval, and gives it up after PingTimeout.
+// Otherwise a peer that vanished would pass for one with nothing to say.
+const (
+	PingInterval = 20 * time.Second
+	PingTimeout  = 10 * time.Second
 )
 
 func shardName(shard plan.Shard) string {

@@ -135,7 +135,7 @@ func (m *Mesh) startControlPlane() error {
 	}
 	m.running.Go(func() { _ = m.plane.Serve(listener) }) // ends with Stop; the agent reports any other end
 	m.agent, err = agent.Start(agent.Config{
-		Address: listener.Addr().String(), ServerName: controlPlaneName, Root: ca.Root(), Token: token,
+		Address: listener.Addr().String(), ServerName: controlPlaneName, Roots: agent.Trust(ca.Root()), Token: agent.FixedToken(token),
 		Report: func(err error) { m.log.say("%v", err) },
 	})
 	return err

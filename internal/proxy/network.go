@@ -6,12 +6,6 @@ import (
 	"net/netip"
 )
 
-// The ports to which a sidecar's traffic is redirected.
-const (
-	OutboundPort = 15001
-	InboundPort  = 15006
-)
-
 // Network is the world as one workload sees it. It is the proxy's only way to listen, to dial and to
 // learn where a connection was headed.
 type Network interface {

@@ -17,6 +17,7 @@ import (
 	"github.com/spiffe/go-spiffe/v2/bundle/x509bundle"
 	"github.com/spiffe/go-spiffe/v2/svid/x509svid"
 
+	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/proxy/telemetry"
 	"github.com/clewmesh/clew/internal/proxy/wire"
@@ -79,7 +80,7 @@ func (p *Proxy) Update(engine *decide.Engine) error {
 			conn.Abort()
 		}
 	}
-	ports := []uint16{OutboundPort, InboundPort}
+	ports := []uint16{bootstrap.OutboundPort, bootstrap.InboundPort}
 	if engine.IsGateway() {
 		ports = nil
 		for _, listener := range engine.Workload().Listeners {
@@ -131,7 +132,7 @@ func (p *Proxy) accept(listener Listener, port uint16) {
 			switch engine := p.engine.Load(); {
 			case engine.IsGateway():
 				p.serveEdge(engine, conn, from)
-			case port == InboundPort:
+			case port == bootstrap.InboundPort:
 				p.serveInbound(engine, conn, from)
 			default:
 				p.serveOutbound(engine, conn, from)

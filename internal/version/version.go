@@ -4,6 +4,7 @@ package version
 import (
 	"runtime"
 	"runtime/debug"
+	"strings"
 )
 
 // Info describes a build.
@@ -32,3 +33,6 @@ func Get() Info {
 	}
 	return info
 }
+
+// Tag returns the version as an image's tag, which cannot hold a plus sign.
+func (i Info) Tag() string { return strings.ReplaceAll(i.Version, "+", "-") }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"sync"
 
+	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/proxy"
 )
@@ -37,7 +38,7 @@ func (n *Network) AddPod(w *config.Workload, app App) *Pod {
 	p := &Pod{network: n, ip: w.Spec.IP(), namespace: w.Namespace, proxy: w.Spec.Proxy, app: app, listeners: map[uint16]*listener{}}
 	if p.proxy == config.SidecarProxy {
 		// Callers may hear of a new pod before its sidecar is up. They wait for it rather than fail.
-		p.listeners[proxy.InboundPort], p.listeners[proxy.OutboundPort] = newListener(), newListener()
+		p.listeners[bootstrap.InboundPort], p.listeners[bootstrap.OutboundPort] = newListener(), newListener()
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -106,7 +107,7 @@ func (p *Pod) DialAsApp(ctx context.Context, address netip.AddrPort) (net.Conn, 
 		return p.Dial(ctx, address)
 	}
 	return p.network.Connect(func(conn net.Conn) error {
-		return p.deliver(proxy.OutboundPort, proxy.Accepted{Conn: conn, Source: netip.AddrPortFrom(p.ip, 0), Destination: address})
+		return p.deliver(bootstrap.OutboundPort, proxy.Accepted{Conn: conn, Source: netip.AddrPortFrom(p.ip, 0), Destination: address})
 	})
 }
 
@@ -121,7 +122,7 @@ func (p *Pod) connect(ctx context.Context, from netip.Addr, to netip.AddrPort) (
 	case config.NoProxy:
 		return p.app.Dial(ctx, port)
 	case config.SidecarProxy:
-		port = proxy.InboundPort
+		port = bootstrap.InboundPort
 	case config.GatewayProxy:
 	}
 	return p.network.Connect(func(conn net.Conn) error {

@@ -1,0 +1,57 @@
+// Package bootstrap is what a proxy's containers are told when they start: the contract between the
+// injector, which writes it into a pod, and clew-proxy, which reads it. A pod outlives the control
+// plane that injected it, so fields are only ever added.
+package bootstrap
+
+// Names that Istio's users and their tools know.
+const (
+	ProxyContainer   = "istio-proxy"
+	CaptureContainer = "istio-init"
+	// ProxyUser is the proxy's user and group. Capture lets their traffic pass.
+	ProxyUser = 1337
+
+	// OutboundPort takes the app's connections, and InboundPort those that are meant for the app.
+	OutboundPort = 15001
+	InboundPort  = 15006
+	// StatusPort serves the app's probes, and its metrics merged with the proxy's.
+	StatusPort = 15020
+	// HealthPort serves ReadyPath.
+	HealthPort = 15021
+	// MetricsPort serves the proxy's own metrics.
+	MetricsPort = 15090
+
+	ReadyPath   = "/healthz/ready"
+	MetricsPath = "/stats/prometheus"
+)
+
+// The files that a proxy reads, again whenever it needs them.
+const (
+	// TokenFile is a projected service-account token for TokenAudience.
+	TokenFile     = "/var/run/secrets/tokens/istio-token"
+	TokenAudience = "istio-ca"
+	// RootsFile is the key RootsKey of the ConfigMap RootsConfigMap, which is in every namespace.
+	RootsFile      = "/var/run/secrets/istio/" + RootsKey
+	RootsKey       = "root-cert.pem"
+	RootsConfigMap = "istio-ca-root-cert"
+)
+
+// The environment of the containers.
+const (
+	PodNameVariable      = "POD_NAME"
+	PodNamespaceVariable = "POD_NAMESPACE"
+	// PodIPsVariable lists the pod's addresses, the primary one first, with commas between.
+	PodIPsVariable = "POD_IPS"
+	// ProxyVariable holds a [Proxy] as JSON.
+	ProxyVariable = "CLEW_PROXY"
+	// CaptureVariable holds a [Capture] as JSON.
+	CaptureVariable = "CLEW_CAPTURE"
+)
+
+// Program is the entry point of the proxy's image. It takes these arguments:
+//
+//	proxy sidecar   run as a sidecar
+//	proxy router    run as a gateway
+//	capture         send the pod's connections through its sidecar
+//	wait            wait until the proxy in this pod can serve; for a postStart hook
+//	drain           have the proxy in this pod ask its clients to move on; for a preStop hook
+const Program = "/usr/local/bin/clew-proxy"

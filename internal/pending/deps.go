@@ -1,0 +1,24 @@
+//go:build pending
+package pending
+import (
+ _ "k8s.io/client-go/kubernetes"
+ _ "k8s.io/client-go/dynamic"
+ _ "k8s.io/client-go/tools/clientcmd"
+ _ "k8s.io/client-go/tools/leaderelection"
+ _ "k8s.io/client-go/tools/cache"
+ _ "k8s.io/client-go/tools/events"
+ _ "k8s.io/client-go/util/workqueue"
+ _ "k8s.io/client-go/plugin/pkg/client/auth/oidc"
+ _ "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+ _ "k8s.io/apimachinery/pkg/util/strategicpatch"
+ _ "github.com/google/go-containerregistry/pkg/v1/remote"
+ _ "github.com/google/go-containerregistry/pkg/v1/tarball"
+ _ "github.com/google/go-containerregistry/pkg/registry"
+ _ "github.com/google/nftables"
+ _ "github.com/vishvananda/netlink"
+ _ "github.com/vishvananda/netns"
+ _ "gomodules.xyz/jsonpatch/v2"
+ _ "gopkg.in/evanphx/json-patch.v4"
+ _ "sigs.k8s.io/yaml"
+ _ "golang.org/x/sync/errgroup"
+)
