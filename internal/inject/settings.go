@@ -2,10 +2,14 @@
 package inject
 
 import (
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/clewmesh/clew/internal/kube"
+	"github.com/clewmesh/clew/internal/version"
 )
 
 // Settings are what an installation injects. The installer stores them in the cluster, where control
@@ -30,4 +34,16 @@ type Settings struct {
 	// Never and Always decide for the pods that they select and that do not say for themselves.
 	Never  []metav1.LabelSelector `json:"never,omitempty"`
 	Always []metav1.LabelSelector `json:"always,omitempty"`
+}
+
+// DefaultSettings returns the settings of an installation that changes none.
+func DefaultSettings(installation kube.Installation, hub, tag string) Settings {
+	return Settings{
+		Installation: installation,
+		Image:        strings.TrimSuffix(hub, "/") + "/" + version.ProxyImage + ":" + tag,
+		Resources: corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("25m"), corev1.ResourceMemory: resource.MustParse("32Mi")},
+			Limits:   corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2"), corev1.ResourceMemory: resource.MustParse("512Mi")},
+		},
+	}
 }
