@@ -5,11 +5,6 @@ package proxy
 import (
 	"context"
 	"crypto/x509"
-	"errors"
-	"fmt"
-	"maps"
-	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,7 +12,6 @@ import (
 	"github.com/spiffe/go-spiffe/v2/bundle/x509bundle"
 	"github.com/spiffe/go-spiffe/v2/svid/x509svid"
 
-	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/proxy/telemetry"
 	"github.com/clewmesh/clew/internal/proxy/wire"
@@ -46,15 +40,19 @@ type Proxy struct {
 	pool   pool
 
 	// ctx ends every connection.
-	ctx      context.Context
-	cancel   context.CancelFunc
-	running  sync.WaitGroup
-	draining atomic.Bool
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	// drainingApp is for the connections of the proxy's own app, and drainingCallers for all others.
+	drainingApp, drainingCallers atomic.Bool
 	// busy counts the requests and the TCP streams under way.
 	busy atomic.Int64
 
 	mu        sync.Mutex
 	listeners map[uint16]Listener // nil once shut down
+	// listenErr is why some ports are not open. While it is set, relisten is armed.
+	listenErr error
+	relisten  *time.Timer
 	// guarded holds the open TCP streams that policies bind.
 	guarded map[*session]*wire.Conn
 }
@@ -67,7 +65,8 @@ func New(config Config) *Proxy {
 }
 
 // Update has the proxy decide by a new version of the plan, from each connection's next request on.
-// TCP streams that it refuses are closed. A port that cannot be opened is reported, and keeps no other from serving.
+// TCP streams that it refuses are closed. A port that cannot be opened is reported as a [ListenError],
+// keeps no other from serving, and is tried again every second.
 func (p *Proxy) Update(engine *decide.Engine) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -80,65 +79,7 @@ func (p *Proxy) Update(engine *decide.Engine) error {
 			conn.Abort()
 		}
 	}
-	ports := []uint16{bootstrap.OutboundPort, bootstrap.InboundPort}
-	if engine.IsGateway() {
-		ports = nil
-		for _, listener := range engine.Workload().Listeners {
-			ports = append(ports, uint16(listener.Port))
-		}
-	}
-	return p.listenOn(ports)
-}
-
-func (p *Proxy) listenOn(ports []uint16) error {
-	maps.DeleteFunc(p.listeners, func(port uint16, listener Listener) bool {
-		if slices.Contains(ports, port) {
-			return false
-		}
-		listener.Close()
-		return true
-	})
-	var errs []error
-	for _, port := range ports {
-		if p.listeners[port] != nil {
-			continue
-		}
-		listener, err := p.config.Network.Listen(port)
-		if err != nil {
-			errs = append(errs, fmt.Errorf("listening on port %d: %w", port, err))
-			continue
-		}
-		p.listeners[port] = listener
-		p.running.Go(func() { p.accept(listener, port) })
-	}
-	return errors.Join(errs...)
-}
-
-func (p *Proxy) accept(listener Listener, port uint16) {
-	for {
-		accepted, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
-			time.Sleep(10 * time.Millisecond) // out of descriptors, most likely, which passes
-			continue
-		}
-		p.running.Go(func() {
-			conn := wire.New(accepted.Conn)
-			conn.AbortWith(p.ctx)
-			defer conn.Close()
-			from := decide.Connection{Source: accepted.Source.Addr(), Destination: accepted.Destination}
-			switch engine := p.engine.Load(); {
-			case engine.IsGateway():
-				p.serveEdge(engine, conn, from)
-			case port == bootstrap.InboundPort:
-				p.serveInbound(engine, conn, from)
-			default:
-				p.serveOutbound(engine, conn, from)
-			}
-		})
-	}
+	return p.listen()
 }
 
 // guard judges a stream by the current plan and, until release is called, by every later one.
@@ -154,16 +95,25 @@ func (p *Proxy) guard(s *session, conn *wire.Conn) (verdict decide.Verdict, rele
 }
 
 // Drain has each connection closed after its next response, so that clients move on in good order.
-func (p *Proxy) Drain() { p.draining.Store(true) }
+func (p *Proxy) Drain() {
+	p.DrainInbound()
+	p.drainingApp.Store(true)
+}
+
+// DrainInbound is like Drain, but leaves the connections that the app makes as they are.
+func (p *Proxy) DrainInbound() { p.drainingCallers.Store(true) }
+
+// Busy reports whether any request or TCP stream is under way.
+func (p *Proxy) Busy() bool { return p.busy.Load() > 0 }
 
 // Shutdown stops accepting, waits until what is under way has ended or ctx has, and closes everything.
 func (p *Proxy) Shutdown(ctx context.Context) {
 	p.Drain()
 	p.mu.Lock()
-	_ = p.listenOn(nil) // only closes
+	p.listenOn(nil)
 	p.listeners = nil
 	p.mu.Unlock()
-	for p.busy.Load() > 0 && ctx.Err() == nil {
+	for p.Busy() && ctx.Err() == nil {
 		time.Sleep(10 * time.Millisecond)
 	}
 	p.cancel()

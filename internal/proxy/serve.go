@@ -115,9 +115,16 @@ func (s *session) serve(engine *decide.Engine, conn *wire.Conn, handling *decide
 }
 
 func (s *session) serveHTTP(conn *wire.Conn) {
-	server := http1.Server{Handler: s, Closing: s.proxy.draining.Load, Refused: func(err *http1.SyntaxError) { s.refused(err.Status, nil, err) }}
+	server := http1.Server{Handler: s, Closing: s.draining, Refused: func(err *http1.SyntaxError) { s.refused(err.Status, nil, err) }}
 	if s.caller != nil {
 		server.MaxHead = http1.MaxHead + headSlack
 	}
 	server.Serve(conn)
+}
+
+func (s *session) draining() bool {
+	if s.hop.Side == decide.Leaving {
+		return s.proxy.drainingApp.Load()
+	}
+	return s.proxy.drainingCallers.Load()
 }

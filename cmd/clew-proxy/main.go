@@ -1,0 +1,117 @@
+// Clew-proxy is what Clew runs in a pod: the sidecar or gateway, the step that captures traffic for it,
+// and its lifecycle hooks.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/clewmesh/clew/internal/capture"
+	"github.com/clewmesh/clew/internal/sidecar"
+	"github.com/clewmesh/clew/internal/version"
+)
+
+const usage = `Usage: clew-proxy COMMAND
+
+  proxy sidecar         run as a sidecar
+  proxy router          run as a gateway
+  capture               send the pod's connections through its sidecar
+  wait [--timeout 2m]   wait until the proxy in this pod can serve
+  drain                 have the proxy in this pod ask its callers to move on
+  version               print the version
+
+Settings come from the environment, which injection fills in.
+`
+
+const defaultWait = 2 * time.Minute
+
+var errUsage = errors.New("usage")
+
+func main() {
+	switch err := run(context.Background(), os.Args[1:]); {
+	case errors.Is(err, errUsage):
+		fmt.Fprint(os.Stderr, usage)
+		os.Exit(2)
+	case err != nil:
+		fmt.Fprintln(os.Stderr, "clew-proxy:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string) error {
+	if len(args) == 0 {
+		return errUsage
+	}
+	switch command, args := args[0], args[1:]; {
+	case command == "proxy" && len(args) > 0:
+		return runProxy(ctx, sidecar.Role(args[0]), args[1:])
+	case command == "wait":
+		return runWait(ctx, args)
+	case len(args) > 0:
+		return errUsage
+	case command == "capture":
+		return runCapture()
+	case command == "drain":
+		return sidecar.Drain(ctx)
+	case command == "version":
+		fmt.Println(version.Get().Version)
+	case command == "help" || command == "--help" || command == "-h":
+		fmt.Print(usage)
+	default:
+		return errUsage
+	}
+	return nil
+}
+
+func runProxy(ctx context.Context, role sidecar.Role, extra []string) error {
+	if role != sidecar.Sidecar && role != sidecar.Gateway {
+		return errUsage
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// Signals stay caught to the very end, so that a second one cannot turn into an exit status.
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
+	go func() {
+		<-signals
+		cancel()
+	}()
+
+	config, err := sidecar.ReadConfig(role, os.Getenv)
+	if err != nil {
+		return err
+	}
+	runtime.GOMAXPROCS(config.Threads(runtime.GOMAXPROCS(0), os.DirFS("/sys/fs/cgroup")))
+	log := sidecar.NewLog(os.Stderr, config.LogLevel)
+	if len(extra) > 0 {
+		// A manifest written for Istio may bring the flags of its agent.
+		log.Warn("these arguments are not acted on", "arguments", extra)
+	}
+	return sidecar.Run(ctx, config, log)
+}
+
+func runCapture() error {
+	settings, err := sidecar.ReadCapture(os.Getenv)
+	if err != nil {
+		return err
+	}
+	return capture.Apply(capture.Own, settings)
+}
+
+func runWait(ctx context.Context, args []string) error {
+	flags := flag.NewFlagSet("wait", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	timeout := flags.Duration("timeout", defaultWait, "")
+	if flags.Parse(args) != nil || flags.NArg() > 0 {
+		return errUsage
+	}
+	return sidecar.Wait(ctx, *timeout)
+}

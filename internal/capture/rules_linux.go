@@ -1,0 +1,104 @@
+package capture
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+
+	"github.com/clewmesh/clew/internal/bootstrap"
+)
+
+const loopbackInterface = "lo"
+
+// ownPorts are the proxy's. Connections to them are never captured on their way in.
+var ownPorts = []uint16{bootstrap.OutboundPort, bootstrap.InboundPort, bootstrap.StatusPort, bootstrap.HealthPort, bootstrap.MetricsPort}
+
+// ruleset is the contents of one family's table.
+type ruleset struct {
+	family family
+	sets   []set
+	// chains are in an order in which each leads only to earlier ones.
+	chains []chain
+}
+
+type chain struct {
+	name string
+	// hook is nil for a chain that only others lead to.
+	hook  *nftables.ChainHook
+	rules []rule
+}
+
+// add appends a rule: its conditions, then what to do.
+func (c *chain) add(parts ...rule) { c.rules = append(c.rules, slices.Concat(parts...)) }
+
+// newRuleset is the whole of what is captured. The kernel asks it once for each connection. What
+// reaches the end of a chain passes.
+func newRuleset(f family, c bootstrap.Capture) ruleset {
+	var (
+		proxyPorts            = portSet("proxy-ports", ownPorts)
+		inboundPorts          = portSet("inbound-ports", c.InboundPorts)
+		excludedInboundPorts  = portSet("excluded-inbound-ports", c.ExcludeInboundPorts)
+		outboundPorts         = portSet("outbound-ports", c.OutboundPorts)
+		excludedOutboundPorts = portSet("excluded-outbound-ports", c.ExcludeOutboundPorts)
+		outboundRanges        = f.rangeSet("outbound-ranges", c.OutboundRanges)
+		excludedRanges        = f.rangeSet("excluded-outbound-ranges", c.ExcludeOutboundRanges)
+	)
+
+	inbound := chain{name: "inbound"}
+	inbound.add(toPortIn(proxyPorts), pass())
+	inbound.add(toPortIn(excludedInboundPorts), pass())
+	if c.AllInbound {
+		inbound.add(redirect(bootstrap.InboundPort))
+	} else {
+		inbound.add(toPortIn(inboundPorts), redirect(bootstrap.InboundPort))
+	}
+
+	outbound := chain{name: "outbound"}
+	outbound.add(toPortIn(excludedOutboundPorts), pass())
+	outbound.add(f.toAddressIn(excludedRanges), pass())
+	outbound.add(toPortIn(outboundPorts), redirect(bootstrap.OutboundPort))
+	outbound.add(f.toAddressIn(outboundRanges), redirect(bootstrap.OutboundPort))
+
+	// The proxy's own connections pass, unless it has picked its own pod as an endpoint. Then it must
+	// meet its inbound side, as any other caller would.
+	fromProxy := chain{name: "from-proxy"}
+	fromProxy.add(f.from(f.inboundSource), pass())
+	fromProxy.add(f.to(f.loopback), pass())
+	fromProxy.add(toPortIn(proxyPorts), pass())
+	fromProxy.add(via(expr.MetaKeyOIFNAME, loopbackInterface), redirect(bootstrap.InboundPort))
+
+	prerouting := chain{name: "prerouting", hook: nftables.ChainHookPrerouting}
+	prerouting.add(notTCP(), pass())
+	for _, name := range c.ExcludeInterfaces {
+		prerouting.add(via(expr.MetaKeyIIFNAME, name), pass())
+	}
+	for _, name := range c.VirtualInterfaces {
+		prerouting.add(via(expr.MetaKeyIIFNAME, name), goTo(outbound))
+	}
+	prerouting.add(goTo(inbound))
+
+	output := chain{name: "output", hook: nftables.ChainHookOutput}
+	output.add(notTCP(), pass())
+	for _, name := range c.ExcludeInterfaces {
+		output.add(via(expr.MetaKeyOIFNAME, name), pass())
+	}
+	output.add(ownedByProxy(expr.MetaKeySKUID), goTo(fromProxy))
+	output.add(ownedByProxy(expr.MetaKeySKGID), goTo(fromProxy))
+	// What stays within the pod passes, but for loopback ranges that are asked for by name.
+	output.add(f.to(netip.PrefixFrom(f.localhost, f.localhost.BitLen())), pass())
+	for _, r := range f.own(c.OutboundRanges) {
+		if r.Addr().IsLoopback() {
+			output.add(f.to(r), goTo(outbound))
+		}
+	}
+	output.add(via(expr.MetaKeyOIFNAME, loopbackInterface), pass())
+	output.add(goTo(outbound))
+
+	return ruleset{
+		family: f,
+		sets:   []set{proxyPorts, inboundPorts, excludedInboundPorts, outboundPorts, excludedOutboundPorts, outboundRanges, excludedRanges},
+		chains: []chain{inbound, outbound, fromProxy, prerouting, output},
+	}
+}

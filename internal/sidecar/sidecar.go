@@ -1,0 +1,105 @@
+// Package sidecar is the life of a proxy in a pod, beside an app or as a gateway: how it starts, what
+// it tells the kubelet and Prometheus, and how it stops without failing a request.
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/clewmesh/clew/internal/agent"
+	"github.com/clewmesh/clew/internal/capture"
+	"github.com/clewmesh/clew/internal/proxy"
+	"github.com/clewmesh/clew/internal/proxy/telemetry"
+	"github.com/clewmesh/clew/internal/version"
+)
+
+// pollInterval is how often a condition is looked at while the proxy starts or stops.
+const pollInterval = 50 * time.Millisecond
+
+var errStopping = errors.New("the gateway is stopping")
+
+// pod is a running proxy.
+type pod struct {
+	Config
+	log     *slog.Logger
+	network capture.Network
+	metrics *telemetry.Metrics
+	proxy   *proxy.Proxy
+
+	// lastFailure is the agent's, to say why the proxy is not ready.
+	lastFailure atomic.Pointer[error]
+	// drainedAt is when the proxy first learnt that its pod is ending.
+	drainedAt atomic.Pointer[time.Time]
+}
+
+// Run serves until ctx ends, which stands for SIGTERM, and then stops in good order. It fails only at
+// the start, for what trying again cannot mend.
+func Run(ctx context.Context, config Config, log *slog.Logger) error {
+	log.Info("starting", "role", config.Role, "workload", config.Workload, "version", version.Get().Version, "controlPlane", config.ControlPlane)
+	p := &pod{Config: config, log: log, network: capture.Network{Addresses: config.Addresses}, metrics: telemetry.NewMetrics()}
+	a, err := agent.Start(agent.Config{Address: config.ControlPlane, ServerName: config.serverName, Roots: readRoots, Token: readToken, Report: p.report})
+	if err != nil {
+		return err
+	}
+	// The agent outlasts ctx: an app that is shutting down still calls others, whose endpoints change.
+	defer a.Close()
+	p.proxy = a.Add(config.Workload, proxy.Config{Network: p.network, Observers: []telemetry.Observer{p.metrics, trafficLog{log}}}).Proxy
+
+	closeServers, err := p.serveStatus()
+	if err != nil {
+		p.shutDownBy(time.Now())
+		return err
+	}
+	defer closeServers()
+
+	p.logStart(ctx)
+	<-ctx.Done()
+	p.stop()
+	log.Info("stopped")
+	return nil
+}
+
+func (p *pod) report(err error) {
+	p.lastFailure.Store(&err)
+	p.log.Warn("cannot get the plan or a certificate; trying again", "error", err)
+}
+
+// ready returns why the pod should get no traffic, or nil.
+func (p *pod) ready() error {
+	// A sidecar leaves that to its app, which may want to serve to the last.
+	if p.Role == Gateway && p.drainedAt.Load() != nil {
+		return errStopping
+	}
+	err := p.proxy.Ready()
+	if cause := p.lastFailure.Load(); cause != nil && errors.Is(err, proxy.ErrNoPlan) {
+		return fmt.Errorf("%w: %w", err, *cause)
+	}
+	return err
+}
+
+// logStart tells what the proxy waits for, until it is ready or ctx ends.
+func (p *pod) logStart(ctx context.Context) {
+	const usualStart = 5 * time.Second
+	for start := time.Now(); ctx.Err() == nil; time.Sleep(pollInterval) {
+		switch err := p.ready(); {
+		case err == nil:
+			p.log.Info("ready", "after", time.Since(start).Round(time.Millisecond))
+			return
+		case !errors.Is(err, proxy.ErrNoPlan) || time.Since(start) > usualStart:
+			p.log.Warn("not ready", "reason", err)
+		}
+	}
+}
+
+// trafficLog tells, when debugging, why a request or a connection has failed.
+type trafficLog struct{ log *slog.Logger }
+
+func (l trafficLog) Observe(r *telemetry.Record) {
+	if r.Err != nil {
+		l.log.Debug("traffic failed", "from", r.Hop.Source, "to", r.Hop.Destination, "service", r.Service, "flag", r.Flag, "error", r.Err)
+	}
+}

@@ -1,0 +1,97 @@
+package sidecar
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/clewmesh/clew/internal/bootstrap"
+	"github.com/clewmesh/clew/internal/sidecar/probe"
+	"github.com/clewmesh/clew/internal/sidecar/scrape"
+)
+
+const (
+	readTimeout  = 10 * time.Second
+	writeTimeout = scrape.MaxTimeout + 10*time.Second
+	// idleTimeout is above the usual intervals between scrapes.
+	idleTimeout = 5 * time.Minute
+	maxHead     = 32 << 10
+)
+
+// serveStatus opens the ports of the kubelet and Prometheus, and the socket of the hooks.
+func (p *pod) serveStatus() (closeAll func(), err error) {
+	status, err := p.statusHandler()
+	if err != nil {
+		return nil, err
+	}
+	health := http.NewServeMux()
+	health.HandleFunc("GET "+bootstrap.ReadyPath, p.serveReady)
+
+	var servers []*http.Server
+	closeAll = func() {
+		for _, server := range servers {
+			server.Close()
+		}
+	}
+	port := func(number int) net.Addr { return &net.TCPAddr{Port: number} }
+	for _, s := range []struct {
+		address net.Addr
+		handler http.Handler
+	}{
+		{port(bootstrap.StatusPort), status},
+		{port(bootstrap.MetricsPort), p.metrics.Handler()},
+		{port(bootstrap.HealthPort), health},
+		{&net.UnixAddr{Net: "unix", Name: hookSocket}, p.hookHandler()},
+	} {
+		listener, err := net.Listen(s.address.Network(), s.address.String())
+		if err != nil {
+			closeAll()
+			return nil, fmt.Errorf("opening one of the proxy's own ports: %w", err)
+		}
+		server := &http.Server{
+			Handler: s.handler, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHead,
+			ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelDebug),
+		}
+		servers = append(servers, server)
+		go func() { _ = server.Serve(listener) }() // ends with Close
+	}
+	return closeAll, nil
+}
+
+func (p *pod) statusHandler() (http.Handler, error) {
+	app := p.Addresses[0]
+	probes := map[string]http.Handler{}
+	for path, spec := range p.Probes {
+		handler, err := probe.New(spec, app, p.network.DialApp, p.log.With("probe", path))
+		if err != nil {
+			return nil, fmt.Errorf("%s: the probe %s: %w", bootstrap.ProxyVariable, path, err)
+		}
+		probes[path] = handler
+	}
+	merged, err := scrape.New(p.metrics.Gatherer(), p.AppMetrics, app, p.network.DialApp, p.log)
+	if err != nil {
+		return nil, fmt.Errorf("%s: appMetrics: %w", bootstrap.ProxyVariable, err)
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+bootstrap.ReadyPath, p.serveReady)
+	mux.Handle("GET "+bootstrap.MetricsPath, merged)
+	mux.Handle("GET /metrics", merged) // where Prometheus looks unless it is told otherwise
+	// The probes' paths are looked up as they are. As patterns, they could mean more.
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
+		if handler := probes[r.URL.Path]; handler != nil {
+			handler.ServeHTTP(w, r)
+		} else {
+			http.NotFound(w, r)
+		}
+	})
+	return mux, nil
+}
+
+// serveReady gives no reason, since a gateway's health port is often open to the world. The log has it.
+func (p *pod) serveReady(w http.ResponseWriter, _ *http.Request) {
+	if p.ready() != nil {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+}

@@ -1,0 +1,93 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/clewmesh/clew/internal/proxy"
+)
+
+const (
+	// exitMargin is kept of the grace period, so that the kubelet never has to kill the proxy.
+	exitMargin = 2 * time.Second
+	// noticeTime is how long a native sidecar stays for callers that have not heard of the pod's end.
+	// It sends them elsewhere at once, where a pod that is gone would let them wait for a timeout.
+	noticeTime = time.Second
+	// finishTime is for what is still under way once the app has ended.
+	finishTime = 5 * time.Second
+	// lastChance is within the two seconds that the kubelet gives even once the grace period is over.
+	lastChance = time.Second
+
+	// An app counts as ended once it has shown no life for quietTime.
+	quietTime    = time.Second
+	lifeInterval = 200 * time.Millisecond
+)
+
+// drain asks callers to move on, and returns when that was first done.
+func (p *pod) drain() time.Time {
+	if now := time.Now(); p.drainedAt.CompareAndSwap(nil, &now) {
+		p.log.Info("draining")
+	}
+	p.proxy.DrainInbound()
+	return *p.drainedAt.Load()
+}
+
+// stop is what follows SIGTERM.
+func (p *pod) stop() {
+	now, grace := time.Now(), time.Duration(p.Grace)
+	// The grace period began before any preStop hook, so it counts from the drain.
+	drained := p.drain()
+	deadline := latest(drained.Add(grace-min(exitMargin, grace/4)), now.Add(min(lastChance, grace/4)))
+	sleepUntil := func(t time.Time) { time.Sleep(time.Until(earliest(t, deadline))) }
+
+	switch {
+	case errors.Is(p.proxy.Ready(), proxy.ErrNoPlan):
+		// Nobody has been served, so nobody is waited for.
+	case p.Role == Gateway:
+		sleepUntil(now.Add(time.Duration(p.Drain)))
+	case p.Native:
+		sleepUntil(drained.Add(noticeTime))
+		deadline = earliest(deadline, now.Add(finishTime))
+	default:
+		p.outliveApp(now.Add(time.Duration(p.Drain)), deadline)
+	}
+	p.shutDownBy(deadline)
+}
+
+// outliveApp waits until the app has ended, but for no less and no more than the given times. The app
+// is in another container, so its sockets and its traffic are all that can be seen of it.
+func (p *pod) outliveApp(atLeast, atMost time.Time) {
+	for lastSeen := time.Now(); time.Now().Before(atMost); time.Sleep(min(lifeInterval, time.Until(atMost))) {
+		alive, err := othersHaveSockets()
+		if err != nil {
+			p.log.Warn("cannot see the app's sockets; going by its traffic alone", "error", err)
+		}
+		if now := time.Now(); alive || p.proxy.Busy() {
+			lastSeen = now
+		} else if now.After(atLeast) && now.Sub(lastSeen) >= quietTime {
+			return
+		}
+	}
+	p.log.Warn("the grace period is ending, and the app may still be running")
+}
+
+func (p *pod) shutDownBy(deadline time.Time) {
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	defer cancel()
+	p.proxy.Shutdown(ctx)
+}
+
+func earliest(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
