@@ -8,15 +8,18 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 
 	cav1 "github.com/clewmesh/clew/api/ca/v1"
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/discovery"
 	"github.com/clewmesh/clew/internal/identity"
 	"github.com/clewmesh/clew/internal/plan"
 	"github.com/clewmesh/clew/internal/proxy"
+	"github.com/clewmesh/clew/internal/version"
 )
 
 // Config says how to reach the control plane.
@@ -53,6 +56,9 @@ type Workload struct {
 	started      chan struct{}
 	start        func(error)
 	startErr     error
+	serving      chan struct{}
+	serve        func()
+	failure      error // that of the last update
 }
 
 // Start returns an agent with no workloads. It connects in the background.
@@ -61,7 +67,7 @@ func Start(config Config) (*Agent, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the control plane: %w", err)
 	}
-	a := &Agent{report: config.Report, conn: conn, discovery: discovery.NewClient(conn), workloads: map[plan.WorkloadID]*Workload{}}
+	a := &Agent{report: config.Report, conn: conn, discovery: discovery.NewClient(conn, version.Get().Version), workloads: map[plan.WorkloadID]*Workload{}}
 	a.ctx, a.stop = context.WithCancel(context.Background())
 	a.running.Go(func() { a.discovery.Run(a.ctx, a.apply, a.report) })
 	return a, nil
@@ -70,7 +76,9 @@ func Start(config Config) (*Agent, error) {
 // Add makes a proxy for a workload, which starts to serve once the plan has that workload. The agent
 // supplies the credentials.
 func (a *Agent) Add(id plan.WorkloadID, config proxy.Config) *Workload {
-	w := &Workload{source: identity.NewSource(cav1.NewAuthorityClient(a.conn), id), started: make(chan struct{})}
+	w := &Workload{started: make(chan struct{}), serving: make(chan struct{})}
+	w.source = identity.NewSource(cav1.NewAuthorityClient(a.conn), id, func(expiry time.Time) { a.discovery.SetExpiry(id, expiry) })
+	w.serve = sync.OnceFunc(func() { close(w.serving) })
 	config.Credentials = w.source
 	w.Proxy = proxy.New(config)
 	var once sync.Once
@@ -114,7 +122,11 @@ func (w *Workload) AwaitStart(ctx context.Context) error {
 	}
 }
 
-func (a *Agent) apply(set plan.Set) error {
+// Serving is closed once the proxy has a certificate and a plan, however many attempts that took. A
+// sidecar must also listen; a gateway serves on those of its ports that it could open.
+func (w *Workload) Serving() <-chan struct{} { return w.serving }
+
+func (a *Agent) apply(set plan.Set) []*planv1.Rejection {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.set = set
@@ -122,9 +134,8 @@ func (a *Agent) apply(set plan.Set) error {
 }
 
 // update gets all certificates first, so that the proxies then change over as one.
-func (a *Agent) update(workloads map[plan.WorkloadID]*Workload) error {
-	var errs []error
-	engines := map[*Workload]*decide.Engine{}
+func (a *Agent) update(workloads map[plan.WorkloadID]*Workload) (rejections []*planv1.Rejection) {
+	engines := map[plan.WorkloadID]*decide.Engine{}
 	for id, w := range workloads {
 		// A proxy whose workload has left the plan goes on by the last that had it.
 		engine := decide.New(a.set, id)
@@ -133,19 +144,55 @@ func (a *Agent) update(workloads map[plan.WorkloadID]*Workload) error {
 		}
 		if w.source.Identity() != engine.Workload().Identity {
 			if err := w.source.Renew(a.ctx); err != nil {
-				errs = append(errs, err)
-				w.start(err)
+				rejections = append(rejections, &planv1.Rejection{Workload: string(id), Message: err.Error()})
+				a.note(w, err)
 				continue
 			}
 		}
-		engines[w] = engine
+		engines[id] = engine
 	}
-	for w, engine := range engines {
+	for id, engine := range engines {
+		w := workloads[id]
 		err := w.Update(engine)
-		errs = append(errs, err)
-		w.start(err)
+		if err == nil || engine.IsGateway() {
+			w.serve()
+		}
+		a.note(w, err)
+		rejections = append(rejections, blame(id, engine, err)...)
 	}
-	return errors.Join(errs...)
+	return rejections
+}
+
+// note takes the outcome of an update. The first goes to AwaitStart, and each new failure to Report.
+func (a *Agent) note(w *Workload, err error) {
+	w.start(err)
+	last := w.failure
+	if w.failure = err; err != nil && a.ctx.Err() == nil && (last == nil || last.Error() != err.Error()) {
+		a.report(err)
+	}
+}
+
+// blame names the servers whose ports could not be opened. Any other failure is of the whole plan.
+func blame(id plan.WorkloadID, engine *decide.Engine, err error) (rejections []*planv1.Rejection) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost join is taken apart
+		for _, each := range joined.Unwrap() {
+			rejections = append(rejections, blame(id, engine, each)...)
+		}
+		return rejections
+	}
+	if failure, ok := errors.AsType[*proxy.ListenError](err); ok {
+		for _, listener := range engine.Workload().Listeners {
+			for _, server := range listener.Servers {
+				if listener.Port == uint32(failure.Port) {
+					rejections = append(rejections, &planv1.Rejection{Workload: string(id), Origin: server.Origin, Message: err.Error()})
+				}
+			}
+		}
+	}
+	if err != nil && len(rejections) == 0 {
+		return []*planv1.Rejection{{Workload: string(id), Message: err.Error()}}
+	}
+	return rejections
 }
 
 // Close ends the connection to the control plane. Proxies go on serving until they are shut down.

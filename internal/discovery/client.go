@@ -10,15 +10,16 @@ import (
 
 	xds "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/plan"
 )
 
 const (
 	minBackoff = 50 * time.Millisecond
 	maxBackoff = 5 * time.Second
+	// retryInterval is the time between attempts to apply a plan that was rejected.
+	retryInterval = time.Second
 )
 
 // Client holds the part of the plan that some workloads need. What it holds stays as it is while the
@@ -27,14 +28,19 @@ type Client struct {
 	service xds.AggregatedDiscoveryServiceClient
 	set     plan.Set // only Run touches it
 
-	mu           sync.Mutex
-	wanted       map[plan.WorkloadID]bool
-	resubscribed signal
+	mu      sync.Mutex
+	wanted  map[plan.WorkloadID]bool
+	self    self
+	changed signal
 }
 
-// NewClient returns a client with no subscriptions.
-func NewClient(conn grpc.ClientConnInterface) *Client {
-	return &Client{service: xds.NewAggregatedDiscoveryServiceClient(conn), wanted: map[plan.WorkloadID]bool{}}
+// NewClient returns a client with no subscriptions. It tells the server that it is of the given release.
+func NewClient(conn grpc.ClientConnInterface, release string) *Client {
+	return &Client{
+		service: xds.NewAggregatedDiscoveryServiceClient(conn),
+		wanted:  map[plan.WorkloadID]bool{},
+		self:    self{release, map[plan.WorkloadID]time.Time{}},
+	}
 }
 
 // Subscribe asks for a workload's view of the plan.
@@ -42,7 +48,7 @@ func (c *Client) Subscribe(id plan.WorkloadID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.wanted[id] = true
-	c.resubscribed.fire()
+	c.changed.fire()
 }
 
 // Unsubscribe undoes Subscribe.
@@ -50,20 +56,35 @@ func (c *Client) Unsubscribe(id plan.WorkloadID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.wanted, id)
-	c.resubscribed.fire()
+	delete(c.self.expiries, id)
+	c.changed.fire()
 }
 
-func (c *Client) subscriptions() (map[plan.WorkloadID]bool, <-chan struct{}) {
+// SetExpiry tells the server when a workload's certificate runs out. No replica would otherwise know
+// of one that another has signed.
+func (c *Client) SetExpiry(id plan.WorkloadID, expiry time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return maps.Clone(c.wanted), c.resubscribed.next()
+	if c.wanted[id] {
+		c.self.expiries[id] = expiry
+		c.changed.fire()
+	}
 }
 
-// Run keeps a stream open until ctx ends. It hands each new version of the plan to apply, whose error
-// goes back to the server, and each failure of the stream to report.
-func (c *Client) Run(ctx context.Context, apply func(plan.Set) error, report func(error)) {
+func (c *Client) state() (map[plan.WorkloadID]bool, self, <-chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.wanted), self{c.self.release, maps.Clone(c.self.expiries)}, c.changed.next()
+}
+
+// Apply acts on a version of the plan, and returns what it could not act on.
+type Apply func(plan.Set) []*planv1.Rejection
+
+// Run keeps a stream open until ctx ends. It hands each new version of the plan to apply, and again
+// for as long as that rejects any of it. It hands each failure of the stream to report.
+func (c *Client) Run(ctx context.Context, apply Apply, report func(error)) {
 	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
-		err := c.stream(ctx, func(set plan.Set) error {
+		err := c.stream(ctx, func(set plan.Set) []*planv1.Rejection {
 			backoff = minBackoff
 			return apply(set)
 		})
@@ -78,7 +99,7 @@ func (c *Client) Run(ctx context.Context, apply func(plan.Set) error, report fun
 	}
 }
 
-func (c *Client) stream(ctx context.Context, apply func(plan.Set) error) error {
+func (c *Client) stream(ctx context.Context, apply Apply) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	rpc, err := c.service.DeltaAggregatedResources(ctx, grpc.MaxCallRecvMsgSize(maxMessage))
@@ -86,11 +107,19 @@ func (c *Client) stream(ctx context.Context, apply func(plan.Set) error) error {
 		return err
 	}
 	responses, failed := receive(ctx, rpc.Recv)
-	var subscribed map[plan.WorkloadID]bool // nil until the first request
+	var (
+		subscribed map[plan.WorkloadID]bool // nil until the first request
+		told       self
+		nonce      string
+		retry      <-chan time.Time
+	)
 	for request := new(xds.DeltaDiscoveryRequest); ; {
-		wanted, resubscribed := c.subscriptions()
+		wanted, current, changed := c.state()
 		request.ResourceNamesSubscribe, request.ResourceNamesUnsubscribe = missing(wanted, subscribed), missing(subscribed, wanted)
-		if len(request.ResourceNamesSubscribe)+len(request.ResourceNamesUnsubscribe) > 0 || request.ResponseNonce != "" {
+		if len(wanted) > 0 && (subscribed == nil || !maps.Equal(current.expiries, told.expiries)) {
+			request.Node, told = encodeSelf(current), current
+		}
+		if len(request.ResourceNamesSubscribe)+len(request.ResourceNamesUnsubscribe) > 0 || request.ResponseNonce != "" || request.Node != nil {
 			if request.TypeUrl = typeURL; subscribed == nil {
 				request.InitialResourceVersions = digests(c.set)
 			}
@@ -99,18 +128,21 @@ func (c *Client) stream(ctx context.Context, apply func(plan.Set) error) error {
 		}
 		request = new(xds.DeltaDiscoveryRequest)
 		select {
-		case <-resubscribed:
+		case <-changed:
+			continue
 		case err := <-failed:
 			return err
+		case <-retry:
 		case response := <-responses:
 			change, err := decodeChange(response)
 			if err != nil {
 				return err // what follows would build on it
 			}
-			c.set, request.ResponseNonce = c.set.Apply(change), response.Nonce
-			if err := apply(c.set); err != nil {
-				request.ErrorDetail = status.New(codes.FailedPrecondition, err.Error()).Proto()
-			}
+			c.set, nonce = c.set.Apply(change), response.Nonce
+		}
+		request.ResponseNonce, request.ErrorDetail, retry = nonce, encodeRejections(apply(c.set)), nil
+		if request.ErrorDetail != nil {
+			retry = time.After(retryInterval)
 		}
 	}
 }

@@ -2,7 +2,6 @@ package discovery
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -71,7 +70,7 @@ type follower struct {
 	received atomic.Int64
 	plans    chan plan.Set
 	failures chan error
-	reject   atomic.Bool
+	reject   atomic.Pointer[planv1.Rejection]
 }
 
 func (f *follower) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context   { return ctx }
@@ -96,17 +95,17 @@ func follow(t *testing.T, server *replica, id plan.WorkloadID) *follower {
 	if err != nil {
 		t.Fatal(err)
 	}
-	f.Client = NewClient(conn)
+	f.Client = NewClient(conn, "v1.2.3")
 	f.Subscribe(id)
 	var running sync.WaitGroup
 	running.Go(func() {
-		f.Run(t.Context(), func(set plan.Set) error {
+		f.Run(t.Context(), func(set plan.Set) []*planv1.Rejection {
 			select {
 			case f.plans <- set:
 			case <-t.Context().Done():
 			}
-			if f.reject.Load() {
-				return errors.New("no, thank you")
+			if rejection := f.reject.Load(); rejection != nil {
+				return []*planv1.Rejection{rejection}
 			}
 			return nil
 		}, func(err error) { f.failures <- err })
@@ -202,10 +201,64 @@ func TestASlowClientGetsManyChangesAsOne(t *testing.T) {
 func TestARejectionReachesTheServer(t *testing.T) {
 	server := newReplica(t, workload("ns/a"))
 	client := follow(t, server, "ns/a")
-	client.reject.Store(true)
+	client.reject.Store(&planv1.Rejection{Message: "no, thank you"})
 	<-client.plans
 	if err := server.AwaitClients(t.Context()); err == nil || err.Error() != "no, thank you" {
 		t.Errorf("got %v", err)
+	}
+	if followers, _ := server.Followers(); followers["ns/a"].Acknowledged != -1 {
+		t.Errorf("a plan that was rejected counts as acknowledged: %+v", followers)
+	}
+
+	client.reject.Store(nil)
+	<-client.plans // the same again
+	server.await(t, "ns/a", func(f Follower) bool { return f.Acknowledged == 1 && len(f.Rejections) == 0 })
+}
+
+// await waits until a workload's client is in some state.
+func (r *replica) await(t *testing.T, id plan.WorkloadID, reached func(Follower) bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Millisecond) {
+		followers, _ := r.Followers()
+		if follower, ok := followers[id]; ok && reached(follower) {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatalf("%s stays at %+v", id, followers)
+		}
+	}
+}
+
+func TestRejectingOnePartAcknowledgesTheRest(t *testing.T) {
+	server := newReplica(t, workload("ns/a"))
+	client := follow(t, server, "ns/a")
+	client.reject.Store(&planv1.Rejection{Workload: "ns/a", Origin: &planv1.Origin{Name: "edge"}, Message: strings.Repeat("é", maxText)})
+	<-client.plans
+	server.await(t, "ns/a", func(f Follower) bool {
+		return f.Acknowledged == 1 && len(f.Rejections) == 1 && f.Rejections[0].Origin.Name == "edge" && len(f.Rejections[0].Message) <= maxText
+	})
+}
+
+func TestEveryReplicaLearnsAClientsReleaseAndExpiry(t *testing.T) {
+	first, second := newReplica(t, workload("ns/a")), newReplica(t, workload("ns/a"))
+	client, expiry := follow(t, first, "ns/a"), time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
+	described := func(f Follower) bool { return f.Release == "v1.2.3" && f.CertificateExpiry.Equal(expiry) }
+	<-client.plans
+	client.SetExpiry("ns/a", expiry)
+	first.await(t, "ns/a", described)
+
+	client.server.Store(second)
+	first.grpc.Stop()
+	second.await(t, "ns/a", described)
+	second.await(t, "ns/a", func(f Follower) bool { return !f.AwaitedSince.IsZero() })
+}
+
+func TestTheStreamOfAWorkloadThatIsGoneEnds(t *testing.T) {
+	server := newReplica(t, workload("ns/a"))
+	client := follow(t, server, "ns/a")
+	<-client.plans
+	server.Disconnect("ns/a")
+	if err := <-client.failures; status.Code(err) != codes.NotFound {
+		t.Error(err)
 	}
 }
 

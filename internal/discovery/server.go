@@ -2,8 +2,6 @@ package discovery
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -32,13 +30,9 @@ type Server struct {
 	log       [][]plan.Name
 	published signal
 	streams   map[*stream]progress
-	advanced  signal
-}
-
-// progress is how far a stream's client has got.
-type progress struct {
-	version   int
-	rejection error
+	// serving holds the streams that subscribe to each workload, the newest last.
+	serving  map[plan.WorkloadID][]*stream
+	advanced signal
 }
 
 // signal wakes all who wait for the next event. It is guarded by its owner's lock.
@@ -60,7 +54,7 @@ func (s *signal) fire() {
 
 // NewServer returns a server with an empty plan.
 func NewServer(authorize Authorize) *Server {
-	return &Server{authorize: authorize, streams: map[*stream]progress{}}
+	return &Server{authorize: authorize, streams: map[*stream]progress{}, serving: map[plan.WorkloadID][]*stream{}}
 }
 
 // Register adds the service to a gRPC server.
@@ -68,20 +62,21 @@ func (s *Server) Register(registrar grpc.ServiceRegistrar) {
 	xds.RegisterAggregatedDiscoveryServiceServer(registrar, s)
 }
 
-// Publish replaces the plan. change must be the puts and removals that lead to it from the last.
-func (s *Server) Publish(set plan.Set, change plan.Change) {
-	if change.Empty() {
-		return
-	}
+// Publish replaces the plan, and returns the number of this version of it. change must be the puts and
+// removals that lead to it from the last.
+func (s *Server) Publish(set plan.Set, change plan.Change) (version int) {
 	names := slices.Clone(change.Remove)
 	for _, entry := range change.Put {
 		names = append(names, entry.Name)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.set, s.version = set, s.version+1
-	s.log = append(s.log[max(0, len(s.log)+1-logLength):], names)
-	s.published.fire()
+	if len(names) > 0 {
+		s.set, s.version = set, s.version+1
+		s.log = append(s.log[max(0, len(s.log)+1-logLength):], names)
+		s.published.fire()
+	}
+	return s.version
 }
 
 // Plan returns the current plan.
@@ -106,40 +101,4 @@ func (s *Server) since(version int) news {
 	defer s.mu.Unlock()
 	behind := s.version - version
 	return news{s.set, s.version, s.log[max(0, len(s.log)-behind):], behind > len(s.log), s.published.next()}
-}
-
-func (s *Server) report(st *stream, p progress) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.streams[st] = p
-	s.advanced.fire()
-}
-
-func (s *Server) forget(st *stream) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.streams, st)
-	s.advanced.fire()
-}
-
-// AwaitClients waits until every connected client has answered for the plan as it is now. It returns
-// their rejections, if any.
-func (s *Server) AwaitClients(ctx context.Context) error {
-	s.mu.Lock()
-	for version := s.version; ; s.mu.Lock() {
-		var rejections []error
-		behind, advanced := false, s.advanced.next()
-		for _, p := range s.streams {
-			behind, rejections = behind || p.version < version, append(rejections, p.rejection)
-		}
-		s.mu.Unlock()
-		if !behind {
-			return errors.Join(rejections...)
-		}
-		select {
-		case <-advanced:
-		case <-ctx.Done():
-			return fmt.Errorf("waiting for the proxies: %w", ctx.Err())
-		}
-	}
 }

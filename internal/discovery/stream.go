@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"time"
 
 	xds "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/grpc/codes"
@@ -26,16 +27,19 @@ type stream struct {
 	resubscribed bool
 
 	// awaited is the nonce of a response that is not yet answered. Changes gather until it is.
-	awaited   string
-	sent      int
-	rejection error
+	awaited string
+	sent    int
+	// progress is the stream's own copy of what it reports.
+	progress progress
+	end      context.CancelCauseFunc
 }
 
 // DeltaAggregatedResources implements the xDS service.
 func (s *Server) DeltaAggregatedResources(rpc xds.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error {
-	ctx := rpc.Context()
+	ctx, end := context.WithCancelCause(rpc.Context())
+	defer end(nil)
 	requests, failed := receive(ctx, rpc.Recv)
-	st := &stream{workloads: map[plan.WorkloadID]bool{}, claimed: map[plan.Shard]string{}}
+	st := &stream{workloads: map[plan.WorkloadID]bool{}, claimed: map[plan.Shard]string{}, progress: progress{answered: -1, acknowledged: -1}, end: end}
 	defer s.forget(st)
 	for {
 		var more <-chan struct{}
@@ -51,6 +55,8 @@ func (s *Server) DeltaAggregatedResources(rpc xds.AggregatedDiscoveryService_Del
 		}
 		select {
 		case <-more:
+		case <-ctx.Done():
+			return context.Cause(ctx)
 		case request := <-requests:
 			if err := s.handle(ctx, st, request); err != nil {
 				return err
@@ -77,7 +83,7 @@ func receive[M any](ctx context.Context, recv func() (M, error)) (<-chan M, <-ch
 			select {
 			case messages <- message:
 			case <-ctx.Done():
-				failed <- ctx.Err()
+				failed <- context.Cause(ctx)
 				return
 			}
 		}
@@ -93,14 +99,13 @@ func (s *Server) handle(ctx context.Context, st *stream, request *xds.DeltaDisco
 		return status.Error(codes.InvalidArgument, "the first request must subscribe to a workload")
 	}
 	for _, name := range request.ResourceNamesUnsubscribe {
-		delete(st.workloads, plan.WorkloadID(name))
-		st.resubscribed = true
+		s.unsubscribe(st, plan.WorkloadID(name))
 	}
 	for _, name := range request.ResourceNamesSubscribe {
 		if err := s.authorize(ctx, plan.WorkloadID(name)); err != nil {
 			return err
 		}
-		st.workloads[plan.WorkloadID(name)], st.resubscribed = true, true
+		s.subscribe(st, plan.WorkloadID(name))
 	}
 	if st.claimed != nil {
 		for name, digest := range request.InitialResourceVersions {
@@ -108,14 +113,16 @@ func (s *Server) handle(ctx context.Context, st *stream, request *xds.DeltaDisco
 				st.claimed[shard] = digest
 			}
 		}
-		s.report(st, progress{version: -1})
 	}
-	if request.ResponseNonce != "" && request.ResponseNonce == st.awaited {
-		if st.awaited, st.rejection = "", nil; request.ErrorDetail != nil {
-			st.rejection = errors.New(request.ErrorDetail.Message)
-		}
-		s.report(st, progress{st.version, st.rejection})
+	if request.Node != nil {
+		st.progress.self = decodeSelf(request.Node)
 	}
+	// A client that has since got over a rejection answers the same response again.
+	if st.sent > 0 && request.ResponseNonce == strconv.Itoa(st.sent) {
+		st.awaited, st.progress.rejections = "", decodeRejections(request.ErrorDetail)
+		st.progress.reach(st.version)
+	}
+	s.report(st)
 	return nil
 }
 
@@ -123,12 +130,14 @@ func (s *Server) respond(rpc xds.AggregatedDiscoveryService_DeltaAggregatedResou
 	first := st.claimed != nil
 	change := st.advance(news)
 	if change.Empty() && !first {
-		s.report(st, progress{st.version, st.rejection})
+		st.progress.reach(st.version)
+		s.report(st)
 		return nil
 	}
 	response := encodeChange(change)
 	st.sent++
-	st.awaited = strconv.Itoa(st.sent)
+	st.awaited, st.progress.awaitedSince = strconv.Itoa(st.sent), time.Now()
+	s.report(st)
 	response.Nonce, response.SystemVersionInfo = st.awaited, strconv.Itoa(st.version)
 	return rpc.Send(response)
 }

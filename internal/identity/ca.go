@@ -11,6 +11,7 @@ import (
 	"crypto/x509/pkix"
 	"fmt"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
@@ -24,29 +25,64 @@ const (
 
 // CA signs certificates. It is safe for concurrent use.
 type CA struct {
-	root *x509.Certificate
-	key  crypto.Signer
+	signer *x509.Certificate
+	key    crypto.Signer
+	// chain leads from the signer to a root, which it leaves out. It is empty if the signer is one.
+	chain []*x509.Certificate
+	// roots starts with the one that the signer leads to.
+	roots []*x509.Certificate
 }
 
-// NewCA returns an authority with a new root, which lives only in memory.
+// NewCA returns an authority with a new root.
 func NewCA() (*CA, error) {
 	key, err := newKey()
 	if err != nil {
 		return nil, err
 	}
 	ca := &CA{key: key}
-	ca.root, err = ca.sign(&x509.Certificate{
+	ca.signer, err = ca.sign(&x509.Certificate{
 		Subject:  pkix.Name{Organization: []string{"Clew"}, CommonName: "Clew root"},
 		IsCA:     true,
 		KeyUsage: x509.KeyUsageCertSign,
 	}, key.Public(), rootLifetime)
+	ca.roots = []*x509.Certificate{ca.signer}
 	return ca, err
 }
 
 func newKey() (crypto.Signer, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) }
 
-// Root returns the certificate to trust.
-func (ca *CA) Root() *x509.Certificate { return ca.root }
+// Root returns the certificate that all which the authority signs leads to.
+func (ca *CA) Root() *x509.Certificate { return ca.roots[0] }
+
+// Roots returns the certificates to trust: the authority's own root, and any others that it was given.
+func (ca *CA) Roots() *x509.CertPool { return pool(ca.roots) }
+
+// Expiry returns when the first of the certificates that the authority rests on runs out.
+func (ca *CA) Expiry() time.Time {
+	return slices.MinFunc(append([]*x509.Certificate{ca.Root()}, ca.chain...), func(a, b *x509.Certificate) int {
+		return a.NotAfter.Compare(b.NotAfter)
+	}).NotAfter
+}
+
+func pool(certificates []*x509.Certificate) *x509.CertPool {
+	p := x509.NewCertPool()
+	for _, certificate := range certificates {
+		p.AddCert(certificate)
+	}
+	return p
+}
+
+func raw(certificates ...*x509.Certificate) (der [][]byte) {
+	for _, certificate := range certificates {
+		der = append(der, certificate.Raw)
+	}
+	return der
+}
+
+// withChain returns a leaf as it is presented to a peer.
+func (ca *CA) withChain(leaf *x509.Certificate) [][]byte {
+	return append(raw(leaf), raw(ca.chain...)...)
+}
 
 // Issue returns a certificate that binds an identity, and nothing else, to a key.
 func (ca *CA) Issue(id spiffeid.ID, key crypto.PublicKey, lifetime time.Duration) (*x509.Certificate, error) {
@@ -57,32 +93,35 @@ func (ca *CA) Issue(id spiffeid.ID, key crypto.PublicKey, lifetime time.Duration
 	}, key, lifetime)
 }
 
-// ServerCertificate returns a certificate for a DNS name, with a new key. It lasts as long as the root.
-func (ca *CA) ServerCertificate(name string) (tls.Certificate, error) {
+// ServerCertificate returns a certificate for DNS names, which no workload's ever has, with a new key.
+// It lasts as long as the authority.
+func (ca *CA) ServerCertificate(names ...string) (tls.Certificate, error) {
 	key, err := newKey()
 	if err != nil {
 		return tls.Certificate{}, err
 	}
 	leaf, err := ca.sign(&x509.Certificate{
-		DNSNames:    []string{name},
+		DNSNames:    names,
 		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}, key.Public(), rootLifetime)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
-	return tls.Certificate{Certificate: [][]byte{leaf.Raw}, PrivateKey: key, Leaf: leaf}, nil
+	return tls.Certificate{Certificate: ca.withChain(leaf), PrivateKey: key, Leaf: leaf}, nil
 }
 
 func (ca *CA) sign(template *x509.Certificate, key crypto.PublicKey, lifetime time.Duration) (*x509.Certificate, error) {
 	now := time.Now()
 	template.NotBefore, template.NotAfter, template.BasicConstraintsValid = now.Add(-clockSkew), now.Add(lifetime), true
-	parent := ca.root
-	if parent == nil {
+	parent := ca.signer
+	switch {
+	case parent == nil:
 		parent = template
-	}
-	if template.NotAfter.After(parent.NotAfter) {
-		template.NotAfter = parent.NotAfter
+	case !now.Before(ca.Expiry()):
+		return nil, fmt.Errorf("the CA expired at %s", ca.Expiry().UTC().Format(time.RFC3339))
+	case template.NotAfter.After(ca.Expiry()):
+		template.NotAfter = ca.Expiry()
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, key, ca.key)
 	if err != nil {

@@ -70,7 +70,7 @@ func TestACertificateHasItsWorkloadsIdentityWhateverWasAskedFor(t *testing.T) {
 func TestRotationKeepsACertificateValidThroughAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newAuthority(t)
-		source := NewSource(a, "shop/web")
+		source := NewSource(a, "shop/web", func(time.Time) {})
 		if err := source.Renew(t.Context()); err != nil {
 			t.Fatal(err)
 		}

@@ -43,5 +43,5 @@ func (s *Service) Sign(ctx context.Context, request *cav1.SignRequest) (*cav1.Si
 	if err != nil {
 		return nil, status.Error(codes.Internal, err.Error())
 	}
-	return &cav1.SignResponse{Chain: [][]byte{leaf.Raw}, Roots: [][]byte{s.CA.Root().Raw}}, nil
+	return &cav1.SignResponse{Chain: s.CA.withChain(leaf), Roots: raw(s.CA.roots...)}, nil
 }

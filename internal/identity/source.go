@@ -34,6 +34,7 @@ var errNoCertificate = errors.New("the workload has no certificate yet")
 type Source struct {
 	authority cav1.AuthorityClient
 	workload  plan.WorkloadID
+	renewed   func(expiry time.Time)
 	renewing  sync.Mutex
 	current   atomic.Pointer[credential]
 }
@@ -44,9 +45,9 @@ type credential struct {
 	renewAt time.Time
 }
 
-// NewSource returns a source that is empty until its first renewal.
-func NewSource(authority cav1.AuthorityClient, workload plan.WorkloadID) *Source {
-	return &Source{authority: authority, workload: workload}
+// NewSource returns a source that is empty until its first renewal. It tells renewed of each certificate.
+func NewSource(authority cav1.AuthorityClient, workload plan.WorkloadID, renewed func(expiry time.Time)) *Source {
+	return &Source{authority: authority, workload: workload, renewed: renewed}
 }
 
 // Identity returns the SPIFFE ID of the current certificate, or "".
@@ -84,6 +85,7 @@ func (s *Source) Renew(ctx context.Context) error {
 		return fmt.Errorf("getting a certificate for %s: %w", s.workload, err)
 	}
 	s.current.Store(next)
+	s.renewed(next.svid.Certificates[0].NotAfter)
 	return nil
 }
 

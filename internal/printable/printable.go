@@ -38,3 +38,17 @@ func needsEscape(r rune) bool {
 	}
 	return r == utf8.RuneError || !strconv.IsPrint(r)
 }
+
+// Cut returns text if it is no longer than limit bytes, and otherwise its beginning and "...". It
+// splits no character.
+func Cut(text string, limit int) string {
+	const mark = "..."
+	if len(text) <= limit {
+		return text
+	}
+	end := max(limit-len(mark), 0)
+	for end > 0 && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end] + mark
+}

@@ -575,7 +575,7 @@ type Endpoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An IP address, or a name to resolve.
 	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
-	// As "namespace/name". Empty for a bare address.
+	// As "namespace/name", a pod by the name of its Deployment or the like. Empty for a bare address.
 	Workload string            `protobuf:"bytes,2,opt,name=workload,proto3" json:"workload,omitempty"`
 	Labels   map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The SPIFFE ID to expect.

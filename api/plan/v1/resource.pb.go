@@ -185,11 +185,74 @@ func (*Resource_Destination) isResource_Body() {}
 
 func (*Resource_Endpoints) isResource_Body() {}
 
+// Rejection is what a proxy could not act on. It is a detail of the error that answers a response.
+type Rejection struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As "namespace/name".
+	Workload string `protobuf:"bytes,1,opt,name=workload,proto3" json:"workload,omitempty"`
+	// The one part that is left out. If this is absent, the proxy goes on by its last plan.
+	Origin        *Origin `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	Message       string  `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rejection) Reset() {
+	*x = Rejection{}
+	mi := &file_api_plan_v1_resource_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rejection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rejection) ProtoMessage() {}
+
+func (x *Rejection) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_resource_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rejection.ProtoReflect.Descriptor instead.
+func (*Rejection) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_resource_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Rejection) GetWorkload() string {
+	if x != nil {
+		return x.Workload
+	}
+	return ""
+}
+
+func (x *Rejection) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *Rejection) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 var File_api_plan_v1_resource_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_resource_proto_rawDesc = "" +
 	"\n" +
-	"\x1aapi/plan/v1/resource.proto\x12\fclew.plan.v1\x1a\x1dapi/plan/v1/destination.proto\x1a\x17api/plan/v1/route.proto\x1a\x1aapi/plan/v1/workload.proto\"\x87\x03\n" +
+	"\x1aapi/plan/v1/resource.proto\x12\fclew.plan.v1\x1a\x1dapi/plan/v1/destination.proto\x1a\x17api/plan/v1/match.proto\x1a\x17api/plan/v1/route.proto\x1a\x1aapi/plan/v1/workload.proto\"\x87\x03\n" +
 	"\bResource\x124\n" +
 	"\bworkload\x18\x01 \x01(\v2\x16.clew.plan.v1.WorkloadH\x00R\bworkload\x121\n" +
 	"\aaddress\x18\x02 \x01(\v2\x15.clew.plan.v1.AddressH\x00R\aaddress\x12(\n" +
@@ -198,7 +261,11 @@ const file_api_plan_v1_resource_proto_rawDesc = "" +
 	"\fvirtual_host\x18\x05 \x01(\v2\x19.clew.plan.v1.VirtualHostH\x00R\vvirtualHost\x12=\n" +
 	"\vdestination\x18\x06 \x01(\v2\x19.clew.plan.v1.DestinationH\x00R\vdestination\x127\n" +
 	"\tendpoints\x18\a \x01(\v2\x17.clew.plan.v1.EndpointsH\x00R\tendpointsB\x06\n" +
-	"\x04bodyB-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
+	"\x04body\"o\n" +
+	"\tRejection\x12\x1a\n" +
+	"\bworkload\x18\x01 \x01(\tR\bworkload\x12,\n" +
+	"\x06origin\x18\x02 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessageB-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
 
 var (
 	file_api_plan_v1_resource_proto_rawDescOnce sync.Once
@@ -212,30 +279,33 @@ func file_api_plan_v1_resource_proto_rawDescGZIP() []byte {
 	return file_api_plan_v1_resource_proto_rawDescData
 }
 
-var file_api_plan_v1_resource_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_api_plan_v1_resource_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_api_plan_v1_resource_proto_goTypes = []any{
 	(*Resource)(nil),    // 0: clew.plan.v1.Resource
-	(*Workload)(nil),    // 1: clew.plan.v1.Workload
-	(*Address)(nil),     // 2: clew.plan.v1.Address
-	(*Port)(nil),        // 3: clew.plan.v1.Port
-	(*Host)(nil),        // 4: clew.plan.v1.Host
-	(*VirtualHost)(nil), // 5: clew.plan.v1.VirtualHost
-	(*Destination)(nil), // 6: clew.plan.v1.Destination
-	(*Endpoints)(nil),   // 7: clew.plan.v1.Endpoints
+	(*Rejection)(nil),   // 1: clew.plan.v1.Rejection
+	(*Workload)(nil),    // 2: clew.plan.v1.Workload
+	(*Address)(nil),     // 3: clew.plan.v1.Address
+	(*Port)(nil),        // 4: clew.plan.v1.Port
+	(*Host)(nil),        // 5: clew.plan.v1.Host
+	(*VirtualHost)(nil), // 6: clew.plan.v1.VirtualHost
+	(*Destination)(nil), // 7: clew.plan.v1.Destination
+	(*Endpoints)(nil),   // 8: clew.plan.v1.Endpoints
+	(*Origin)(nil),      // 9: clew.plan.v1.Origin
 }
 var file_api_plan_v1_resource_proto_depIdxs = []int32{
-	1, // 0: clew.plan.v1.Resource.workload:type_name -> clew.plan.v1.Workload
-	2, // 1: clew.plan.v1.Resource.address:type_name -> clew.plan.v1.Address
-	3, // 2: clew.plan.v1.Resource.port:type_name -> clew.plan.v1.Port
-	4, // 3: clew.plan.v1.Resource.host:type_name -> clew.plan.v1.Host
-	5, // 4: clew.plan.v1.Resource.virtual_host:type_name -> clew.plan.v1.VirtualHost
-	6, // 5: clew.plan.v1.Resource.destination:type_name -> clew.plan.v1.Destination
-	7, // 6: clew.plan.v1.Resource.endpoints:type_name -> clew.plan.v1.Endpoints
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	2, // 0: clew.plan.v1.Resource.workload:type_name -> clew.plan.v1.Workload
+	3, // 1: clew.plan.v1.Resource.address:type_name -> clew.plan.v1.Address
+	4, // 2: clew.plan.v1.Resource.port:type_name -> clew.plan.v1.Port
+	5, // 3: clew.plan.v1.Resource.host:type_name -> clew.plan.v1.Host
+	6, // 4: clew.plan.v1.Resource.virtual_host:type_name -> clew.plan.v1.VirtualHost
+	7, // 5: clew.plan.v1.Resource.destination:type_name -> clew.plan.v1.Destination
+	8, // 6: clew.plan.v1.Resource.endpoints:type_name -> clew.plan.v1.Endpoints
+	9, // 7: clew.plan.v1.Rejection.origin:type_name -> clew.plan.v1.Origin
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_api_plan_v1_resource_proto_init() }
@@ -244,6 +314,7 @@ func file_api_plan_v1_resource_proto_init() {
 		return
 	}
 	file_api_plan_v1_destination_proto_init()
+	file_api_plan_v1_match_proto_init()
 	file_api_plan_v1_route_proto_init()
 	file_api_plan_v1_workload_proto_init()
 	file_api_plan_v1_resource_proto_msgTypes[0].OneofWrappers = []any{
@@ -261,7 +332,7 @@ func file_api_plan_v1_resource_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_plan_v1_resource_proto_rawDesc), len(file_api_plan_v1_resource_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -174,8 +174,9 @@ func (InboundPort_Mode) EnumDescriptor() ([]byte, []int) {
 type Workload struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	Name      string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Labels    map[string]string      `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The name that telemetry knows it by. For a pod, that of its Deployment or the like.
+	Name   string            `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Labels map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Its SPIFFE ID.
 	Identity string        `protobuf:"bytes,4,opt,name=identity,proto3" json:"identity,omitempty"`
 	Role     Workload_Role `protobuf:"varint,5,opt,name=role,proto3,enum=clew.plan.v1.Workload_Role" json:"role,omitempty"`

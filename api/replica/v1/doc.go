@@ -1,0 +1,2 @@
+// Package replicav1 is what the control plane's replicas ask each other.
+package replicav1

@@ -1,0 +1,119 @@
+package identity
+
+import (
+	"bytes"
+	"cmp"
+	"crypto"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// The keys of a CA's Secret: Istio's own, and those of a TLS Secret such as cert-manager writes.
+const (
+	signerKey, tlsSignerKey = "ca-cert.pem", "tls.crt"
+	keyKey, tlsKeyKey       = "ca-key.pem", "tls.key"
+	rootsKey, tlsRootsKey   = "root-cert.pem", "ca.crt"
+	chainKey                = "cert-chain.pem"
+)
+
+// Stored is a CA as the data of a Secret, in PEM.
+type Stored map[string][]byte
+
+// Store returns the authority in the form that Istio keeps its own in, so that either can take over.
+func (ca *CA) Store() (Stored, error) {
+	key, err := x509.MarshalPKCS8PrivateKey(ca.key)
+	if err != nil {
+		return nil, err
+	}
+	return Stored{
+		signerKey: encodePEM(ca.signer),
+		keyKey:    pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
+		chainKey:  encodePEM(ca.chain...),
+		rootsKey:  ca.RootsPEM(),
+	}, nil
+}
+
+// RootsPEM returns the certificates to trust.
+func (ca *CA) RootsPEM() []byte { return encodePEM(ca.roots...) }
+
+func encodePEM(certificates ...*x509.Certificate) (text []byte) {
+	for _, certificate := range certificates {
+		text = append(text, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})...)
+	}
+	return text
+}
+
+// Load returns the authority in a Secret, if what it signs would be trusted. Errors name the key at fault.
+func Load(stored Stored) (*CA, error) {
+	signerName, keyName, rootsName := signerKey, keyKey, rootsKey
+	if len(stored[signerKey]) == 0 && len(stored[tlsSignerKey]) > 0 {
+		signerName, keyName, rootsName = tlsSignerKey, tlsKeyKey, tlsRootsKey
+	}
+	for _, name := range []string{signerName, keyName} {
+		if len(stored[name]) == 0 {
+			return nil, fmt.Errorf("it has no %s", name)
+		}
+	}
+	own, signerErr := stored.certificates(signerName)
+	chain, chainErr := stored.certificates(chainKey)
+	roots, rootsErr := stored.certificates(rootsName)
+	if err := cmp.Or(signerErr, chainErr, rootsErr); err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair(stored[signerName], stored[keyName])
+	if err != nil {
+		return nil, fmt.Errorf("%s is not the key of %s: %s", keyName, signerName, strings.TrimPrefix(err.Error(), "tls: "))
+	}
+	signer := pair.Leaf
+	if !signer.IsCA || signer.KeyUsage&x509.KeyUsageCertSign == 0 {
+		return nil, fmt.Errorf("%s may not sign certificates: it needs CA:TRUE and the key usage keyCertSign", signerName)
+	}
+	if len(roots) == 0 {
+		if signer.CheckSignatureFrom(signer) != nil {
+			return nil, fmt.Errorf("it has no %s, and %s is not a root itself", rootsName, signerName)
+		}
+		roots = own[:1]
+	}
+	paths, err := signer.Verify(x509.VerifyOptions{
+		Roots: pool(roots), Intermediates: pool(slices.Concat(own, chain)), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s does not lead to a root in %s: %s", signerName, rootsName, strings.TrimPrefix(err.Error(), "x509: "))
+	}
+	path := paths[0]
+	root := path[len(path)-1]
+	key, ok := pair.PrivateKey.(crypto.Signer)
+	if !ok {
+		return nil, fmt.Errorf("%s cannot sign", keyName)
+	}
+	return &CA{signer: signer, key: key, chain: path[:len(path)-1], roots: append([]*x509.Certificate{root}, slices.DeleteFunc(roots, root.Equal)...)}, nil
+}
+
+// certificates reads those under one key, which may be absent.
+func (s Stored) certificates(name string) (certificates []*x509.Certificate, err error) {
+	for block, rest := pem.Decode(s[name]); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type != "CERTIFICATE" {
+			continue
+		}
+		certificate, failure := x509.ParseCertificate(block.Bytes)
+		certificates, err = append(certificates, certificate), cmp.Or(err, failure)
+	}
+	if len(certificates) == 0 && len(bytes.TrimSpace(s[name])) > 0 {
+		err = errors.New("it holds no certificate in PEM")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot be read: %w", name, err)
+	}
+	return certificates, nil
+}
+
+// HasRoots reports whether text holds exactly the authority's roots, in any order and layout.
+func (ca *CA) HasRoots(text []byte) bool {
+	certificates, err := Stored{rootsKey: text}.certificates(rootsKey)
+	return err == nil && pool(certificates).Equal(ca.Roots())
+}
