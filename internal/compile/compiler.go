@@ -7,7 +7,6 @@ package compile
 
 import (
 	"errors"
-	"maps"
 	"reflect"
 	"slices"
 
@@ -28,27 +27,30 @@ type Compiler struct {
 	index   *index
 	objects map[config.Ref]admitted
 	wanted  map[plan.WorkloadID]func()
+	checked map[config.Ref]func()
 
 	// Each function reads only the index and those above it.
-	covering    *memo.Func[hostname.Name, []hostname.Name]
-	routes      *memo.Func[*config.VirtualService, routes]
-	policy      *memo.Func[*config.AuthorizationPolicy, *planv1.Policy]
-	endpoints   *memo.Func[serviceKey, *planv1.Endpoints]
-	egress      *memo.Func[scope, []egress]
-	offer       *memo.Func[scoped[hostname.Name], *offer]
-	routedPorts *memo.Func[scoped[*config.VirtualService], []uint32]
-	reach       *memo.Func[scope, reach]
-	claims      *memo.Func[scope, map[uint32][]claim]
-	encoded     *memo.Func[scoped[item], []byte]
-	published   *memo.Func[scoped[item], *plan.Entry]
-	hostItems   *memo.Func[scoped[hostname.Name], struct{}]
-	layer       *memo.Func[scope, struct{}]
-	workload    *memo.Func[plan.WorkloadID, workloadOutput]
+	covering          *memo.Func[hostname.Name, []hostname.Name]
+	routes            *memo.Func[*config.VirtualService, routes]
+	policy            *memo.Func[*config.AuthorizationPolicy, *planv1.Policy]
+	endpoints         *memo.Func[serviceKey, *planv1.Endpoints]
+	egress            *memo.Func[scope, []egress]
+	offer             *memo.Func[scoped[hostname.Name], *offer]
+	routedPorts       *memo.Func[scoped[*config.VirtualService], []uint32]
+	reach             *memo.Func[scope, reach]
+	claims            *memo.Func[scope, map[uint32][]claim]
+	encoded           *memo.Func[scoped[item], []byte]
+	published         *memo.Func[scoped[item], *plan.Entry]
+	hostItems         *memo.Func[scoped[hostname.Name], struct{}]
+	layer             *memo.Func[scope, struct{}]
+	workload          *memo.Func[plan.WorkloadID, workloadOutput]
+	gatewayNamespaces *memo.Func[config.Ref, []string]
+	references        *memo.Func[config.Ref, []config.Finding]
 
-	committed        plan.Set
-	pending          map[plan.Name]*plan.Entry // nil for one that is gone
-	workloadFindings map[plan.WorkloadID][]config.Finding
-	err              error
+	committed plan.Set
+	pending   map[plan.Name]*plan.Entry // nil for one that is gone
+	findings  findings
+	err       error
 }
 
 // admitted is an object and what became of it.
@@ -61,10 +63,11 @@ type admitted struct {
 // New returns a compiler with no configuration.
 func New() *Compiler {
 	c := &Compiler{
-		objects:          map[config.Ref]admitted{},
-		wanted:           map[plan.WorkloadID]func(){},
-		pending:          map[plan.Name]*plan.Entry{},
-		workloadFindings: map[plan.WorkloadID][]config.Finding{},
+		objects:  map[config.Ref]admitted{},
+		wanted:   map[plan.WorkloadID]func(){},
+		pending:  map[plan.Name]*plan.Entry{},
+		checked:  map[config.Ref]func(){},
+		findings: newFindings(),
 	}
 	g := &c.graph
 	c.index = newIndex(g)
@@ -82,16 +85,17 @@ func New() *Compiler {
 	c.hostItems = memo.NewFunc(g, c.keepHostItems, nil)
 	c.layer = memo.NewFunc(g, c.keepLayer, nil)
 	c.workload = memo.NewFunc(g, c.compileWorkload, nil)
+	c.gatewayNamespaces = memo.NewFunc(g, c.findGatewayNamespaces, slices.Equal)
+	c.references = memo.NewFunc(g, c.checkReferences, slices.Equal)
 
 	c.published.Observe(func(_ scoped[item], before, after *plan.Entry) {
 		c.record([]*plan.Entry{before}, []*plan.Entry{after})
 	})
-	c.workload.Observe(func(id plan.WorkloadID, before, after workloadOutput) {
+	c.workload.Observe(func(_ plan.WorkloadID, before, after workloadOutput) {
 		c.record(before.entries, after.entries)
-		if c.workloadFindings[id] = after.findings; len(after.findings) == 0 {
-			delete(c.workloadFindings, id)
-		}
+		c.findings.replace(before.findings, after.findings)
 	})
+	c.references.Observe(func(_ config.Ref, before, after []config.Finding) { c.findings.replace(before, after) })
 	return c
 }
 
@@ -108,6 +112,7 @@ func (c *Compiler) Put(object config.Object) {
 	}
 	next := admit(object)
 	c.objects[ref] = next
+	c.findings.replace(old.findings, next.findings)
 	// In this order, what both have in common never leaves the index.
 	c.index.count(next.indexed, 1)
 	c.index.count(old.indexed, -1)
@@ -116,7 +121,12 @@ func (c *Compiler) Put(object config.Object) {
 // Delete removes an object.
 func (c *Compiler) Delete(ref config.Ref) {
 	c.index.count(c.objects[ref].indexed, -1)
+	c.findings.replace(c.objects[ref].findings, nil)
 	delete(c.objects, ref)
+	if unpin := c.checked[ref]; unpin != nil {
+		unpin()
+		delete(c.checked, ref)
+	}
 }
 
 // Replace makes the configuration equal to objects.
@@ -155,6 +165,14 @@ func (c *Compiler) Want(id plan.WorkloadID) {
 	}
 }
 
+// Unwant undoes Want.
+func (c *Compiler) Unwant(id plan.WorkloadID) {
+	if unpin := c.wanted[id]; unpin != nil {
+		unpin()
+		delete(c.wanted, id)
+	}
+}
+
 // WantOnly wants the given workloads, and no longer any others.
 func (c *Compiler) WantOnly(ids []plan.WorkloadID) {
 	kept := map[plan.WorkloadID]bool{}
@@ -162,11 +180,19 @@ func (c *Compiler) WantOnly(ids []plan.WorkloadID) {
 		kept[id] = true
 		c.Want(id)
 	}
-	for id, unpin := range c.wanted {
+	for id := range c.wanted {
 		if !kept[id] {
-			unpin()
-			delete(c.wanted, id)
+			c.Unwant(id)
 		}
+	}
+}
+
+// CheckReferences has the findings tell of what an object names and the configuration lacks, until
+// the object is deleted. It suits a configuration that is whole, as a cluster's is.
+func (c *Compiler) CheckReferences(ref config.Ref) {
+	if c.checked[ref] == nil {
+		c.graph.Settle()
+		c.checked[ref] = c.references.Pin(ref)
 	}
 }
 
@@ -194,6 +220,8 @@ type Output struct {
 	Plan plan.Set
 	// Change leads to Plan from that of the last commit.
 	Change plan.Change
+	// Findings has all those of each object whose findings may have changed since the last commit.
+	Findings map[config.Ref][]config.Finding
 	// Work counts the functions that had to run since the last commit.
 	Work int
 }
@@ -201,7 +229,7 @@ type Output struct {
 // Commit compiles what has changed. With an error, the output lacks the resources that it names.
 func (c *Compiler) Commit() (Output, error) {
 	c.graph.Settle()
-	out := Output{Work: c.graph.TakeRuns()}
+	out := Output{Work: c.graph.TakeRuns(), Findings: c.findings.takeChanged()}
 	for name, entry := range c.pending {
 		switch old := c.committed.Get(name); {
 		case entry == nil && old != nil:
@@ -218,14 +246,7 @@ func (c *Compiler) Commit() (Output, error) {
 }
 
 // Findings returns those of every object, and of the workloads that are wanted, as of the last commit.
-func (c *Compiler) Findings() []config.Finding {
-	findings := slices.Concat(slices.Collect(maps.Values(c.workloadFindings))...)
-	for _, object := range c.objects {
-		findings = append(findings, object.findings...)
-	}
-	slices.SortFunc(findings, config.CompareFindings)
-	return slices.Compact(findings)
-}
+func (c *Compiler) Findings() []config.Finding { return c.findings.all() }
 
 func origin(ref config.Ref, field config.Path) *planv1.Origin {
 	return &planv1.Origin{Kind: string(ref.Kind), Namespace: ref.Namespace, Name: ref.Name, Field: string(field)}

@@ -2,6 +2,7 @@ package compile
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -14,7 +15,9 @@ import (
 // backend is a workload, or a bare address, and where a service's ports lead on it.
 type backend struct {
 	*config.Workload
-	target func(servicePort) uint32
+	// address is the workload's own, or its second one in a dual-stack cluster.
+	address string
+	target  func(servicePort) uint32
 }
 
 // compileEndpoints lists what stands behind a host, by every definition in one namespace.
@@ -35,9 +38,9 @@ func (c *Compiler) compileEndpoints(r *memo.Reader, key serviceKey) *planv1.Endp
 			out.Identities = append(out.Identities, s.entry.Spec.SubjectAltNames...)
 		}
 		for _, b := range c.backends(r, s) {
-			endpoint := &planv1.Endpoint{Address: b.Spec.Address, Labels: b.Spec.Labels, Weight: max(b.Spec.Weight, 1)}
+			endpoint := &planv1.Endpoint{Address: b.address, Labels: b.Spec.Labels, Weight: max(b.Spec.Weight, 1)}
 			if b.Name != "" {
-				endpoint.Workload = string(plan.NewWorkloadID(b.Namespace, b.Name))
+				endpoint.Workload = string(plan.NewWorkloadID(b.Namespace, config.WorkloadName(b.Workload)))
 			}
 			if b.Spec.ServiceAccount != "" {
 				endpoint.Identity = config.Identity(mesh, key.namespace, b.Spec.ServiceAccount)
@@ -66,14 +69,14 @@ func (c *Compiler) compileEndpoints(r *memo.Reader, key serviceKey) *planv1.Endp
 func (c *Compiler) backends(r *memo.Reader, s service) (backends []backend) {
 	add := func(w *config.Workload) {
 		if w.Spec.Address != "" && !strings.HasPrefix(w.Spec.Address, "unix://") {
-			backends = append(backends, backend{w, func(port servicePort) uint32 { return port.target(w) }})
+			backends = append(backends, backend{w, w.Spec.Address, func(port servicePort) uint32 { return port.target(w) }})
 		}
 	}
 	resolvesNames := s.resolvesNames()
 	if s.selects() {
 		for _, w := range c.index.selected(r, s.meta().Namespace, s.selector()) {
 			// A Service's pods come from its slices, which know whether they are ready.
-			if (s.entry != nil || w.Kind == config.KindWorkloadEntry) && (w.Spec.IP().IsValid() || resolvesNames) {
+			if (s.entry != nil && !w.Spec.Unready || w.Kind == config.KindWorkloadEntry) && (w.Spec.IP().IsValid() || resolvesNames) {
 				add(w)
 			}
 		}
@@ -93,16 +96,27 @@ func (c *Compiler) backends(r *memo.Reader, s service) (backends []backend) {
 func (c *Compiler) sliceBackends(r *memo.Reader, s service) (backends []backend) {
 	for _, slice := range c.index.slices.Get(r, s.host) {
 		for _, ip := range slice.Spec.Addresses {
-			b := backend{bareAddress(ip.String()), func(port servicePort) uint32 { return slice.Spec.Ports[port.name] }}
-			for _, w := range c.index.workloadsAt.Get(r, ip) {
-				if w.Namespace == slice.Namespace && w.Kind != config.KindWorkloadEntry {
-					b.Workload = w
-				}
+			if w := c.behindSlice(r, slice, ip); w != nil {
+				backends = append(backends, backend{w, ip.String(), func(port servicePort) uint32 { return slice.Spec.Ports[port.name] }})
 			}
-			backends = append(backends, b)
 		}
 	}
 	return backends
+}
+
+// behindSlice returns what an endpoint stands for. For a pod that is not known yet it returns nil,
+// since plain text might be sent to one that wants mutual TLS.
+func (c *Compiler) behindSlice(r *memo.Reader, slice *config.EndpointSlice, ip netip.Addr) *config.Workload {
+	if pod, named := slice.Spec.Pods[ip]; named {
+		return lookup[*config.Workload](r, c.index, pod)
+	}
+	found := bareAddress(ip.String())
+	for _, w := range c.index.workloadsAt.Get(r, ip) {
+		if w.Namespace == slice.Namespace && w.Kind != config.KindWorkloadEntry {
+			found = w
+		}
+	}
+	return found
 }
 
 func bareAddress(address string) *config.Workload {

@@ -34,6 +34,7 @@ type index struct {
 	workloads        *memo.Index[plan.WorkloadID, *config.Workload]
 	workloadsAt      *memo.Index[netip.Addr, *config.Workload]
 	workloadsByLabel *memo.Index[labelKey, *config.Workload]
+	gatewaysByLabel  *memo.Index[labelKey, *config.Workload] // with no namespace
 
 	peerAuthentications *memo.Index[string, *config.PeerAuthentication]
 	servicesBySelector  selectorIndex[service]
@@ -65,7 +66,8 @@ func newIndex(g *memo.Graph) *index {
 		virtualServices:     oldestFirst[hostname.Name, *config.VirtualService](g),
 		boundToGateway:      oldestFirst[string, *config.VirtualService](g),
 		destinationRules:    oldestFirst[serviceKey, *config.DestinationRule](g),
-		workloads:           oldestFirst[plan.WorkloadID, *config.Workload](g),
+		workloads:           memo.NewIndex[plan.WorkloadID](g, podsFirst),
+		gatewaysByLabel:     oldestFirst[labelKey, *config.Workload](g),
 		workloadsAt:         oldestFirst[netip.Addr, *config.Workload](g),
 		workloadsByLabel:    oldestFirst[labelKey, *config.Workload](g),
 		peerAuthentications: oldestFirst[string, *config.PeerAuthentication](g),
@@ -83,6 +85,17 @@ func oldestFirst[K comparable, O interface {
 	config.Object
 }](g *memo.Graph) *memo.Index[K, O] {
 	return memo.NewIndex[K](g, config.OldestFirst[O])
+}
+
+// podsFirst keeps a WorkloadEntry from giving its identity to a pod of the same name.
+func podsFirst(a, b *config.Workload) int {
+	switch isEntry := a.Kind == config.KindWorkloadEntry; {
+	case isEntry == (b.Kind == config.KindWorkloadEntry):
+		return config.OldestFirst(a, b)
+	case isEntry:
+		return 1
+	}
+	return -1
 }
 
 // count files an object if delta is 1, and takes it out if delta is -1. object may be nil.
@@ -176,6 +189,12 @@ func (x *index) countHost(host hostname.Name, namespace string, exportTo []strin
 
 func (x *index) countWorkload(w *config.Workload, delta int) {
 	x.workloads.Count(plan.NewWorkloadID(w.Namespace, w.Name), w, delta)
+	if w.Spec.Proxy == config.GatewayProxy {
+		x.gatewaysByLabel.Count(labelKey{}, w, delta)
+		for key, value := range w.Spec.Labels {
+			x.gatewaysByLabel.Count(labelKey{key: key, value: value}, w, delta)
+		}
+	}
 	x.workloadsAt.Count(w.Spec.IP(), w, delta)
 	x.workloadsByLabel.Count(labelKey{namespace: w.Namespace}, w, delta)
 	for key, value := range w.Spec.Labels {

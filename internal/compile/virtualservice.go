@@ -113,27 +113,33 @@ func httpRules(vs *config.VirtualService) (rules []httpRule) {
 }
 
 func (c *Compiler) delegatedRules(r *memo.Reader, root httpRule) (rules []httpRule, dropped []Note) {
-	ref := config.Ref{Kind: config.KindVirtualService, Namespace: cmp.Or(root.value.Delegate.Namespace, root.owner.Namespace), Name: root.value.Delegate.Name}
-	delegate, problem := lookup[*config.VirtualService](r, c.index, ref), ""
-	switch {
-	case delegate == nil:
-		problem = "is missing or invalid"
-	case len(delegate.Spec.Hosts) > 0:
-		problem = "has hosts of its own"
-	case c.routeVisibility(r, root.owner.Namespace)(delegate) == hidden:
-		problem = "is not exported to " + root.owner.Namespace
-	}
-	if problem != "" {
-		return nil, []Note{{root.origin(), fmt.Sprintf("%s is left out: its delegate %s %s", root.path.InSpec(), ref, problem)}}
+	delegate, problem := c.delegateOf(r, root)
+	if delegate == nil {
+		return nil, []Note{{root.origin(), fmt.Sprintf("%s is left out: its delegate %s", root.path.InSpec(), problem)}}
 	}
 	for _, leaf := range httpRules(delegate) {
 		if merged, ok := mergeRules(root, leaf); ok {
 			rules = append(rules, merged)
 		} else {
-			dropped = append(dropped, Note{leaf.origin(), fmt.Sprintf("%s of %s is left out: it matches outside what %s delegates", leaf.path.InSpec(), ref, root.path.InSpec())})
+			dropped = append(dropped, Note{leaf.origin(), fmt.Sprintf("%s of %s is left out: it matches outside what %s delegates", leaf.path.InSpec(), delegate.Ref, root.path.InSpec())})
 		}
 	}
 	return rules, dropped
+}
+
+// delegateOf returns the VirtualService that a rule delegates to, or nil and why it cannot be used.
+func (c *Compiler) delegateOf(r *memo.Reader, root httpRule) (_ *config.VirtualService, problem string) {
+	ref := config.Ref{Kind: config.KindVirtualService, Namespace: cmp.Or(root.value.Delegate.Namespace, root.owner.Namespace), Name: root.value.Delegate.Name}
+	switch delegate := lookup[*config.VirtualService](r, c.index, ref); {
+	case delegate == nil:
+		return nil, ref.String() + " is missing or invalid"
+	case len(delegate.Spec.Hosts) > 0:
+		return nil, ref.String() + " has hosts of its own"
+	case c.routeVisibility(r, root.owner.Namespace)(delegate) == hidden:
+		return nil, ref.String() + " is not exported to " + root.owner.Namespace
+	default:
+		return delegate, ""
+	}
 }
 
 // streamMatch is what the matches of tcp and tls rules share.

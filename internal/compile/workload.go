@@ -37,7 +37,7 @@ func (c *Compiler) compileWorkload(r *memo.Reader, id plan.WorkloadID) (out work
 	mesh := c.index.mesh(r)
 	workload := &planv1.Workload{
 		Namespace: w.Namespace,
-		Name:      w.Name,
+		Name:      config.WorkloadName(w),
 		Labels:    w.Spec.Labels,
 		Identity:  config.Identity(mesh, w.Namespace, cmp.Or(w.Spec.ServiceAccount, "default")),
 		Settings:  settings(mesh),

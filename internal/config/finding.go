@@ -1,6 +1,9 @@
 package config
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // Flaw is something wrong with one field.
 type Flaw struct {
@@ -32,7 +35,25 @@ const (
 	SecretUnusable Reason = "SecretUnusable"
 	// ServerConflict is for a Gateway's server whose port or host another has taken.
 	ServerConflict Reason = "ServerConflict"
+
+	// HostNotFound is for a host that no Service or ServiceEntry defines.
+	HostNotFound Reason = "HostNotFound"
+	// PortNotFound is for a port that a destination lacks.
+	PortNotFound Reason = "PortNotFound"
+	// SubsetNotFound is for a subset that no DestinationRule defines.
+	SubsetNotFound Reason = "SubsetNotFound"
+	// GatewayNotFound is for a Gateway that is missing or invalid.
+	GatewayNotFound Reason = "GatewayNotFound"
+	// DelegateUnusable is for a delegate that is missing, invalid, hidden or has hosts.
+	DelegateUnusable Reason = "DelegateUnusable"
+	// WorkloadNotFound is for a Gateway whose selector matches no gateway.
+	WorkloadNotFound Reason = "WorkloadNotFound"
 )
+
+// IsReference reports whether the reason is about something else that an object names.
+func (r Reason) IsReference() bool {
+	return slices.Contains([]Reason{SecretUnusable, HostNotFound, PortNotFound, SubsetNotFound, GatewayNotFound, DelegateUnusable, WorkloadNotFound}, r)
+}
 
 // Finding is something that the author of an object should know.
 type Finding struct {

@@ -100,6 +100,14 @@ type EndpointSliceSpec struct {
 	Service   string
 	Ports     map[string]uint32 // target ports, by the name of the Service's port
 	Addresses []netip.Addr
+	// Pods names the pod behind an address, in a cluster. In files, the address alone finds it.
+	Pods map[netip.Addr]Ref
+}
+
+// IsReady reports whether an endpoint has an address and takes traffic.
+func IsReady(endpoint discoveryv1.Endpoint) bool {
+	ready := endpoint.Conditions.Ready
+	return (ready == nil || *ready) && len(endpoint.Addresses) > 0
 }
 
 // NewEndpointSliceSpec cuts an EndpointSlice down.
@@ -114,7 +122,7 @@ func NewEndpointSliceSpec(slice *discoveryv1.EndpointSlice) *EndpointSliceSpec {
 		}
 	}
 	for _, endpoint := range slice.Endpoints {
-		if ready := endpoint.Conditions.Ready; ready != nil && !*ready || len(endpoint.Addresses) == 0 {
+		if !IsReady(endpoint) {
 			continue
 		}
 		if ip, err := netip.ParseAddr(endpoint.Addresses[0]); err == nil {

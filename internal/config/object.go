@@ -27,6 +27,7 @@ const (
 	KindMeshConfig            Kind = "MeshConfig"
 	KindNamespace             Kind = "Namespace"
 	KindPeerAuthentication    Kind = "PeerAuthentication"
+	KindPod                   Kind = "Pod"
 	KindRequestAuthentication Kind = "RequestAuthentication"
 	KindSecret                Kind = "Secret"
 	KindService               Kind = "Service"

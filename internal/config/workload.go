@@ -42,7 +42,15 @@ type WorkloadSpec struct {
 	// RunsRouter is set for a gateway that brings its own proxy, and so needs no injection.
 	RunsRouter bool
 	Weight     uint32
+
+	// Owner is the name of a running pod's Deployment or the like.
+	Owner string
+	// Unready is set for a running pod that is to get no traffic.
+	Unready bool
 }
+
+// WorkloadName returns the name by which people and telemetry know a workload.
+func WorkloadName(w *Workload) string { return cmp.Or(w.Spec.Owner, w.Name) }
 
 // WorkloadPort is a port that a workload declares.
 type WorkloadPort struct {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -17,67 +16,63 @@ import (
 	"github.com/clewmesh/clew/internal/suggest"
 )
 
-const (
-	networkingGroup = "networking.istio.io"
-	securityGroup   = "security.istio.io"
-)
-
 type objectReader func(*manifest) config.Object
 
-type istioKind struct {
-	group string
-	read  objectReader // nil for a kind that is only reported
+// specReaders has those of Istio's kinds that Clew reads. The others are only reported.
+var specReaders = map[config.Kind]objectReader{
+	config.KindDestinationRule:       readSpec[networking.DestinationRule],
+	config.KindGateway:               readSpec[networking.Gateway],
+	config.KindServiceEntry:          readSpec[networking.ServiceEntry],
+	config.KindSidecar:               readSpec[networking.Sidecar],
+	config.KindVirtualService:        readSpec[networking.VirtualService],
+	config.KindWorkloadEntry:         readSpec[networking.WorkloadEntry],
+	config.KindAuthorizationPolicy:   readSpec[security.AuthorizationPolicy],
+	config.KindPeerAuthentication:    readSpec[security.PeerAuthentication],
+	config.KindRequestAuthentication: readSpec[security.RequestAuthentication],
 }
 
-var istioKinds = map[config.Kind]istioKind{
-	config.KindDestinationRule:       {networkingGroup, readSpec[networking.DestinationRule]},
-	config.KindGateway:               {networkingGroup, readSpec[networking.Gateway]},
-	config.KindServiceEntry:          {networkingGroup, readSpec[networking.ServiceEntry]},
-	config.KindSidecar:               {networkingGroup, readSpec[networking.Sidecar]},
-	config.KindVirtualService:        {networkingGroup, readSpec[networking.VirtualService]},
-	config.KindWorkloadEntry:         {networkingGroup, readSpec[networking.WorkloadEntry]},
-	config.KindAuthorizationPolicy:   {securityGroup, readSpec[security.AuthorizationPolicy]},
-	config.KindPeerAuthentication:    {securityGroup, readSpec[security.PeerAuthentication]},
-	config.KindRequestAuthentication: {securityGroup, readSpec[security.RequestAuthentication]},
-	"EnvoyFilter":                    {networkingGroup, nil},
-	"ProxyConfig":                    {networkingGroup, nil},
-	"WorkloadGroup":                  {networkingGroup, nil},
-	"Telemetry":                      {"telemetry.istio.io", nil},
-	"TrafficExtension":               {"extensions.istio.io", nil},
-	"WasmPlugin":                     {"extensions.istio.io", nil},
+// istioGroup returns the API group of one of Istio's kinds.
+func istioGroup(kind config.Kind) (group string, known bool) {
+	for _, k := range config.IstioKinds() {
+		if k.Kind == kind {
+			return k.Group, true
+		}
+	}
+	return "", false
 }
 
 // istioReader returns the reader for a manifest of Istio's, or nil. A near miss of the kind or the
 // apiVersion is read as flawed: passing it over could silently drop a security policy.
 func istioReader(m *manifest) objectReader {
 	ofIstio := strings.HasSuffix(m.group, ".istio.io")
-	kind, known := istioKinds[m.meta.Kind]
+	group, known := istioGroup(m.meta.Kind)
 	if !known && ofIstio {
 		var names []string
-		for _, name := range slices.Sorted(maps.Keys(istioKinds)) {
-			names = append(names, string(name))
+		for _, k := range config.IstioKinds() {
+			names = append(names, string(k.Kind))
 		}
 		if meant, ok := suggest.Closest(string(m.meta.Kind), names); ok {
 			m.fail("kind", fmt.Sprintf("Istio has no kind %q; did you mean %q?", m.meta.Kind, meant))
 			m.meta.Kind = config.Kind(meant)
-			kind, known = istioKinds[m.meta.Kind]
+			group, known = istioGroup(m.meta.Kind)
 		}
 	}
-	if m.group == "gateway.networking.k8s.io" || !known && (m.group == networkingGroup || m.group == securityGroup) {
+	if m.group == "gateway.networking.k8s.io" || !known && (m.group == config.NetworkingGroup || m.group == config.SecurityGroup) {
 		m.meta.Kind += config.Kind("." + m.group)
 		return readExtension
 	}
-	if _, near := suggest.Closest(m.group, []string{kind.group}); !known || !ofIstio && !near && m.group != "" {
+	if _, near := suggest.Closest(m.group, []string{group}); !known || !ofIstio && !near && m.group != "" {
 		return nil
 	}
-	if kind.read == nil {
+	read := specReaders[m.meta.Kind]
+	if read == nil {
 		return readExtension
 	}
-	served := m.version == "v1" || m.version == "v1beta1" || m.version == "v1alpha3" && kind.group == networkingGroup
-	if m.group != kind.group || !served {
-		m.fail("apiVersion", fmt.Sprintf("must be %s/v1, or an older version that Istio serves", kind.group))
+	served := m.version == "v1" || m.version == "v1beta1" || m.version == "v1alpha3" && group == config.NetworkingGroup
+	if m.group != group || !served {
+		m.fail("apiVersion", fmt.Sprintf("must be %s/v1, or an older version that Istio serves", group))
 	}
-	return kind.read
+	return read
 }
 
 func readExtension(m *manifest) config.Object {

@@ -1,0 +1,100 @@
+package cluster
+
+import (
+	"net/netip"
+	"slices"
+
+	"istio.io/api/annotation"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/config/files"
+	"github.com/clewmesh/clew/internal/kube"
+)
+
+// Pod is what the control plane needs of a pod beyond its configuration.
+type Pod struct {
+	UID types.UID
+	// ServedBy is the revision that injected Clew's proxy into it, or "" if none did.
+	ServedBy kube.Revision
+	// Replica is the revision that it is a control plane of, or "".
+	Replica kube.Revision
+	Address netip.Addr
+	Gateway bool
+	// Ready is set while it takes traffic. It is not, once it has been told to end.
+	Ready bool
+}
+
+// metaOf keeps no labels or annotations, whose changes would be compiled for nothing.
+func metaOf(kind config.Kind, object *metav1.ObjectMeta) config.Meta {
+	return config.Meta{Ref: config.Ref{Kind: kind, Namespace: object.Namespace, Name: object.Name}, Created: object.CreationTimestamp.Time}
+}
+
+func cutPod(pod *corev1.Pod) Update {
+	spec := config.NewPodSpec(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
+	ready := pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+	spec.Annotations, spec.Address, spec.Owner, spec.Unready = nil, pod.Status.PodIP, config.OwnerName(&pod.ObjectMeta), !ready
+
+	// What it asked for no longer matters: it has a proxy or it has none.
+	revision := kube.Revision(pod.Annotations[kube.RevisionAnnotation])
+	_, injected := pod.Annotations[annotation.SidecarStatus.Name]
+	switch {
+	case spec.RunsRouter:
+	case injected || revision != "":
+		spec.Proxy = config.SidecarProxy
+	default:
+		spec.Proxy = config.NoProxy
+	}
+	about := &Pod{UID: pod.UID, ServedBy: revision, Address: spec.IP(), Gateway: spec.RunsRouter, Ready: ready}
+	if pod.Labels[kube.AppLabel] == kube.ControlApp {
+		about.Replica = kube.Revision(kube.Revision(pod.Labels[kube.RevisionLabel]).String())
+	}
+	workload := &config.Workload{Meta: metaOf(config.KindPod, &pod.ObjectMeta), Spec: spec}
+	return Update{Ref: workload.Ref, Object: workload, Pod: about}
+}
+
+func cutService(service *corev1.Service) Update {
+	object := &config.Service{Meta: metaOf(config.KindService, &service.ObjectMeta), Spec: config.NewServiceSpec(&service.Spec)}
+	if exportTo, ok := service.Annotations[annotation.NetworkingExportTo.Name]; ok {
+		object.Annotations = map[string]string{annotation.NetworkingExportTo.Name: exportTo}
+	}
+	return Update{Ref: object.Ref, Object: object}
+}
+
+func cutEndpointSlice(slice *discoveryv1.EndpointSlice) Update {
+	object := &config.EndpointSlice{Meta: metaOf(config.KindEndpointSlice, &slice.ObjectMeta), Spec: config.NewEndpointSliceSpec(slice)}
+	object.Spec.Pods = map[netip.Addr]config.Ref{}
+	for _, endpoint := range slice.Endpoints {
+		// A slice written by hand may name a pod elsewhere, whose identity is not this namespace's to vouch for.
+		target := endpoint.TargetRef
+		if target == nil || target.Kind != string(config.KindPod) || target.Namespace != slice.Namespace || !config.IsReady(endpoint) {
+			continue
+		}
+		if ip, err := netip.ParseAddr(endpoint.Addresses[0]); err == nil {
+			object.Spec.Pods[ip] = config.Ref{Kind: config.KindPod, Namespace: target.Namespace, Name: target.Name}
+		}
+	}
+	return Update{Ref: object.Ref, Object: object}
+}
+
+// cutSecret keeps nothing of a Secret that holds no certificate.
+func cutSecret(secret *corev1.Secret) Update {
+	object := &config.Secret{Meta: metaOf(config.KindSecret, &secret.ObjectMeta), Spec: config.NewSecretSpec(secret)}
+	if len(object.Spec.Certificate) == 0 {
+		object.Spec.Key = nil
+	}
+	return Update{Ref: object.Ref, Object: object}
+}
+
+func cutMesh(settings *corev1.ConfigMap) Update {
+	mesh, err := files.DecodeMesh("ConfigMap "+settings.Namespace+"/"+settings.Name, []byte(settings.Data[kube.MeshKey]))
+	if err != nil {
+		return Update{Ref: config.MeshRef(), Err: err}
+	}
+	return Update{Ref: mesh.Ref, Object: mesh}
+}
