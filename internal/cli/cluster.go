@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/kube"
 )
 
@@ -48,4 +49,25 @@ func (f *clusterFlags) connect(ctx context.Context) (*kube.Cluster, error) {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	return kube.Connect(ctx, config)
+}
+
+// installationFlags choose a cluster, and a control plane in it.
+type installationFlags struct {
+	clusterFlags
+	wanted kube.Installation
+}
+
+func (f *installationFlags) register(cmd *cobra.Command) {
+	f.clusterFlags.register(cmd)
+	cmd.Flags().StringVarP(&f.wanted.Namespace, "istio-namespace", "i", config.SystemNamespace, "the control plane's `namespace`")
+	cmd.Flags().StringVar((*string)(&f.wanted.Revision), "revision", "", "the control plane's `revision`, if there are several")
+}
+
+func (f *installationFlags) find(ctx context.Context) (*kube.Cluster, kube.Installation, error) {
+	cluster, err := f.connect(ctx)
+	if err != nil {
+		return nil, f.wanted, err
+	}
+	installation, err := cluster.Find(ctx, f.wanted)
+	return cluster, installation, err
 }

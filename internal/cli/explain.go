@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,13 +11,16 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/config/cluster"
 	"github.com/clewmesh/clew/internal/config/files"
 	"github.com/clewmesh/clew/internal/inspect"
+	"github.com/clewmesh/clew/internal/kube"
 	"github.com/clewmesh/clew/internal/message"
 )
 
 type explainFlags struct {
 	inputFlags
+	cluster installationFlags
 	format  outputFormat
 	from    string
 	method  string
@@ -26,9 +30,10 @@ type explainFlags struct {
 func explainCommand() *cobra.Command {
 	var flags explainFlags
 	cmd := &cobra.Command{
-		Use:   "explain -f PATH --from NAMESPACE/WORKLOAD URL",
+		Use:   "explain [-f PATH] --from NAMESPACE/WORKLOAD URL",
 		Short: "Say what the mesh does with one request, and why",
 		Long: `Say what the mesh does with one request, and why. Nothing is sent.
+Without -f, the mesh is that of the cluster.
 
 URL is http://host[:port]/path, tls://sni:port for a client's own TLS, or
 tcp://host:port. When --from names a gateway, the request is one that arrives
@@ -40,11 +45,15 @@ on that port of the gateway's Service; use https:// where the gateway ends TLS.`
   clew explain -f examples/shop --from shop/reviews-v1 -X POST http://payments/charge
 
   # A request from outside, through the gateway, as JSON
-  clew explain -f examples/shop --from istio-system/istio-ingressgateway -o json http://shop.example/`,
+  clew explain -f examples/shop --from istio-system/istio-ingressgateway -o json http://shop.example/
+
+  # In the cluster, from a Deployment or one of its pods
+  clew explain --from shop/web http://reviews:9080/`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              flags.run,
 	}
 	flags.register(cmd)
+	flags.cluster.register(cmd)
 	flags.format.register(cmd)
 	cmd.Flags().StringVar(&flags.from, "from", "", "the `workload` or gateway that sends the request, as NAMESPACE/NAME")
 	cmd.Flags().StringVarP(&flags.method, "request", "X", "GET", "the request's `method`")
@@ -72,26 +81,60 @@ func (f *explainFlags) question(args []string) (inspect.Question, error) {
 	return question, nil
 }
 
-func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
-	input, err := f.input(cmd)
+// load reads the files or, with none, the cluster.
+func (f *explainFlags) load(cmd *cobra.Command) (*inspect.Mesh, files.Result, error) {
+	if len(f.Paths) > 0 {
+		input, _ := f.input(cmd) // it has paths
+		read, err := files.Load(input)
+		if err != nil {
+			return nil, read, err
+		}
+		return inspect.New(read.Objects), read, nil
+	}
+	connection, installation, err := f.cluster.find(cmd.Context())
+	switch {
+	case errors.Is(err, errNoCluster):
+		return nil, files.Result{}, usageError(cmd, fmt.Errorf("name the mesh's files with -f, since %w", err))
+	case errors.Is(err, kube.ErrNotInstalled) && installation.Revision == "": // Istio's resources may be there all the same
+	case err != nil:
+		return nil, files.Result{}, err
+	}
+	objects, err := cluster.Load(cmd.Context(), connection, installation)
+	if err == nil && f.MeshConfig != "" {
+		var given files.Result
+		given, err = files.Load(files.Input{MeshConfig: f.MeshConfig})
+		delete(objects, config.MeshRef())
+		maps.Copy(objects, given.Objects)
+	}
 	if err != nil {
-		return err
+		return nil, files.Result{}, err
+	}
+	return inspect.Observed(objects), files.Result{Objects: objects}, nil
+}
+
+func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
+	if len(f.Paths) == 0 && !cmd.Flags().Changed("namespace") {
+		if namespace, _, err := f.cluster.loader().Namespace(); err == nil {
+			f.Namespace = namespace
+		}
 	}
 	question, err := f.question(args)
 	if err != nil {
 		return usageError(cmd, err)
 	}
-	read, err := files.Load(input)
+	mesh, read, err := f.load(cmd)
 	if err != nil {
 		return err
 	}
-	mesh := inspect.New(read.Objects)
 	answer, err := mesh.Explain(question)
 	if err != nil {
 		return err
 	}
 	// An invalid object may be why no step cites it. A warning matters only where one does.
 	for _, finding := range slices.Concat(read.Findings, mesh.Findings()) {
+		if finding.Reason == config.SecretUnusable && len(f.Paths) == 0 {
+			continue // a cluster's Secrets are not read; the Gateway's status tells of them
+		}
 		if finding.Severity == config.Error || slices.ContainsFunc(answer.Steps, func(s inspect.Step) bool { return s.Object == finding.Object }) {
 			printFinding(cmd.ErrOrStderr(), read.Objects, finding)
 		}

@@ -47,7 +47,7 @@ func (m *Mesh) Explain(question Question) (*Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &inquiry{Mesh: m, call: parsed, id: question.From, caller: caller}
+	q := &inquiry{Mesh: m, call: parsed, id: plan.NewWorkloadID(caller.Namespace, caller.Name), caller: caller}
 	q.answer = Answer{Outcome: decide.Reject.String(), Protocol: TCP, Destinations: []Destination{}}
 	switch engine := q.engineOf(caller); {
 	case engine == nil:

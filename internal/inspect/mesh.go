@@ -21,8 +21,13 @@ type Mesh struct {
 }
 
 // New returns the mesh that a set of files describes.
-func New(objects config.Set) *Mesh {
-	m := &Mesh{cluster: virtual.New(objects), compiler: compile.New(), engines: map[plan.WorkloadID]*decide.Engine{}}
+func New(objects config.Set) *Mesh { return newMesh(virtual.New(objects)) }
+
+// Observed returns the mesh of a real cluster.
+func Observed(objects config.Set) *Mesh { return newMesh(virtual.Observed(objects)) }
+
+func newMesh(cluster *virtual.Cluster) *Mesh {
+	m := &Mesh{cluster: cluster, compiler: compile.New(), engines: map[plan.WorkloadID]*decide.Engine{}}
 	m.compiler.Replace(m.cluster.Objects)
 	return m
 }

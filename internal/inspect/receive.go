@@ -26,25 +26,44 @@ type delivery struct {
 // deliver judges the traffic at each workload behind the endpoints.
 func (q *inquiry) deliver(destination *Destination, endpoints []decide.Endpoint, sent delivery) {
 	destination.Workloads = []Receiver{}
+	judged := map[*config.Workload]bool{}
 	for _, endpoint := range endpoints {
 		for _, address := range q.cluster.Backends(netip.AddrPortFrom(endpoint.IP, endpoint.Port)) {
 			w := q.cluster.WorkloadAt(address.Addr())
-			if endpoint.Workload != "" {
+			if endpoint.Workload != "" && (w == nil || nameOf(w) != endpoint.Workload) {
 				w, _ = q.cluster.Workload(endpoint.Workload)
 			}
 			if w == nil {
 				destination.Addresses = append(destination.Addresses, net.JoinHostPort(cmp.Or(endpoint.Name, address.Addr().String()), strconv.Itoa(int(address.Port()))))
 				continue
 			}
-			receiver := Receiver{Name: plan.NewWorkloadID(w.Namespace, w.Name), MTLS: endpoint.Security == planv1.ClientTLS_MESH}
-			if !slices.ContainsFunc(destination.Workloads, func(r Receiver) bool { return r.Name == receiver.Name }) {
+			if !judged[w] {
+				judged[w] = true
+				receiver := Receiver{Name: nameOf(w), MTLS: endpoint.Security == planv1.ClientTLS_MESH}
 				receiver.Protocol = q.receive(&receiver, w, address, endpoint, sent)
-				q.flush(receiver.Name)
-				destination.Workloads = append(destination.Workloads, receiver)
+				q.list(destination, w, receiver)
 			}
 		}
 	}
 	slices.SortFunc(destination.Workloads, func(a, b Receiver) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+func nameOf(w *config.Workload) plan.WorkloadID {
+	return plan.NewWorkloadID(w.Namespace, config.WorkloadName(w))
+}
+
+// list names the pods of a workload as one. A pod that fares differently from the first, as may happen
+// during a rollout, goes by its own name.
+func (q *inquiry) list(destination *Destination, w *config.Workload, receiver Receiver) {
+	if slices.Contains(destination.Workloads, receiver) {
+		q.trace.Steps = nil
+		return
+	}
+	if slices.ContainsFunc(destination.Workloads, func(r Receiver) bool { return r.Name == receiver.Name }) {
+		receiver.Name = plan.NewWorkloadID(w.Namespace, w.Name)
+	}
+	q.flush(receiver.Name)
+	destination.Workloads = append(destination.Workloads, receiver)
 }
 
 // receive fills in the verdict of one receiver, and returns how its proxy treats the traffic, or "".

@@ -3,6 +3,7 @@
 package virtual
 
 import (
+	"cmp"
 	"fmt"
 	"hash/fnv"
 	"maps"
@@ -29,8 +30,11 @@ type Cluster struct {
 	Objects  config.Set
 	Findings []config.Finding
 
+	// origin begins a sentence about what there is.
+	origin     string
 	workloads  map[plan.WorkloadID]*config.Workload
-	pods       map[string][]*config.Workload // by namespace, without WorkloadEntries
+	owned      map[plan.WorkloadID]*config.Workload // one running pod for each Deployment or the like
+	pods       map[string][]*config.Workload        // by namespace, without WorkloadEntries
 	workloadAt map[netip.Addr]*config.Workload
 	services   map[hostname.Name]*config.Service
 	serviceAt  map[netip.Addr]*config.Service
@@ -39,11 +43,11 @@ type Cluster struct {
 	taken      map[netip.Addr]bool
 }
 
-// New completes a configuration. An object keeps its address from one call to the next, unless a new
-// object happens to want the same.
-func New(given config.Set) *Cluster {
+func newCluster(given config.Set, origin string) *Cluster {
 	c := &Cluster{
 		Objects:    maps.Clone(given),
+		origin:     origin,
+		owned:      map[plan.WorkloadID]*config.Workload{},
 		workloads:  map[plan.WorkloadID]*config.Workload{},
 		pods:       map[string][]*config.Workload{},
 		workloadAt: map[netip.Addr]*config.Workload{},
@@ -53,6 +57,39 @@ func New(given config.Set) *Cluster {
 		entries:    map[hostname.Name][]netip.Prefix{},
 		taken:      map[netip.Addr]bool{},
 	}
+	for _, slice := range valid[*config.EndpointSlice](given) {
+		host := hostname.OfService(slice.Spec.Service, slice.Namespace, config.ClusterDomain)
+		c.slices[host] = append(c.slices[host], slice)
+	}
+	for _, entry := range valid[*config.ServiceEntry](given) {
+		c.addEntry(entry)
+	}
+	return c
+}
+
+// Observed takes what was read from a real cluster, and adds nothing to it.
+func Observed(given config.Set) *Cluster {
+	c := newCluster(given, "the cluster has")
+	for _, w := range valid[*config.Workload](given) {
+		c.addWorkload(w)
+		// A name stands for the newest pod that takes traffic, as the one most like its template.
+		if id := plan.NewWorkloadID(w.Namespace, w.Spec.Owner); c.owned[id] == nil || c.owned[id].Spec.Unready || !w.Spec.Unready {
+			c.owned[id] = w
+		}
+	}
+	for _, entry := range valid[*config.WorkloadEntry](given) {
+		c.addWorkload(config.EntryWorkload(entry.Meta, entry.Spec))
+	}
+	for _, service := range valid[*config.Service](given) {
+		c.indexService(service)
+	}
+	return c
+}
+
+// New completes a configuration. An object keeps its address from one call to the next, unless a new
+// object happens to want the same.
+func New(given config.Set) *Cluster {
+	c := newCluster(given, "the files have")
 	workloads, services := valid[*config.Workload](given), valid[*config.Service](given)
 	c.reserveAddresses(workloads, services)
 	for _, w := range workloads {
@@ -61,16 +98,8 @@ func New(given config.Set) *Cluster {
 	for _, entry := range valid[*config.WorkloadEntry](given) {
 		c.addWorkload(config.EntryWorkload(entry.Meta, entry.Spec))
 	}
-	services = append(services, c.assumeGateways(services)...)
-	for _, slice := range valid[*config.EndpointSlice](given) {
-		host := hostname.OfService(slice.Spec.Service, slice.Namespace, config.ClusterDomain)
-		c.slices[host] = append(c.slices[host], slice)
-	}
-	for _, service := range services {
+	for _, service := range append(services, c.assumeGateways(services)...) {
 		c.addService(service)
-	}
-	for _, entry := range valid[*config.ServiceEntry](given) {
-		c.addEntry(entry)
 	}
 	return c
 }
@@ -150,11 +179,7 @@ func (c *Cluster) addService(service *config.Service) {
 		service = config.Edit(service, func(spec *config.ServiceSpec) { spec.Addresses = []netip.Addr{address} })
 	}
 	c.Objects.Add(service)
-	host := hostname.OfService(service.Name, service.Namespace, config.ClusterDomain)
-	c.services[host] = service
-	for _, ip := range service.Spec.Addresses {
-		c.serviceAt[ip] = service
-	}
+	host := c.indexService(service)
 	if len(c.slices[host]) > 0 {
 		return
 	}
@@ -172,6 +197,15 @@ func (c *Cluster) addService(service *config.Service) {
 		c.Objects.Add(slice)
 		c.slices[host] = append(c.slices[host], slice)
 	}
+}
+
+func (c *Cluster) indexService(service *config.Service) hostname.Name {
+	host := hostname.OfService(service.Name, service.Namespace, config.ClusterDomain)
+	c.services[host] = service
+	for _, ip := range service.Spec.Addresses {
+		c.serviceAt[ip] = service
+	}
+	return host
 }
 
 func selects(service *config.Service, w *config.Workload) bool {
@@ -196,9 +230,10 @@ func (c *Cluster) WorkloadAt(ip netip.Addr) *config.Workload {
 	return c.workloadAt[ip]
 }
 
-// Workload returns the workload with the given name. The error suggests one that may have been meant.
+// Workload returns the workload with the given name, or one of its pods. The error suggests one that
+// may have been meant.
 func (c *Cluster) Workload(id plan.WorkloadID) (*config.Workload, error) {
-	if w := c.workloads[id]; w != nil {
+	if w := cmp.Or(c.workloads[id], c.owned[id]); w != nil {
 		return w, nil
 	}
 	namespace, name := id.Split()
@@ -210,19 +245,21 @@ func (c *Cluster) Workload(id plan.WorkloadID) (*config.Workload, error) {
 	var all, alike []string
 	service := c.services[hostname.OfService(name, namespace, config.ClusterDomain)]
 	for _, known := range slices.Sorted(maps.Keys(c.workloads)) {
-		all = append(all, string(known))
-		if w := c.workloads[known]; w.Name == name || service != nil && selects(service, w) {
-			alike = append(alike, string(known))
+		w := c.workloads[known]
+		all = append(all, w.Namespace+"/"+config.WorkloadName(w))
+		if config.WorkloadName(w) == name || service != nil && selects(service, w) {
+			alike = append(alike, all[len(all)-1])
 		}
 	}
+	all = slices.Compact(all)
 	hint := suggest.Hint(string(id), all)
 	switch {
 	case len(alike) > 0:
 		hint = fmt.Sprintf("; did you mean %q?", alike[0])
 	case hint == "" && len(all) > 0:
-		hint = fmt.Sprintf("; they have %d, such as %q", len(all), all[0])
+		hint = fmt.Sprintf("; there are %d, such as %q", len(all), all[0])
 	}
-	return nil, fmt.Errorf("the files have no workload %q%s", id, hint)
+	return nil, fmt.Errorf("%s no workload %q%s", c.origin, id, hint)
 }
 
 // ServicePorts returns where the ports of the Services that select a workload lead on it.

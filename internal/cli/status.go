@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/clewmesh/clew/internal/printable"
+	"github.com/clewmesh/clew/internal/status"
+)
+
+type statusFlags struct {
+	installationFlags
+	format    outputFormat
+	namespace string
+}
+
+func statusCommand() *cobra.Command {
+	var flags statusFlags
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "List a cluster's proxies: version, sync state and certificate expiry",
+		Example: `  clew status
+  clew status -n shop -o json`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              flags.run,
+	}
+	flags.register(cmd)
+	flags.format.register(cmd)
+	cmd.Flags().StringVarP(&flags.namespace, "namespace", "n", "", "list only the proxies of this `namespace`")
+	return cmd
+}
+
+func (f *statusFlags) run(cmd *cobra.Command, _ []string) error {
+	cluster, installation, err := f.find(cmd.Context())
+	if err != nil {
+		return err
+	}
+	listing, err := status.Fetch(cmd.Context(), cluster, installation, f.namespace)
+	if err != nil {
+		return err
+	}
+	for _, revision := range listing.SilentRevisions {
+		fmt.Fprintf(cmd.ErrOrStderr(), "The control plane of the revision %s does not answer, so its proxies are missing.\n", printable.Line(revision.String()))
+	}
+	switch {
+	case f.format == jsonFormat:
+		return printJSON(cmd.OutOrStdout(), listing, "  ")
+	case len(listing.Proxies) == 0:
+		fmt.Fprintln(cmd.ErrOrStderr(), "No pod has a proxy. Label a namespace istio-injection=enabled, and restart its pods.")
+		return nil
+	}
+	return printProxies(cmd.OutOrStdout(), listing.Proxies, time.Now())
+}
+
+func printProxies(out io.Writer, proxies []status.Proxy, now time.Time) error {
+	w := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(w, "POD\tROLE\tSTATE\tVERSION\tCERTIFICATE\tCONTROL PLANE")
+	for _, p := range proxies {
+		certificate := "-"
+		if left := p.CertificateExpiry.Sub(now); left > 0 {
+			certificate = duration.HumanDuration(left) + " left"
+		} else if !p.CertificateExpiry.IsZero() {
+			certificate = "EXPIRED"
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", p.Name, p.Role, p.State, printable.Line(cmp.Or(p.Version, "-")), certificate, cmp.Or(p.Replica, "-"))
+	}
+	for _, p := range proxies {
+		if p.Message != "" {
+			fmt.Fprintf(w, "\n%s: %s\n", p.Name, printable.Line(p.Message))
+		}
+	}
+	return w.Flush()
+}

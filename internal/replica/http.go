@@ -1,0 +1,98 @@
+package replica
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/clewmesh/clew/internal/inject"
+	"github.com/clewmesh/clew/internal/kube"
+	"github.com/clewmesh/clew/internal/status"
+)
+
+const (
+	// requestTimeout is the longest that an API server waits for a webhook.
+	requestTimeout = 30 * time.Second
+	// idleTimeout is longer than the API server's own, so that it is never the server that closes first.
+	idleTimeout    = 2 * time.Minute
+	maxHeaderBytes = 64 << 10
+)
+
+// serveHTTP answers until ctx ends, and then finishes what is under way.
+func (r *replica) serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{
+		Handler: handler, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout,
+		MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(r.Log.Handler(), slog.LevelDebug),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
+	defer cancel()
+	if server.Shutdown(ctx) != nil {
+		return server.Close()
+	}
+	return nil
+}
+
+func (r *replica) secureListener(listener net.Listener) net.Listener {
+	return tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{r.plane.Certificate()}, MinVersion: tls.VersionTLS12})
+}
+
+// monitoring serves what anybody may see.
+func (r *replica) monitoring() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(r.metrics.registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET "+kube.LivePath, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET "+kube.ReadyPath, func(w http.ResponseWriter, _ *http.Request) {
+		if !r.ready.Load() {
+			http.Error(w, "starting or ending; see the log", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	return mux
+}
+
+// routes serves what comes by way of the API server.
+func (r *replica) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("POST "+kube.InjectPath, inject.Webhook(r.injector.current, r.metrics.injected))
+	mux.HandleFunc("GET "+status.ListingPath, r.serveListing)
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if !r.ready.Load() {
+			w.Header().Set("Connection", "close") // so that the API server moves to a replica that stays
+		}
+		mux.ServeHTTP(w, request)
+	})
+}
+
+// serveListing shows every namespace to the viewer's account, and its own to any other.
+func (r *replica) serveListing(w http.ResponseWriter, request *http.Request) {
+	namespace := request.URL.Query().Get("namespace")
+	caller, err := r.reviewer.review(request.Context(), request.Header.Get(status.TokenHeader), status.TokenAudience)
+	isViewer := caller.namespace == r.Installation.Namespace && caller.account == r.Installation.Viewer()
+	switch {
+	case errors.Is(err, errBadToken):
+		http.Error(w, err.Error(), http.StatusUnauthorized)
+	case err != nil:
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+	case !isViewer && namespace != caller.namespace:
+		http.Error(w, "this token is good only for the namespace "+caller.namespace, http.StatusForbidden)
+	default:
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(r.peers.survey(request.Context()).Listing(namespace, time.Now())) // only if the caller has gone
+	}
+}

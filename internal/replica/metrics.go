@@ -1,0 +1,75 @@
+package replica
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"google.golang.org/grpc/codes"
+
+	"github.com/clewmesh/clew/internal/control"
+	"github.com/clewmesh/clew/internal/identity"
+	"github.com/clewmesh/clew/internal/inject"
+)
+
+const metricsPrefix = "clew_control_"
+
+// metrics has no label whose value a user chooses.
+type metrics struct {
+	registry                                 *prometheus.Registry
+	compiling                                prometheus.Histogram
+	plans, unreadable                        prometheus.Counter
+	authorizations, injections, statusWrites *prometheus.CounterVec
+	leading                                  prometheus.Gauge
+}
+
+func newMetrics() *metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with := promauto.With(registry)
+	counter := func(name, help string) prometheus.CounterOpts {
+		return prometheus.CounterOpts{Name: metricsPrefix + name, Help: help}
+	}
+	return &metrics{
+		registry: registry,
+		compiling: with.NewHistogram(prometheus.HistogramOpts{
+			Name: metricsPrefix + "compile_seconds", Help: "The time to compile one batch of changes.", Buckets: prometheus.ExponentialBuckets(0.0005, 4, 8),
+		}),
+		plans:          with.NewCounter(counter("plans_total", "Versions of the plan that were published.")),
+		unreadable:     with.NewCounter(counter("unreadable_objects_total", "Changes that could not be read at all, such as broken mesh settings.")),
+		authorizations: with.NewCounterVec(counter("authorizations_total", "Proxies that asked for a plan or a certificate, by gRPC code."), []string{"code"}),
+		injections:     with.NewCounterVec(counter("injections_total", "Pods that came to the webhook, by outcome."), []string{"outcome"}),
+		statusWrites:   with.NewCounterVec(counter("status_writes_total", "Writes of a resource's status, by result."), []string{"result"}),
+		leading:        with.NewGauge(prometheus.GaugeOpts{Name: metricsPrefix + "leader", Help: "1 on the replica that writes to the cluster."}),
+	}
+}
+
+// watch adds what is read at each scrape.
+func (m *metrics) watch(plane *control.Plane, ca *identity.CA) {
+	with := promauto.With(m.registry)
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: metricsPrefix + "proxies", Help: "Proxies that are connected to this replica."},
+		func() float64 { return float64(plane.Discovery().Streams()) })
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: metricsPrefix + "ca_expiry_timestamp_seconds", Help: "When the first certificate in the CA's chain runs out."},
+		func() float64 { return float64(ca.Expiry().Unix()) })
+}
+
+func (m *metrics) compiled(took time.Duration, published bool) {
+	if m.compiling.Observe(took.Seconds()); published {
+		m.plans.Inc()
+	}
+}
+
+func (m *metrics) authorized(code codes.Code) { m.authorizations.WithLabelValues(code.String()).Inc() }
+
+func (m *metrics) injected(outcome inject.Outcome) {
+	m.injections.WithLabelValues(string(outcome)).Inc()
+}
+
+func (m *metrics) wroteStatus(err error) {
+	result := "ok"
+	if err != nil {
+		result = "failed"
+	}
+	m.statusWrites.WithLabelValues(result).Inc()
+}

@@ -1,0 +1,141 @@
+// Package replica is clew control: one replica of the control plane, in a cluster. Every replica
+// compiles the whole mesh and serves any proxy. One of them, the leader, also writes to the cluster.
+package replica
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	replicav1 "github.com/clewmesh/clew/api/replica/v1"
+	"github.com/clewmesh/clew/internal/control"
+	"github.com/clewmesh/clew/internal/identity"
+	"github.com/clewmesh/clew/internal/kube"
+	"github.com/clewmesh/clew/internal/status"
+)
+
+const (
+	// drainTime is for kube-proxy to stop sending new connections to a pod that is ending.
+	drainTime          = 5 * time.Second
+	connectionLifetime = 30 * time.Minute
+)
+
+// Config is what a replica is started with.
+type Config struct {
+	Cluster      *kube.Cluster
+	Installation kube.Installation
+	// Name is that of its pod.
+	Name                string
+	CertificateLifetime time.Duration
+	Log                 *slog.Logger
+}
+
+type replica struct {
+	Config
+	ca       *identity.CA
+	plane    *control.Plane
+	ledger   *status.Ledger
+	pods     *pods
+	reviewer *reviewer
+	peers    *peers
+	injector *injector
+	metrics  *metrics
+	ready    atomic.Bool
+}
+
+// Run serves until ctx ends, and for a few seconds more.
+func Run(ctx context.Context, cfg Config) error {
+	r := &replica{Config: cfg, ledger: status.NewLedger(), pods: newPods(), injector: newInjector(cfg), metrics: newMetrics()}
+	r.reviewer = newReviewer(cfg.Cluster)
+
+	monitoring, err := listen(kube.MonitoringPort)
+	if err != nil {
+		return err
+	}
+
+	// Serving outlasts ctx, by drainTime.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	group, serving := errgroup.WithContext(serving)
+	group.Go(func() error { return r.serveHTTP(serving, monitoring, r.monitoring()) })
+	group.Go(func() error {
+		defer stop()
+		active, cancel := context.WithCancel(ctx)
+		defer cancel()
+		context.AfterFunc(serving, cancel)
+		if err := r.start(active, serving, group); err != nil {
+			if ctx.Err() != nil {
+				return nil
+			}
+			return err
+		}
+		r.ready.Store(true)
+		r.Log.Info("ready", "revision", r.Installation.Revision.String())
+		r.campaign(active)
+		r.ready.Store(false)
+		select {
+		case <-serving.Done():
+		case <-time.After(drainTime):
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+// start opens no port before the whole configuration is compiled: a proxy that reconnected to a
+// replica with half of it would drop the other half, policies included.
+func (r *replica) start(starting, serving context.Context, group *errgroup.Group) (err error) {
+	if r.ca, err = r.loadCA(starting); err != nil {
+		return err
+	}
+	r.plane, err = control.New(control.Config{
+		CA: r.ca, ServerName: r.Installation.Host(), PeerName: peerName(r.Installation), Authorize: r.authorize,
+		CertificateLifetime: r.CertificateLifetime, ConnectionLifetime: connectionLifetime,
+	})
+	if err != nil {
+		return err
+	}
+	r.peers = newPeers(r)
+	replicav1.RegisterReplicaServer(r.plane, r.peers)
+	r.metrics.watch(r.plane, r.ca)
+
+	compiled := make(chan struct{})
+	group.Go(func() error { return r.follow(serving, compiled) })
+	group.Go(func() error { return r.injector.follow(serving) })
+	for _, done := range []<-chan struct{}{compiled, r.injector.configured} {
+		select {
+		case <-done:
+		case <-starting.Done():
+			return starting.Err()
+		}
+	}
+
+	discovery, err := listen(kube.DiscoveryPort)
+	if err != nil {
+		return err
+	}
+	webhook, err := listen(kube.WebhookPort)
+	if err != nil {
+		discovery.Close()
+		return err
+	}
+	context.AfterFunc(serving, r.plane.Stop)
+	context.AfterFunc(serving, r.peers.close)
+	group.Go(func() error { return r.plane.Serve(discovery) })
+	group.Go(func() error { return r.serveHTTP(serving, r.secureListener(webhook), r.routes()) })
+	return nil
+}
+
+func listen(port int) (net.Listener, error) {
+	listener, err := net.Listen("tcp", ":"+strconv.Itoa(port))
+	if err != nil {
+		return nil, fmt.Errorf("opening port %d: %w", port, err)
+	}
+	return listener, nil
+}

@@ -1,0 +1,78 @@
+package replica
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/clewmesh/clew/internal/bootstrap"
+	"github.com/clewmesh/clew/internal/kube"
+)
+
+var errOtherRoots = errors.New("it has other roots, and is left to the primary revision")
+
+// publishRoots keeps the ConfigMap of roots in every namespace until ctx ends.
+func (r *replica) publishRoots(ctx context.Context) {
+	core, queue := r.Cluster.CoreV1(), newQueue()
+	var namespaces mirror[corev1.Namespace]
+	var configMaps mirror[corev1.ConfigMap]
+	r.reconcile(ctx, "publish the roots in a namespace", queue, func(namespace string) error {
+		wanted, stored := namespaces.get(namespace), configMaps.get(namespace)
+		if wanted == nil || wanted.DeletionTimestamp != nil {
+			return nil
+		}
+		return r.publishRootsIn(ctx, namespace, stored)
+	},
+		namespaces.informer(kube.All(core.Namespaces()), queue, byName),
+		configMaps.informer(kube.Named(core.ConfigMaps(""), bootstrap.RootsConfigMap), queue, byNamespace))
+}
+
+func (r *replica) publishRootsIn(ctx context.Context, namespace string, stored *corev1.ConfigMap) (err error) {
+	configMaps, roots := r.Cluster.CoreV1().ConfigMaps(namespace), string(r.ca.RootsPEM())
+	switch {
+	case stored == nil:
+		_, err = configMaps.Create(ctx, &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: bootstrap.RootsConfigMap, Labels: map[string]string{"istio.io/config": "true"}},
+			Data:       map[string]string{bootstrap.RootsKey: roots},
+		}, metav1.CreateOptions{})
+	case r.ca.HasRoots([]byte(stored.Data[bootstrap.RootsKey])): // however they are written, or Istio and Clew would take turns for ever
+	case !r.peers.primary():
+		return errOtherRoots
+	default:
+		if stored = stored.DeepCopy(); stored.Data == nil {
+			stored.Data = map[string]string{}
+		}
+		stored.Data[bootstrap.RootsKey] = roots
+		_, err = configMaps.Update(ctx, stored, metav1.UpdateOptions{})
+	}
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return nil
+	}
+	return err
+}
+
+// fillCABundle has the API server trust this control plane's webhook until ctx ends.
+func (r *replica) fillCABundle(ctx context.Context) {
+	client, queue := r.Cluster.AdmissionregistrationV1().MutatingWebhookConfigurations(), newQueue()
+	var configurations mirror[admissionregistrationv1.MutatingWebhookConfiguration]
+	r.reconcile(ctx, "set the webhook's caBundle", queue, func(name string) (err error) {
+		stored, changed := configurations.get(name).DeepCopy(), false
+		if stored == nil {
+			return nil
+		}
+		for i := range stored.Webhooks {
+			bundle := &stored.Webhooks[i].ClientConfig.CABundle
+			changed = changed || !bytes.Equal(*bundle, r.ca.RootsPEM())
+			*bundle = r.ca.RootsPEM()
+		}
+		if changed {
+			_, err = client.Update(ctx, stored, metav1.UpdateOptions{FieldManager: kube.ControlApp})
+		}
+		return err
+	}, configurations.informer(kube.Named(client, r.Installation.Injector()), queue, byName))
+}
