@@ -73,6 +73,12 @@ func (c *Cluster) Dialled(address netip.AddrPort) Endpoint {
 	return endpoint
 }
 
+// Successor returns what has become of a cluster of an earlier plan, or nil if it is gone.
+func (e *Engine) Successor(earlier *Cluster) *Cluster {
+	target := &planv1.Target{Host: earlier.Host, Port: earlier.Port, Subset: earlier.Subset.Name}
+	return e.resolve(target, earlier.Port, false, nil).Cluster
+}
+
 type targetsQuery struct {
 	first *planv1.Target
 	port  uint32

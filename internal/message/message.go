@@ -138,8 +138,10 @@ type Stream interface {
 	Watch(gone func()) (stop func())
 	// Reset reports whether the client is known to have broken off, also while its body is being read.
 	Reset() bool
-	// Interrupt makes a waiting read of the request's body fail.
+	// Interrupt makes reads of the request's body fail, also one that is waiting, until Resume is called.
+	// Nothing of the body is lost.
 	Interrupt()
+	Resume()
 }
 
 // Handler answers requests.

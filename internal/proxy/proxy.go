@@ -43,10 +43,16 @@ type Proxy struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+	// leaving ends when the proxy starts to shut down.
+	leaving context.Context
+	leave   context.CancelFunc
 	// drainingApp is for the connections of the proxy's own app, and drainingCallers for all others.
 	drainingApp, drainingCallers atomic.Bool
 	// busy counts the requests and the TCP streams under way.
 	busy atomic.Int64
+	// owedFarewell counts the connections of other proxies that must not be closed without a word.
+	owedFarewell atomic.Int64
+	keyPairs     keyPairs
 
 	mu        sync.Mutex
 	listeners map[uint16]Listener // nil once shut down
@@ -61,6 +67,7 @@ type Proxy struct {
 func New(config Config) *Proxy {
 	p := &Proxy{config: config, listeners: map[uint16]Listener{}, guarded: map[*session]*wire.Conn{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.leaving, p.leave = context.WithCancel(context.Background())
 	return p
 }
 
@@ -74,6 +81,7 @@ func (p *Proxy) Update(engine *decide.Engine) error {
 		return nil
 	}
 	p.engine.Store(engine)
+	p.keyPairs.forget()
 	for s, conn := range p.guarded {
 		if !s.judgeStream(engine).Allowed {
 			conn.Abort()
@@ -113,7 +121,8 @@ func (p *Proxy) Shutdown(ctx context.Context) {
 	p.listenOn(nil)
 	p.listeners = nil
 	p.mu.Unlock()
-	for p.Busy() && ctx.Err() == nil {
+	p.leave()
+	for (p.Busy() || p.owedFarewell.Load() > 0) && ctx.Err() == nil {
 		time.Sleep(10 * time.Millisecond)
 	}
 	p.cancel()

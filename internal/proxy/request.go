@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"time"
@@ -30,8 +29,6 @@ var (
 	clientGone     = decide.Refusal{Flag: "DC"}
 )
 
-var errConnect = errors.New("cannot connect")
-
 // exchange is one request on its way through the proxy.
 type exchange struct {
 	*session
@@ -39,6 +36,8 @@ type exchange struct {
 	stream   message.Stream
 	decision decide.Decision
 	target   *decide.Target // nil unless the decision is to forward
+	// replay holds what has been sent of a streamed body, once that is on its way to another proxy.
+	replay *replayBody
 }
 
 // Handle is the request pipeline. Every version of HTTP feeds it.
@@ -101,77 +100,11 @@ func (x *exchange) refuse(refusal decide.Refusal) {
 	}
 }
 
-func (x *exchange) forward(r *message.Request) {
-	choices := chooser{session: x.session, engine: x.engine}
-	if x.target != nil {
-		x.decision.EditRequest(r, x.target)
-		choices.cluster, choices.authority = x.target.Cluster, r.Authority
-	}
-	err := errNoEndpoint
-	for c, ok := choices.next(); ok; c, ok = choices.next() {
-		x.noteChoice(c)
-		if err = x.attempt(c.upstream, r); !errors.Is(err, errConnect) {
-			break
-		}
-	}
-	if err != nil {
-		x.record.Err = err
-		x.refuse(refusalFor(err))
-	}
-}
-
-// attempt passes the request to one upstream. It returns an error only if the client has not been answered.
-func (x *exchange) attempt(to upstream, r *message.Request) (err error) {
-	pool, start := &x.proxy.pool, x.record.Start
-	replayable := r.Body == nil && r.Idempotent()
-	group, client := pool.begin(to, start, replayable)
-	reusable := false
-	defer func() { pool.end(group, client, reusable) }()
-
-	for pooled := client != nil; ; pooled = false {
-		if !pooled {
-			if client, err = x.open(to); err != nil {
-				return err
-			}
-		}
-		response, err := client.RoundTrip(x.stream, start, x.decision.Timeout)
-		if err == nil {
-			x.record.Status = response.Status
-			x.decision.EditResponse(&response.Header, x.target)
-			if reusable, err = client.Relay(response); err != nil {
-				x.record.Err, x.record.Flag = err, refusalFor(err).Flag
-			}
-			return nil
-		}
-		client.Finish()
-		// The app may have closed an idle connection just as it was reused.
-		if closedMeanwhile := errors.Is(err, http1.ErrUnsent) || replayable && errors.Is(err, http1.ErrUnanswered); !pooled || !closedMeanwhile {
-			return err
-		}
-		client.Conn().Close()
-	}
-}
-
-func (x *exchange) open(to upstream) (*http1.Client, error) {
-	var deadline time.Time
-	if x.decision.Timeout > 0 {
-		deadline = x.record.Start.Add(x.decision.Timeout)
-	}
-	conn, err := x.proxy.connect(x.engine, to, true, deadline)
-	switch {
-	case err == nil:
-		return http1.NewClient(conn), nil
-	case !deadline.IsZero() && !time.Now().Before(deadline):
-		return nil, http1.ErrTimeout
-	}
-	return nil, fmt.Errorf("%w: %w", errConnect, err)
-}
-
 func refusalFor(err error) decide.Refusal {
 	switch {
 	case errors.Is(err, errNoEndpoint):
 		return noEndpoint
-	case errors.Is(err, errConnect):
+	case errors.Is(err, errConnect), errors.Is(err, errUndelivered):
 		return connectFailure
 	case errors.Is(err, http1.ErrTimeout):
 		return timedOut

@@ -1,9 +1,8 @@
 package proxy
 
 import (
-	"crypto/tls"
 	"net/netip"
-	"time"
+	"sync"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/decide"
@@ -61,6 +60,13 @@ func (p *Proxy) serveInbound(engine *decide.Engine, conn *wire.Conn, from decide
 	}
 	seemsHTTP := opening.Speech == decide.HTTP
 	if opening.Speech == decide.MeshTLS {
+		// A caller sends its request as soon as its half of the handshake is done, so the debt starts here.
+		p.owedFarewell.Add(1)
+		settle := sync.OnceFunc(func() { p.owedFarewell.Add(-1) })
+		defer settle()
+		if p.leaving.Err() != nil {
+			return
+		}
 		peer, err := p.acceptMesh(conn, opening)
 		if err != nil {
 			s.refused(0, nil, err)
@@ -68,6 +74,13 @@ func (p *Proxy) serveInbound(engine *decide.Engine, conn *wire.Conn, from decide
 		}
 		conn, seemsHTTP, s.caller = peer.conn, peer.preamble.Http, peer.preamble
 		s.hop.Peer, s.hop.ClientCert = decide.NewPeer(peer.identity), peer.describe(engine.Workload().Identity)
+		// A proxy that only relays bytes would hand a notice to its app.
+		if peer.preamble.Http && inbound.IsHTTP(true) {
+			s.proof = proofOf(conn)
+		}
+		if s.proof == "" {
+			settle()
+		}
 	}
 	s.serve(engine, conn, &decide.Handling{HTTP: inbound.IsHTTP(seemsHTTP), Stream: decide.Decision{Outcome: decide.Passthrough}})
 }
@@ -80,30 +93,13 @@ func (p *Proxy) serveEdge(engine *decide.Engine, conn *wire.Conn, from decide.Co
 	}
 	handling := listener.Handle(opening.Opening, nil)
 	if handling.EndTLS != nil {
-		if conn = endTLS(conn, handling); conn == nil {
+		if conn = p.endTLS(conn, handling); conn == nil {
 			return
 		}
 	}
 	from.SNI = opening.SNI
 	s := &session{proxy: p, hop: decide.Hop{Connection: from, Side: decide.Edge, Routing: handling.Routing, Secure: handling.EndTLS != nil}}
 	s.serve(engine, conn, &handling)
-}
-
-// endTLS returns the connection inside a client's TLS, or nil if there can be none.
-func endTLS(conn *wire.Conn, handling decide.Handling) *wire.Conn {
-	certificate, err := tls.X509KeyPair(handling.EndTLS.Certificate, handling.EndTLS.Key)
-	if err != nil {
-		return nil
-	}
-	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}
-	if handling.HTTP {
-		config.NextProtos = []string{http1ALPN}
-	}
-	session := tls.Server(conn, config)
-	if conn.ReadBy(time.Now().Add(handshakeTimeout)); session.Handshake() != nil {
-		return nil
-	}
-	return conn.Secure(session)
 }
 
 func (s *session) serve(engine *decide.Engine, conn *wire.Conn, handling *decide.Handling) {
@@ -118,6 +114,9 @@ func (s *session) serveHTTP(conn *wire.Conn) {
 	server := http1.Server{Handler: s, Closing: s.draining, Refused: func(err *http1.SyntaxError) { s.refused(err.Status, nil, err) }}
 	if s.caller != nil {
 		server.MaxHead = http1.MaxHead + headSlack
+	}
+	if s.proof != "" {
+		server.Farewell = &http1.Farewell{When: s.proxy.leaving, Response: s.proof.notice(farewellStatus)}
 	}
 	server.Serve(conn)
 }

@@ -16,6 +16,8 @@ type session struct {
 	hop   decide.Hop
 	// caller is what a peer under mutual TLS says of itself.
 	caller *planv1.Preamble
+	// proof is set if the caller is a proxy that can be told to take a request elsewhere.
+	proof proof
 	// service is the one that an inbound port serves.
 	service string
 	record  telemetry.Record

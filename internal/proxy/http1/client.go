@@ -3,6 +3,7 @@ package http1
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -20,7 +21,7 @@ const (
 
 // The ways in which an exchange fails, beside a plain error of the connection.
 var (
-	ErrUnsent      = errors.New("nothing of the request was sent")
+	ErrUnsent      = errors.New("nothing of the request reached the server")
 	ErrUnanswered  = errors.New("the connection ended before any response")
 	ErrBadResponse = errors.New("the response is malformed")
 	ErrBadRequest  = errors.New("the request's body is malformed")
@@ -88,7 +89,12 @@ func (c *Client) RoundTrip(s message.Stream, start time.Time, timeout time.Durat
 		c.sentAt, c.upload = time.Time{}, make(chan uploaded, 1)
 		go c.sendBody(r.Body, r.Length < 0, c.upload)
 	}
-	return c.readResponse(r)
+	response, err := c.readResponse(r)
+	// A server's goodbye acknowledges all that it has got. If that is none of the request, the two crossed.
+	if err != nil && r.Body == nil && errors.Is(err, ErrUnanswered) && errors.Is(err, io.EOF) && c.conn.Unacknowledged() >= written {
+		return nil, fmt.Errorf("%w: the server had closed the connection", ErrUnsent)
+	}
+	return response, err
 }
 
 func (c *Client) sendBody(body message.Body, chunked bool, done chan<- uploaded) {

@@ -4,10 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
-	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/clewmesh/clew/internal/message"
@@ -38,6 +37,8 @@ type Server struct {
 	Closing func() bool
 	// Refused, if set, is told of each request that is too malformed to be handled.
 	Refused func(*SyntaxError)
+	// Farewell, if set, is how the connection ends when the server leaves.
+	Farewell *Farewell
 }
 
 // stream is a connection and its current request. It implements [message.Stream].
@@ -53,6 +54,11 @@ type stream struct {
 	closes         bool
 	responded      bool // wholly
 	switched       bool
+
+	// turn is held except while a request is waited for, which is when a farewell may be sent.
+	turn sync.Mutex
+	// over is set, under turn, once no further request may be handled.
+	over bool
 }
 
 // Serve answers a connection's requests in turn. It closes the connection, unless a handler has
@@ -61,6 +67,7 @@ func (s Server) Serve(conn *wire.Conn) {
 	st := &stream{Server: s, conn: conn}
 	st.MaxHead = cmp.Or(s.MaxHead, MaxHead)
 	st.body.conn, st.body.fill = conn, conn.Fill
+	defer st.takeTurn()()
 	for st.next() {
 		s.Handler.Handle(st)
 		switch {
@@ -82,7 +89,12 @@ func (s Server) Serve(conn *wire.Conn) {
 // next reads a request, and reports whether there is one to handle. It answers a malformed one itself.
 func (s *stream) next() bool {
 	s.method, s.responded, s.awaitsContinue = "", false, false
+	s.turn.Unlock()
 	head, err := s.readHead()
+	if s.turn.Lock(); s.over {
+		s.linger()
+		return false
+	}
 	var e envelope
 	if err == nil {
 		e, err = parseRequest(head, &s.request)
@@ -183,70 +195,3 @@ func (s *stream) linger() {
 		}
 	}
 }
-
-func (s *stream) Request() *message.Request { return &s.request }
-
-func (s *stream) Inform(r *message.Response) error {
-	s.awaitsContinue = s.awaitsContinue && r.Status != http.StatusContinue
-	return s.writeHead(r, "")
-}
-
-func (s *stream) writeHead(r *message.Response, upgrade string) error {
-	out := newOutput()
-	defer out.release()
-	out.responseHead(r, framing{length: message.UnknownLength, upgrade: upgrade})
-	_, err := out.flush(s.conn)
-	return err
-}
-
-func (s *stream) Respond(r *message.Response) error {
-	// A client that still waits for 100 Continue may or may not go on to send its body.
-	unread := s.request.Body != nil && !s.body.done.Load() && (s.awaitsContinue || s.request.Length > maxDrain && r.Status >= http.StatusMultipleChoices)
-	s.closes = s.closes || unread || s.Closing != nil && s.Closing()
-	sendsBody := hasBody(s.method, r.Status)
-	f := framing{length: r.Length, chunked: sendsBody && r.Length < 0, declareLength: r.Status != http.StatusNotModified, close: s.closes}
-	if r.Status == http.StatusNoContent {
-		f.length = message.UnknownLength
-	}
-	out := newOutput()
-	defer out.release()
-	out.responseHead(r, f)
-	var readErr, writeErr error
-	if sendsBody && r.Body != nil {
-		readErr, writeErr = out.body(s.conn, r.Body, f.chunked)
-	}
-	// Also where the body breaks off: with no head, the client might take the request for unanswered.
-	if _, err := out.flush(s.conn); err != nil || writeErr != nil {
-		return fmt.Errorf("%w: %w", ErrClientGone, cmp.Or(writeErr, err))
-	}
-	s.responded = readErr == nil
-	return readErr
-}
-
-func (s *stream) Switch(r *message.Response) (net.Conn, error) {
-	if err := s.writeHead(r, r.Upgrade); err != nil {
-		return nil, err
-	}
-	s.switched = true
-	s.conn.ReadBy(time.Time{})
-	return s.conn, nil
-}
-
-func (s *stream) Watch(gone func()) (stop func()) {
-	s.conn.ReadBy(time.Time{})
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		if err := s.conn.Await(); err != nil && !wire.IsDeadline(err) {
-			gone()
-		}
-	}()
-	return func() {
-		s.Interrupt()
-		<-done
-	}
-}
-
-func (s *stream) Reset() bool { return s.conn.WasReset() }
-
-func (s *stream) Interrupt() { s.conn.ReadBy(wire.Past()) }
