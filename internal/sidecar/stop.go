@@ -35,10 +35,8 @@ func (p *pod) drain() time.Time {
 
 // stop is what follows SIGTERM.
 func (p *pod) stop() {
-	now, grace := time.Now(), time.Duration(p.Grace)
-	// The grace period began before any preStop hook, so it counts from the drain.
-	drained := p.drain()
-	deadline := latest(drained.Add(grace-min(exitMargin, grace/4)), now.Add(min(lastChance, grace/4)))
+	now, drained := time.Now(), p.drain()
+	deadline := p.exitBy(now, drained)
 	sleepUntil := func(t time.Time) { time.Sleep(time.Until(earliest(t, deadline))) }
 
 	switch {
@@ -48,11 +46,25 @@ func (p *pod) stop() {
 		sleepUntil(now.Add(time.Duration(p.Drain)))
 	case p.Native:
 		sleepUntil(drained.Add(noticeTime))
-		deadline = earliest(deadline, now.Add(finishTime))
 	default:
 		p.outliveApp(now.Add(time.Duration(p.Drain)), deadline)
 	}
 	p.shutDownBy(deadline)
+}
+
+// exitBy returns when a proxy must be gone that was drained, and then got SIGTERM, at the given times.
+func (c Config) exitBy(signalled, drained time.Time) time.Time {
+	// The grace period began before any preStop hook. A drain that is older was not the kubelet's,
+	// unless the app has kept a native sidecar waiting for all that time.
+	grace, began := time.Duration(c.Grace), drained
+	if !c.Native && signalled.Sub(drained) > grace {
+		began = signalled
+	}
+	deadline := latest(began.Add(grace-min(exitMargin, grace/4)), signalled.Add(min(lastChance, grace/4)))
+	if c.Native {
+		return earliest(deadline, signalled.Add(finishTime))
+	}
+	return deadline
 }
 
 // outliveApp waits until the app has ended, but for no less and no more than the given times. The app

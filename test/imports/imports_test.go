@@ -3,6 +3,7 @@ package imports
 
 import (
 	"os/exec"
+	"path"
 	"strings"
 	"testing"
 )
@@ -21,13 +22,14 @@ func TestImportsRunOneWay(t *testing.T) {
 		{"compile", false, doesIO, "compiling must be pure, to be done by key and again"},
 		{"decide", true, []string{internal + "config", internal + "compile", internal + "proxy"}, "it knows only the plan"},
 		{"agent", true, []string{"istio.io/api", "k8s.io/", internal + "config", internal + "compile"}, "a proxy stays small, and learns all from the plan"},
+		{"../cmd/clew-proxy", true, []string{"istio.io/", "k8s.io/", "sigs.k8s.io/", "github.com/spf13/cobra", internal + "config", internal + "meshtest"}, "it runs in every pod, so all that it links is paid for in each"},
 		{"cli", true, []string{"istio.io/istio", internal + "meshtest"}, "neither Istio's code nor test helpers belong in the binary"},
 	} {
 		list := "Imports"
 		if rule.transitive {
 			list = "Deps"
 		}
-		out, err := exec.Command("go", "list", "-f", `{{join .`+list+` "\n"}}`, internal+rule.packages).CombinedOutput()
+		out, err := exec.Command("go", "list", "-f", `{{join .`+list+` "\n"}}`, path.Join(internal, rule.packages)).CombinedOutput()
 		if err != nil || len(out) == 0 {
 			t.Fatalf("go list: %v: %s", err, out)
 		}
