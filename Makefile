@@ -5,10 +5,14 @@ GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 BUF := github.com/bufbuild/buf/cmd/buf@v1.75.0
 FUZZ_TIME ?= 30s
 
-.PHONY: build test race lint cross fuzz bench generate
+.PHONY: build images test race lint cross fuzz bench generate
 
 build: ## Build bin/clew
 	go build -o bin/clew ./cmd/clew
+
+images: ## Write bin/images/*.tar, or with PUSH=1 push to HUB; also takes TAG, ARCH and TRIMPATH=1
+	go run ./tools/images $(if $(HUB),-hub=$(HUB)) $(if $(TAG),-tag=$(TAG)) $(if $(ARCH),-arch=$(ARCH)) \
+		$(if $(PUSH),-push=$(PUSH)) $(if $(TRIMPATH),-trimpath=$(TRIMPATH))
 
 test: ## Run every test
 	go test ./...

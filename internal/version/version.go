@@ -18,9 +18,16 @@ type Info struct {
 
 // Get describes this build.
 func Get() Info {
-	info := Info{Version: "devel", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
-	build, ok := debug.ReadBuildInfo()
-	if !ok {
+	build, _ := debug.ReadBuildInfo()
+	info := Of(build)
+	info.Go, info.Platform = runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH
+	return info
+}
+
+// Of returns the version and the commit of any build of Clew. build may be nil.
+func Of(build *debug.BuildInfo) Info {
+	info := Info{Version: "devel"}
+	if build == nil {
 		return info
 	}
 	if v := build.Main.Version; v != "" && v != "(devel)" {
