@@ -1,0 +1,51 @@
+package files
+
+import (
+	"io"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/clewmesh/clew/internal/config"
+)
+
+// Plain is a document that is no part of a mesh's configuration, read by the same rules and limits.
+type Plain struct {
+	config.Source
+	JSON []byte
+	// Repeats are the keys that overwrote others.
+	Repeats []config.Flaw
+}
+
+// ReadPlain returns the documents of a file or of StandardInput, but for empty ones.
+func ReadPlain(name string, stdin io.Reader) (all []Plain, err error) {
+	err = NewLoader(Input{Stdin: stdin}).file(name, collectPlain(&all))
+	return all, err
+}
+
+// ParsePlain is [ReadPlain] for text that is at hand.
+func ParsePlain(name string, text []byte) (all []Plain, err error) {
+	err = parse(name, text, 0, collectPlain(&all))
+	return all, err
+}
+
+func collectPlain(all *[]Plain) func(document) error {
+	return func(doc document) error {
+		if doc.root.kind != nullNode {
+			*all = append(*all, Plain{doc, doc.root.appendJSON(nil), doc.root.repeatedKeys(func() config.Path { return "" })})
+		}
+		return nil
+	}
+}
+
+// DecodeSettings fills a message from JSON as mesh settings are read, and returns what is wrong with it.
+func DecodeSettings(json []byte, message proto.Message) []config.Flaw {
+	roots, failure := parseJSON(json, 0)
+	if failure != nil {
+		return []config.Flaw{{Message: failure.cause}}
+	}
+	decoder := specDecoder{lenient: true}
+	for _, root := range roots {
+		decoder.message(root, message.ProtoReflect(), "")
+	}
+	return decoder.flaws
+}

@@ -1,0 +1,77 @@
+package manifest
+
+import (
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/clewmesh/clew/internal/bootstrap"
+	"github.com/clewmesh/clew/internal/install/crd"
+	"github.com/clewmesh/clew/internal/kube"
+)
+
+// clusterRules are the control plane's rights everywhere. docs/install.md says what each is for.
+// Kubernetes cannot limit create by name, so that verb has rules of its own.
+func clusterRules(installation kube.Installation) []rbacv1.PolicyRule {
+	rules := []rbacv1.PolicyRule{
+		allow("list", "watch").on("", "namespaces", "nodes", "pods", "secrets", "services"),
+		allow("list", "watch").on("discovery.k8s.io", "endpointslices"),
+		allow("list", "watch").on("apiextensions.k8s.io", "customresourcedefinitions"),
+		allow("create").on("authentication.k8s.io", "tokenreviews"),
+		allow("create").on("events.k8s.io", "events"),
+		allow("create").on("", "configmaps"),
+		allow("list", "watch", "update").named(bootstrap.RootsConfigMap).on("", "configmaps"),
+		allow("list", "watch", "update").named(installation.Injector()).on("admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
+	}
+	var resources, statuses []string
+	kinds := crd.Kinds()
+	for i, kind := range kinds {
+		resources, statuses = append(resources, kind.Plural), append(statuses, kind.Plural+"/status")
+		if i == len(kinds)-1 || kinds[i+1].Group != kind.Group {
+			rules = append(rules, allow("list", "watch").on(kind.Group, resources...), allow("patch").on(kind.Group, statuses...))
+			resources, statuses = nil, nil
+		}
+	}
+	return rules
+}
+
+// namespaceRules are the control plane's rights in its own namespace.
+func namespaceRules(installation kube.Installation) []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{
+		allow("list", "watch").named(installation.MeshConfigMap(), installation.SettingsConfigMap()).on("", "configmaps"),
+		allow("create").on("", "secrets"),
+		allow("get").named(kube.PluggedCASecret, kube.OwnCASecret).on("", "secrets"),
+		allow("create").on("coordination.k8s.io", "leases"),
+		allow("get", "update").named(installation.Control()).on("coordination.k8s.io", "leases"),
+	}
+}
+
+// grant is a rule that is being written.
+type grant rbacv1.PolicyRule
+
+func allow(verbs ...string) grant { return grant{Verbs: verbs} }
+
+func (g grant) named(names ...string) grant {
+	g.ResourceNames = names
+	return g
+}
+
+func (g grant) on(group string, resources ...string) rbacv1.PolicyRule {
+	g.APIGroups, g.Resources = []string{group}, resources
+	return rbacv1.PolicyRule(g)
+}
+
+// rights returns the roles and their bindings.
+func rights(installation kube.Installation) []Typed {
+	name := installation.Control()
+	everywhere, own := metav1.ObjectMeta{Name: name}, metav1.ObjectMeta{Name: name, Namespace: installation.Namespace}
+	account := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: name, Namespace: installation.Namespace}}
+	role := func(kind string) rbacv1.RoleRef {
+		return rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: name}
+	}
+	return []Typed{
+		&rbacv1.ClusterRole{ObjectMeta: everywhere, Rules: clusterRules(installation)},
+		&rbacv1.ClusterRoleBinding{ObjectMeta: everywhere, Subjects: account, RoleRef: role("ClusterRole")},
+		&rbacv1.Role{ObjectMeta: own, Rules: namespaceRules(installation)},
+		&rbacv1.RoleBinding{ObjectMeta: own, Subjects: account, RoleRef: role("Role")},
+	}
+}

@@ -1,0 +1,4 @@
+# The control plane alone.
+components:
+  ingressGateways:
+  - {name: istio-ingressgateway, enabled: false}

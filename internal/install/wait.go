@@ -1,0 +1,62 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/clewmesh/clew/internal/install/manifest"
+)
+
+// state is how something that is waited for stands.
+type state struct {
+	done bool
+	// why says what it is still waiting for.
+	why string
+	// hopeless says that it is unlikely to be done unless somebody acts.
+	hopeless bool
+}
+
+var vanished = state{why: "somebody has deleted it", hopeless: true}
+
+// await looks at an object until it is done, and reports each change. It then says that the object is
+// as outcome says, unless that is "". It gives up at the timeout, or sooner if things stay hopeless.
+func (in *Installer) await(ctx context.Context, ref manifest.Ref, outcome string, look func(context.Context) (state, error)) error {
+	start := time.Now()
+	hopeful, said := start, ""
+	for first := true; ; first = false {
+		now, err := look(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return errors.New("interrupted")
+		case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
+			return err
+		case err != nil:
+			// An API server may restart, but one that stays away is not waited for in vain.
+			now = state{why: err.Error(), hopeless: true}
+		case now.done:
+			if outcome != "" {
+				in.progressf("%s: %s", ref, outcome)
+			}
+			return nil
+		}
+		if !now.hopeless {
+			hopeful = time.Now()
+		}
+		if time.Since(start) >= in.Timeout || time.Since(hopeful) >= in.patience {
+			return fmt.Errorf("gave up on %s after %s: %s", ref, time.Since(start).Round(time.Second), now.why)
+		}
+		// What is done by the second look is not worth a line.
+		if now.why != said && !first {
+			said = now.why
+			in.progressf("%s: waiting: %s", ref, now.why)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(in.interval):
+		}
+	}
+}
