@@ -21,6 +21,8 @@ const (
 	maxInterfaces     = 16
 )
 
+const listAttempts = 5
+
 // Apply has the connections in a namespace captured as the settings say. It replaces Clew's earlier
 // rules in one step, and touches no others. Applying the same settings again disturbs no connection.
 func Apply(namespace Namespace, settings bootstrap.Capture) error {
@@ -32,7 +34,22 @@ func Apply(namespace Namespace, settings bootstrap.Capture) error {
 		return err
 	}
 	defer k.close()
+	// A listing fails if what it lists changes meanwhile, as a new pod's addresses do.
+	for range listAttempts {
+		if err = k.apply(settings); !errors.Is(err, netlink.ErrDumpInterrupted) {
+			break
+		}
+	}
+	return err
+}
 
+func (k kernel) apply(settings bootstrap.Capture) error {
+	// A kernel without nftables answers a whole batch with one error, and the rest would be waited for.
+	if _, err := k.nftables.ListTables(); errors.Is(err, unix.EINVAL) {
+		return explain("installing the rules", unix.EOPNOTSUPP)
+	} else if err != nil {
+		return explain("installing the rules", err)
+	}
 	usesIPv6, err := k.prepareIPv6()
 	if err != nil {
 		return err

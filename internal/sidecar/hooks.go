@@ -24,7 +24,10 @@ const (
 
 func (p *pod) hookHandler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST "+drainHook, func(http.ResponseWriter, *http.Request) { p.drain() })
+	mux.HandleFunc("POST "+drainHook, func(http.ResponseWriter, *http.Request) {
+		p.drain()
+		p.log.Info("draining")
+	})
 	mux.HandleFunc("GET "+readyHook, func(w http.ResponseWriter, _ *http.Request) {
 		if err := p.ready(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)

@@ -64,6 +64,10 @@ func Run(ctx context.Context, config Config, log *slog.Logger) error {
 }
 
 func (p *pod) report(err error) {
+	if _, ok := errors.AsType[*proxy.ListenError](err); ok {
+		p.log.Warn("cannot open a port; trying again", "error", err)
+		return
+	}
 	p.lastFailure.Store(&err)
 	p.log.Warn("cannot get the plan or a certificate; trying again", "error", err)
 }
@@ -89,7 +93,7 @@ func (p *pod) logStart(ctx context.Context) {
 		case err == nil:
 			p.log.Info("ready", "after", time.Since(start).Round(time.Millisecond))
 			return
-		case !errors.Is(err, proxy.ErrNoPlan) || time.Since(start) > usualStart:
+		case time.Since(start) > usualStart:
 			p.log.Warn("not ready", "reason", err)
 		}
 	}

@@ -26,9 +26,7 @@ const (
 
 // drain asks callers to move on, and returns when that was first done.
 func (p *pod) drain() time.Time {
-	if now := time.Now(); p.drainedAt.CompareAndSwap(nil, &now) {
-		p.log.Info("draining")
-	}
+	p.drainedAt.CompareAndSwap(nil, new(time.Now()))
 	p.proxy.DrainInbound()
 	return *p.drainedAt.Load()
 }
@@ -37,6 +35,7 @@ func (p *pod) drain() time.Time {
 func (p *pod) stop() {
 	now, drained := time.Now(), p.drain()
 	deadline := p.exitBy(now, drained)
+	p.log.Info("stopping", "within", deadline.Sub(now).Round(time.Millisecond))
 	sleepUntil := func(t time.Time) { time.Sleep(time.Until(earliest(t, deadline))) }
 
 	switch {
