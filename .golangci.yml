@@ -1,6 +1,7 @@
 version: "2"
 run:
   timeout: 15m
+  build-tags: [e2e]
 linters:
   default: standard
   enable:

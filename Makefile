@@ -1,11 +1,11 @@
-# Only Go is needed, except for `make bench`, which names what it lacks.
+# Only Go is needed, except for `make bench` and `make e2e`, which name or install what they lack.
 export CGO_ENABLED ?= 0
 
 GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 BUF := github.com/bufbuild/buf/cmd/buf@v1.75.0
 FUZZ_TIME ?= 30s
 
-.PHONY: build images test race lint cross fuzz bench generate
+.PHONY: build images test e2e race lint cross fuzz bench generate
 
 build: ## Build bin/clew
 	go build -o bin/clew ./cmd/clew
@@ -17,12 +17,16 @@ images: ## Write bin/images/*.tar, or with PUSH=1 push to HUB; also takes TAG, A
 test: ## Run every test
 	go test ./...
 
+e2e: export E2E_RUN = $(value RUN)
+e2e: ## Run the tests on a real cluster, as root; RUN=REGEXP picks some, and KEEP=1 keeps the cluster
+	@test/e2e/run "$$E2E_RUN"
+
 race: ## Run every test under the race detector, which needs a C compiler
 	CGO_ENABLED=1 go test -race ./...
 
 lint: $(GOLANGCI_LINT) ## Check formatting, and run go vet and golangci-lint
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
-	go vet ./...
+	go vet -tags e2e ./...
 	$(GOLANGCI_LINT) run ./...
 
 cross: ## Build for macOS and Windows
