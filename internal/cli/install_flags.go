@@ -80,7 +80,7 @@ func (f *installerFlags) carryOut(cmd *cobra.Command, change func(context.Contex
 		if ctx.Err() != nil {
 			err = errors.New("interrupted")
 		}
-		return fmt.Errorf("%w\nRun clew %s again to finish", err, cmd.Name())
+		return fmt.Errorf("%w\nThe same command, run again, goes on from here", err)
 	}
 	return nil
 }

@@ -54,6 +54,9 @@ func (f *uninstallFlags) uninstall(cmd *cobra.Command, _ []string) error {
 	if f.purge && removal.Neighbour != "" {
 		warnf(cmd, "the CA, the CRDs and the namespace stay, since %s needs them", removal.Neighbour)
 	}
+	for _, namespace := range removal.Spared {
+		warnf(cmd, "namespace %s stays, since pods that are not Clew's run in it", namespace)
+	}
 	switch {
 	case removal.IsEmpty():
 		sayf(cmd, "There is nothing of revision %s to remove.", removal.Installation.Revision)

@@ -18,12 +18,11 @@ import (
 // Apply carries out a plan. Each stage is ready before the next begins, so the webhook never leads to a
 // control plane that is still starting, and nothing is pruned before its successor works.
 func (in *Installer) Apply(ctx context.Context, p *Plan) error {
-	stages := []manifest.Stage{manifest.Shared, manifest.Foundation, manifest.Injection, manifest.ControlPlane, manifest.Webhook, manifest.Gateways}
-	if p.serving {
-		// Until the new control plane has shown that the new images can be had, pods go on getting the old.
-		stages[2], stages[3] = stages[3], stages[2]
+	// An autoscaler that is on its way out would undo the number of replicas that is about to be set.
+	if err := in.prune(ctx, p, func(ref manifest.Ref) bool { return ref.Kind == autoscalerKind }); err != nil {
+		return err
 	}
-	for _, stage := range stages {
+	for _, stage := range p.stages() {
 		objects := slices.DeleteFunc(p.Stage(stage), p.leaves)
 		for _, object := range objects {
 			if err := in.applyObject(ctx, p, object); err != nil {
@@ -39,7 +38,23 @@ func (in *Installer) Apply(ctx context.Context, p *Plan) error {
 			in.reportDefinitions(p)
 		}
 	}
+	return in.prune(ctx, p, func(ref manifest.Ref) bool { return ref.Kind != autoscalerKind })
+}
+
+func (p *Plan) stages() []manifest.Stage {
+	control := []manifest.Stage{manifest.Injection, manifest.ControlPlane}
+	if p.serving {
+		// Until the new control plane has shown that the new images can be had, pods go on getting the old.
+		slices.Reverse(control)
+	}
+	return slices.Concat([]manifest.Stage{manifest.Shared, manifest.Foundation}, control, []manifest.Stage{manifest.Webhook, manifest.Gateways})
+}
+
+func (in *Installer) prune(ctx context.Context, p *Plan, chosen func(manifest.Ref) bool) error {
 	for _, ref := range p.Prune {
+		if !chosen(ref) {
+			continue
+		}
 		if err := in.client.remove(ctx, ref); err != nil {
 			return err
 		}

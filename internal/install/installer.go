@@ -35,9 +35,6 @@ type Options struct {
 type Installer struct {
 	Options
 	client client
-	// interval is the time between two looks at what is waited for, and patience that for which a
-	// rollout may seem hopeless.
-	interval, patience time.Duration
 }
 
 // New returns an installer for the cluster that config leads to.
@@ -49,7 +46,7 @@ func New(config *rest.Config, options Options) (*Installer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
 	}
-	return &Installer{Options: options, client: client{connection}, interval: 500 * time.Millisecond, patience: 45 * time.Second}, nil
+	return &Installer{Options: options, client: client{connection}}, nil
 }
 
 func (in *Installer) progressf(format string, args ...any) { in.Progress(fmt.Sprintf(format, args...)) }

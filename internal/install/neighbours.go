@@ -48,9 +48,9 @@ func (p *Plan) checkOwners(takeGateways bool) error {
 		case gateway == "":
 			errs = append(errs, fmt.Errorf("%s belongs to %s; %s", ref, owner(live), useARevision))
 		case revision != "":
-			errs = append(errs, about(object, "%s belongs to %s; move it to this one with --take-gateways, or leave it out with --set profile=minimal", ref, owner(live)))
+			errs = append(errs, about(object, "name", "%s belongs to %s; move it to this one with --take-gateways, or leave it out with --set profile=minimal", ref, owner(live)))
 		default:
-			errs = append(errs, about(object, "%s belongs to %s; give Clew's gateway another name and label, or leave it out with --set profile=minimal", ref, owner(live)))
+			errs = append(errs, about(object, "name", "%s belongs to %s; give Clew's gateway another name and label, or leave it out with --set profile=minimal", ref, owner(live)))
 		}
 		reported[ref.Namespace+"/"+gateway] = true
 	}
@@ -184,7 +184,7 @@ func (in *Installer) checkGatewayLabels(ctx context.Context, p *Plan) error {
 		for _, service := range services {
 			selector := service.Spec.Selector
 			if isIstios(service) && service.Name != gateway.Name && len(selector) > 0 && labels.SelectorFromSet(selector).Matches(labels.Set(gateway.Spec.Template.Labels)) {
-				errs = append(errs, about(object, "Istio's Service %s/%s would send traffic to the gateway %s; give that a label of its own, such as istio: %[3]s",
+				errs = append(errs, about(object, "name", "Istio's Service %s/%s would send traffic to the gateway %s; give that a label of its own, such as istio: %[3]s",
 					service.Namespace, service.Name, gateway.Name))
 			}
 		}

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"io"
 
@@ -39,7 +40,9 @@ func (r Request) over(base operator.Choices) (*manifest.Manifest, error) {
 
 // Amend returns an existing installation with a request laid over its stored settings.
 func (in *Installer) Amend(ctx context.Context, r Request) (*manifest.Manifest, error) {
-	installation, err := in.Find(ctx, r.Revision)
+	// Alone, an assignment may fail that fits the stored settings. Those that fail there too are reported below.
+	assigned, _ := operator.Choices{}.WithAssignments(r.Assignments)
+	installation, err := in.Find(ctx, cmp.Or(r.Revision, assigned.Revision()))
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,9 @@ import (
 
 // rolloutAnnotation numbers a Deployment's rollouts, on itself and on the ReplicaSet of each.
 const rolloutAnnotation = "deployment.kubernetes.io/revision"
+
+// startingTime is that in which a pod's warnings are only those of any pod that starts.
+const startingTime = 10 * time.Second
 
 // rolloutState is done when every replica is new and available, and otherwise looks for the cause.
 func (in *Installer) rolloutState(ctx context.Context, ref manifest.Ref) (state, error) {
@@ -85,6 +89,9 @@ func (in *Installer) podTrouble(ctx context.Context, pod *corev1.Pod) (state, er
 		if trouble := containerTrouble(container); trouble.why != "" {
 			return trouble, nil
 		}
+	}
+	if time.Since(pod.CreationTimestamp.Time) < startingTime {
+		return state{}, nil
 	}
 	// A volume that cannot be mounted and a probe that fails show only in Events.
 	var latest corev1.Event

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
@@ -23,6 +22,8 @@ type Removal struct {
 	// Purged is what goes only with a purge: the CA, the CRDs with every resource of their kinds, and
 	// the namespaces that Clew made.
 	Purged []manifest.Ref
+	// Spared are the namespaces that a purge leaves although Clew made them, since others' pods run there.
+	Spared []string
 	// Sidecars are users' pods that the revision serves, as namespace/name.
 	Sidecars []string
 	// Neighbour is a control plane that stays, and needs the CA, the CRDs and the roots; or "".
@@ -65,19 +66,25 @@ func (in *Installer) PlanRemoval(ctx context.Context, target kube.Installation, 
 	if err != nil || len(r.Owned)+len(shared) == 0 {
 		return r, err // with no trace of Clew, the CA and the roots are someone else's
 	}
-	inUse, err := in.findSidecars(ctx, r)
-	if err != nil || r.Neighbour != "" {
+	pods, err := in.takeCensus(ctx, r)
+	if r.Sidecars = pods.sidecars; err != nil || r.Neighbour != "" {
 		return r, err
 	}
 	if purge {
 		if r.Purged, err = in.authority(ctx, r.Installation.Namespace); err != nil {
 			return nil, err
 		}
-		r.Purged = append(r.Purged, shared...)
+		for _, ref := range shared {
+			if ref.Kind == namespaceKind && pods.inhabited[ref.Name] {
+				r.Spared = append(r.Spared, ref.Name)
+			} else {
+				r.Purged = append(r.Purged, ref)
+			}
+		}
 	}
 	named := metav1.ListOptions{FieldSelector: "metadata.name=" + bootstrap.RootsConfigMap}
 	return r, each(ctx, in.client, configMapKind, "", named, func(roots *header) {
-		if !inUse[roots.Namespace] {
+		if !pods.needRoots[roots.Namespace] {
 			r.Roots = append(r.Roots, manifest.Ref{Kind: configMapKind, Namespace: roots.Namespace, Name: roots.Name})
 		}
 	})
@@ -112,32 +119,6 @@ func (in *Installer) authority(ctx context.Context, namespace string) (refs []ma
 	return refs, nil
 }
 
-// findSidecars fills in r.Sidecars, and returns the namespaces in which pods that stay mount the roots.
-func (in *Installer) findSidecars(ctx context.Context, r *Removal) (map[string]bool, error) {
-	inUse := map[string]bool{}
-	return inUse, each(ctx, in.client, podKind, "", metav1.ListOptions{}, func(pod *corev1.Pod) {
-		gateway := manifest.Ref{Kind: deploymentKind, Namespace: pod.Namespace, Name: pod.Labels[manifest.GatewayLabel]}
-		if slices.Contains(r.Owned, gateway) || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
-			return
-		}
-		if slices.ContainsFunc(pod.Spec.Volumes, mountsRoots) {
-			inUse[pod.Namespace] = true
-		}
-		if pod.Annotations[kube.RevisionAnnotation] == r.Installation.Revision.String() && pod.DeletionTimestamp == nil {
-			r.Sidecars = append(r.Sidecars, pod.Namespace+"/"+pod.Name)
-		}
-	})
-}
-
-func mountsRoots(volume corev1.Volume) bool {
-	if volume.Projected != nil {
-		return slices.ContainsFunc(volume.Projected.Sources, func(source corev1.VolumeProjection) bool {
-			return source.ConfigMap != nil && source.ConfigMap.Name == bootstrap.RootsConfigMap
-		})
-	}
-	return volume.ConfigMap != nil && volume.ConfigMap.Name == bootstrap.RootsConfigMap
-}
-
 // Remove carries out a removal. The webhook goes first, so that no pod is refused for want of the
 // control plane.
 func (in *Installer) Remove(ctx context.Context, r *Removal) error {
@@ -152,12 +133,12 @@ func (in *Installer) Remove(ctx context.Context, r *Removal) error {
 		return err
 	}
 	// Pods may have been injected since the plan was made.
-	r.Sidecars = nil
-	inUse, err := in.findSidecars(ctx, r)
+	pods, err := in.takeCensus(ctx, r)
 	if err != nil {
 		return err
 	}
-	roots := slices.DeleteFunc(slices.Clone(r.Roots), func(ref manifest.Ref) bool { return inUse[ref.Namespace] })
+	r.Sidecars = pods.sidecars
+	roots := slices.DeleteFunc(slices.Clone(r.Roots), func(ref manifest.Ref) bool { return pods.needRoots[ref.Namespace] })
 	lease := manifest.Ref{Kind: leaseKind, Namespace: r.Installation.Namespace, Name: r.Installation.Control()}
 	for _, ref := range append(roots, lease) {
 		if err := in.client.remove(ctx, ref); err != nil {

@@ -2,13 +2,19 @@ package install
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/clewmesh/clew/internal/install/manifest"
+)
+
+const (
+	// interval is the time between two looks at what is waited for.
+	interval = 500 * time.Millisecond
+	// patience is how long things may seem hopeless. The kubelet tries three times in it.
+	patience = 45 * time.Second
 )
 
 // state is how something that is waited for stands.
@@ -31,7 +37,7 @@ func (in *Installer) await(ctx context.Context, ref manifest.Ref, outcome string
 		now, err := look(ctx)
 		switch {
 		case ctx.Err() != nil:
-			return errors.New("interrupted")
+			return ctx.Err()
 		case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
 			return err
 		case err != nil:
@@ -46,7 +52,7 @@ func (in *Installer) await(ctx context.Context, ref manifest.Ref, outcome string
 		if !now.hopeless {
 			hopeful = time.Now()
 		}
-		if time.Since(start) >= in.Timeout || time.Since(hopeful) >= in.patience {
+		if time.Since(start) >= in.Timeout || time.Since(hopeful) >= patience {
 			return fmt.Errorf("gave up on %s after %s: %s", ref, time.Since(start).Round(time.Second), now.why)
 		}
 		// What is done by the second look is not worth a line.
@@ -56,7 +62,7 @@ func (in *Installer) await(ctx context.Context, ref manifest.Ref, outcome string
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(in.interval):
+		case <-time.After(interval):
 		}
 	}
 }

@@ -13,6 +13,8 @@ import (
 	telemetry "istio.io/api/telemetry/v1alpha1"
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/clewmesh/clew/internal/config"
 )
 
 // Kind is one of the kinds that Istio serves.
@@ -32,29 +34,23 @@ type column = apiextensions.CustomResourceColumnDefinition
 // Kinds returns all that istio.io/api serves, those of one group together. Clew acts on only some, but
 // manifests that hold the others must still apply.
 func Kinds() []Kind {
-	const (
-		extensionsGroup = "extensions.istio.io"
-		networkingGroup = "networking.istio.io"
-		securityGroup   = "security.istio.io"
-		telemetryGroup  = "telemetry.istio.io"
-	)
 	sinceAlpha, sinceBeta := []string{"v1", "v1alpha3", "v1beta1"}, []string{"v1", "v1beta1"}
 	return []Kind{
-		{extensionsGroup, "trafficextensions", &extensions.TrafficExtension{}, []string{"v1alpha1"}, "", columns()},
-		{extensionsGroup, "wasmplugins", &extensions.WasmPlugin{}, []string{"v1alpha1"}, "", columns()},
-		{networkingGroup, "destinationrules", &networking.DestinationRule{}, sinceAlpha, "dr", columns("host")},
-		{networkingGroup, "envoyfilters", &networking.EnvoyFilter{}, []string{"v1alpha3"}, "", columns()},
-		{networkingGroup, "gateways", &networking.Gateway{}, sinceAlpha, "gw", columns()},
-		{networkingGroup, "proxyconfigs", &networkingbeta.ProxyConfig{}, []string{"v1beta1"}, "", columns()},
-		{networkingGroup, "serviceentries", &networking.ServiceEntry{}, sinceAlpha, "se", columns("hosts", "location", "resolution")},
-		{networkingGroup, "sidecars", &networking.Sidecar{}, sinceAlpha, "", columns()},
-		{networkingGroup, "virtualservices", &networking.VirtualService{}, sinceAlpha, "vs", columns("gateways", "hosts")},
-		{networkingGroup, "workloadentries", &networking.WorkloadEntry{}, sinceAlpha, "we", ageFirst(columns("address"))},
-		{networkingGroup, "workloadgroups", &networking.WorkloadGroup{}, sinceAlpha, "wg", columns()},
-		{securityGroup, "authorizationpolicies", &security.AuthorizationPolicy{}, sinceBeta, "ap", columns("action")},
-		{securityGroup, "peerauthentications", &security.PeerAuthentication{}, sinceBeta, "pa", columns("mtls.mode")},
-		{securityGroup, "requestauthentications", &security.RequestAuthentication{}, sinceBeta, "ra", columns()},
-		{telemetryGroup, "telemetries", &telemetry.Telemetry{}, []string{"v1alpha1", "v1"}, "telemetry", columns()},
+		{config.ExtensionsGroup, "trafficextensions", &extensions.TrafficExtension{}, []string{"v1alpha1"}, "", columns()},
+		{config.ExtensionsGroup, "wasmplugins", &extensions.WasmPlugin{}, []string{"v1alpha1"}, "", columns()},
+		{config.NetworkingGroup, "destinationrules", &networking.DestinationRule{}, sinceAlpha, "dr", columns("host")},
+		{config.NetworkingGroup, "envoyfilters", &networking.EnvoyFilter{}, []string{"v1alpha3"}, "", columns()},
+		{config.NetworkingGroup, "gateways", &networking.Gateway{}, sinceAlpha, "gw", columns()},
+		{config.NetworkingGroup, "proxyconfigs", &networkingbeta.ProxyConfig{}, []string{"v1beta1"}, "", columns()},
+		{config.NetworkingGroup, "serviceentries", &networking.ServiceEntry{}, sinceAlpha, "se", columns("hosts", "location", "resolution")},
+		{config.NetworkingGroup, "sidecars", &networking.Sidecar{}, sinceAlpha, "", columns()},
+		{config.NetworkingGroup, "virtualservices", &networking.VirtualService{}, sinceAlpha, "vs", columns("gateways", "hosts")},
+		{config.NetworkingGroup, "workloadentries", &networking.WorkloadEntry{}, sinceAlpha, "we", ageFirst(columns("address"))},
+		{config.NetworkingGroup, "workloadgroups", &networking.WorkloadGroup{}, sinceAlpha, "wg", columns()},
+		{config.SecurityGroup, "authorizationpolicies", &security.AuthorizationPolicy{}, sinceBeta, "ap", columns("action")},
+		{config.SecurityGroup, "peerauthentications", &security.PeerAuthentication{}, sinceBeta, "pa", columns("mtls.mode")},
+		{config.SecurityGroup, "requestauthentications", &security.RequestAuthentication{}, sinceBeta, "ra", columns()},
+		{config.TelemetryGroup, "telemetries", &telemetry.Telemetry{}, []string{"v1alpha1", "v1"}, "telemetry", columns()},
 	}
 }
 

@@ -118,7 +118,7 @@ func (b *builder) claim(objects []Object, component config.Path) []Object {
 			ManagerLabel: Manager, OwnerLabel: revision, kube.RevisionLabel: revision, "app.kubernetes.io/part-of": "clew",
 		}))
 		if b.Choices.Sets(component) {
-			objects[i].Origin = b.Source.Position(component)
+			objects[i].settings = b.Source.Get(component)
 		}
 	}
 	return objects

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/install/tree"
 )
 
 // The labels by which the installer knows its own.
@@ -57,8 +59,22 @@ type Typed interface {
 type Object struct {
 	Typed
 	Stage Stage
-	// Origin is where the settings that shaped it were written, if the user wrote any.
-	Origin config.Position
+	// settings are what the user wrote for its component, and may be nil.
+	settings *tree.Node
+}
+
+// Origin returns the place of the setting that most likely gave one of the object's fields its value,
+// or nowhere if the user wrote none. field may be empty.
+func (o Object) Origin(field config.Path) config.Position {
+	if o.settings == nil {
+		return config.Position{}
+	}
+	// Settings have the names of the fields that they set, but not their nesting.
+	nearest := o.settings
+	for name := range field.Steps() {
+		nearest = cmp.Or(nearest.Search(name), nearest)
+	}
+	return nearest.At
 }
 
 // Ref identifies an object in a cluster.

@@ -2,12 +2,11 @@
 package operator
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
-
-	"sigs.k8s.io/yaml"
 
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/files"
@@ -19,10 +18,6 @@ import (
 const (
 	apiVersion = "install.istio.io/v1alpha1"
 	kind       = "IstioOperator"
-
-	// formatAnnotation is on stored choices. A release that cannot keep their meaning raises format.
-	formatAnnotation = "clew/format"
-	format           = "1"
 
 	// maxSize leaves room for the rest of the ConfigMap in which choices are stored.
 	maxSize = 256 << 10
@@ -117,53 +112,6 @@ func readOperator(name string, documents []files.Plain) (*tree.Node, error) {
 	return root, nil
 }
 
-// Store returns the choices as an IstioOperator, which -f takes as well as [Restore] does.
-func (c Choices) Store() (string, error) {
-	type metadata struct {
-		Annotations map[string]string `json:"annotations"`
-	}
-	text, err := yaml.Marshal(struct {
-		APIVersion string     `json:"apiVersion"`
-		Kind       string     `json:"kind"`
-		Metadata   metadata   `json:"metadata"`
-		Spec       *tree.Node `json:"spec"`
-	}{apiVersion, kind, metadata{map[string]string{formatAnnotation: format}}, c.clone()})
-	return string(text), err
-}
-
-// Restore reads what [Choices.Store] wrote, in this release or an earlier one. name says where it was kept.
-func Restore(name, text string) (Choices, error) {
-	documents, err := files.ParsePlain(name, []byte(text))
-	if err != nil {
-		return Choices{}, err
-	}
-	root, err := readOperator(name, documents)
-	if err != nil {
-		return Choices{}, err
-	}
-	if stored := root.Get(config.Path("metadata.annotations").Field(formatAnnotation)); stored == nil || stored.Text != format {
-		return Choices{}, fmt.Errorf("%s: stored in a format that this clew does not know; use a newer one, or give the settings with -f", name)
-	}
-	return Choices{root.Get(config.Spec)}, nil
-}
-
-// Dropped returns the settings of earlier choices that c no longer makes. Lists count as one setting.
-func (c Choices) Dropped(earlier Choices) []config.Path {
-	return dropped(earlier.clone(), c.clone(), "")
-}
-
-func dropped(before, after *tree.Node, path config.Path) (paths []config.Path) {
-	for _, key := range before.Keys() {
-		switch was, is := before.Entries[key], after.Entries[key]; {
-		case is != nil:
-			paths = append(paths, dropped(was, is, path.Field(key))...)
-		case !was.IsEmpty():
-			paths = append(paths, path.Field(key))
-		}
-	}
-	return paths
-}
-
 // Sets reports whether the user wrote anything at a path.
 func (c Choices) Sets(path config.Path) bool { return c.spec.Get(path) != nil }
 
@@ -178,4 +126,9 @@ func (c Choices) WithRevision(revision kube.Revision) Choices {
 		delete(values.Entries, "revision") // it would win
 	}
 	return Choices{spec}
+}
+
+// Revision returns the one that the user named, or "".
+func (c Choices) Revision() kube.Revision {
+	return kube.Revision(cmp.Or(c.spec.Get("values.revision"), c.spec.Get("revision"), &tree.Node{}).Text)
 }

@@ -122,14 +122,16 @@ func hasKey(fields map[string]reflect.Type, key string) bool {
 	return ok
 }
 
-// hintAmong suggests a name that is a slip away or, failing that, starts alike: replicaCount for replicas.
+// hintAmong suggests a name that is a slip away or, failing that, has the same letters or starts alike:
+// tag for tga, and replicaCount for replicas.
 func hintAmong(typed string, names []string) string {
 	if hint := suggest.Hint(typed, names); hint != "" {
 		return hint
 	}
 	const enough = 6
+	letters := func(name string) string { return string(slices.Sorted(slices.Values([]byte(name)))) }
 	for _, name := range names {
-		if len(typed) >= enough && strings.HasPrefix(name, typed[:enough]) {
+		if letters(name) == letters(typed) || len(typed) >= enough && strings.HasPrefix(name, typed[:enough]) {
 			return "; did you mean " + strconv.Quote(name) + "?"
 		}
 	}

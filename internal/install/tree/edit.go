@@ -31,7 +31,7 @@ func (n *Node) Patch(path Path, value *Node) error {
 	case value.Kind == String:
 		value = guessStructure(value.Text, value.At) // Istio's docs write maps as block strings
 	}
-	if value.Kind == Null && !n.has(path) && path[len(path)-1].kind == byKey {
+	if value.Kind == Null && !n.has(path) {
 		_, _, err := n.Clone().reach(path, value, false)
 		return err // and no empty maps are left on the way to what was never there
 	}

@@ -3,16 +3,12 @@
 package tree
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/clewmesh/clew/internal/config"
-	"github.com/clewmesh/clew/internal/config/files"
 )
 
 // Kind is one of JSON's types.
@@ -43,109 +39,6 @@ type Node struct {
 
 // NewMap returns an empty map.
 func NewMap() *Node { return &Node{Kind: Map, Entries: map[string]*Node{}} }
-
-// Parse reads JSON. source, which may be nil, says where its parts were written.
-func Parse(text []byte, source config.Source) (*Node, error) {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	var value any
-	if err := decoder.Decode(&value); err != nil {
-		return nil, err
-	}
-	return convert(value, "", source), nil
-}
-
-func convert(value any, path config.Path, source config.Source) *Node {
-	n := &Node{}
-	switch value := value.(type) {
-	case bool:
-		n.Kind, n.Text = Bool, strconv.FormatBool(value)
-	case json.Number:
-		n.Kind, n.Text = Number, value.String()
-	case string:
-		n.Kind, n.Text = String, value
-	case []any:
-		n.Kind = List
-		for i, item := range value {
-			n.Items = append(n.Items, convert(item, path.Index(i), source))
-		}
-	case map[string]any:
-		n = NewMap()
-		for key, entry := range value {
-			n.Entries[key] = convert(entry, path.Field(key), source)
-		}
-	}
-	if source != nil {
-		n.At = source.Position(path)
-	}
-	return n
-}
-
-// Guess reads a value that was typed on a command line, where no quotes tell 1.20 the number from
-// 1.20 the tag. [Check] settles it by the field that it lands in.
-func Guess(text string, at config.Position) *Node {
-	switch {
-	case text == "null":
-		return &Node{At: at}
-	case text == "true" || text == "false":
-		return &Node{Kind: Bool, Text: text, At: at, loose: true}
-	case strings.Trim(text, "-.0123456789") == "" && json.Valid([]byte(text)):
-		return &Node{Kind: Number, Text: text, At: at, loose: true}
-	case strings.HasPrefix(text, "[") || strings.HasPrefix(text, "{"):
-		return guessStructure(text, at)
-	}
-	return &Node{Kind: String, Text: text, At: at}
-}
-
-// guessStructure returns the list or map that text spells in YAML, or else the string.
-func guessStructure(text string, at config.Position) *Node {
-	if documents, err := files.ParsePlain("", []byte(text)); err == nil && len(documents) == 1 {
-		if n, err := Parse(documents[0].JSON, everywhere(at)); err == nil && n.Kind >= List {
-			n.Text, n.loose = text, true
-			return n
-		}
-	}
-	return &Node{Kind: String, Text: text, At: at}
-}
-
-// everywhere is the source of a value whose parts all have one position.
-type everywhere config.Position
-
-func (e everywhere) Position(config.Path) config.Position { return config.Position(e) }
-
-// MarshalJSON implements [json.Marshaler]. Keys are sorted.
-func (n *Node) MarshalJSON() ([]byte, error) { return n.JSON(), nil }
-
-// JSON returns the value as JSON, with sorted keys.
-func (n *Node) JSON() []byte { return n.appendJSON(nil) }
-
-func (n *Node) appendJSON(out []byte) []byte {
-	switch n.Kind {
-	case Null:
-		return append(out, "null"...)
-	case String:
-		return appendString(out, n.Text)
-	case List:
-		out = append(out, '[')
-		for _, item := range n.Items {
-			out = append(item.appendJSON(out), ',')
-		}
-		return append(bytes.TrimSuffix(out, []byte(",")), ']')
-	case Map:
-		out = append(out, '{')
-		for _, key := range n.Keys() {
-			out = append(n.Entries[key].appendJSON(append(appendString(out, key), ':')), ',')
-		}
-		return append(bytes.TrimSuffix(out, []byte(",")), '}')
-	default:
-		return append(out, n.Text...)
-	}
-}
-
-func appendString(out []byte, text string) []byte {
-	quoted, _ := json.Marshal(text) // a string always encodes
-	return append(out, quoted...)
-}
 
 // Keys returns a map's keys, sorted.
 func (n *Node) Keys() []string { return slices.Sorted(maps.Keys(n.Entries)) }
@@ -180,6 +73,21 @@ func (n *Node) nearest(path config.Path) (found *Node, exact bool) {
 		n = next
 	}
 	return n, true
+}
+
+// Search returns the entry of this name that is nearest below n, or nil.
+func (n *Node) Search(name string) *Node {
+	for queue := []*Node{n}; len(queue) > 0; queue = queue[1:] {
+		next := queue[0]
+		if found := next.Entries[name]; found != nil {
+			return found
+		}
+		queue = append(queue, next.Items...)
+		for _, key := range next.Keys() {
+			queue = append(queue, next.Entries[key])
+		}
+	}
+	return nil
 }
 
 // Clone returns a copy that shares nothing with n.
@@ -235,13 +143,4 @@ func (n *Node) describe() string {
 	default:
 		return "a map"
 	}
-}
-
-// UnmarshalJSON implements [json.Unmarshaler]. The node has no position.
-func (n *Node) UnmarshalJSON(text []byte) error {
-	parsed, err := Parse(text, nil)
-	if err == nil {
-		*n = *parsed
-	}
-	return err
 }

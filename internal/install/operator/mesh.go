@@ -1,0 +1,53 @@
+package operator
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	meshv1 "istio.io/api/mesh/v1alpha1"
+
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/config/validate"
+	"github.com/clewmesh/clew/internal/inject"
+	"github.com/clewmesh/clew/internal/install/tree"
+)
+
+// meshPaths are the places for mesh settings. The later wins.
+var meshPaths = []config.Path{"meshConfig", "values.meshConfig"}
+
+func (s *Settings) settleMesh(notes *tree.Notes) {
+	s.Mesh, s.MeshTree = &meshv1.MeshConfig{}, tree.NewMap()
+	for _, path := range meshPaths {
+		if layer := s.Source.Get(path); layer != nil {
+			s.MeshTree.Merge(layer)
+		}
+	}
+	tree.DecodeMessage(s.MeshTree, s.Mesh, "meshConfig", notes)
+	if s.Mesh.GetRootNamespace() == "" && s.Installation.Namespace != config.SystemNamespace {
+		s.Mesh.RootNamespace = s.Installation.Namespace
+		s.MeshTree.Entries["rootNamespace"] = &tree.Node{Kind: tree.String, Text: s.Installation.Namespace}
+	}
+	mesh := &config.Mesh{Meta: config.Meta{Ref: config.MeshRef()}, Spec: s.Mesh}
+	note := func(flaw config.Flaw) tree.Note {
+		return tree.Note{At: s.MeshTree.Position(flaw.Field), Field: tree.Below("meshConfig", flaw.Field), Message: flaw.Message}
+	}
+	for _, flaw := range validate.Flaws(mesh) {
+		notes.Errors = append(notes.Errors, note(flaw))
+	}
+	mesh.Spec = withoutInjected(s.Mesh)
+	for _, flaw := range validate.Unsupported(mesh) {
+		notes.Warnings = append(notes.Warnings, note(flaw))
+	}
+	for field := range s.Mesh.GetDefaultConfig().ProtoReflect().Range {
+		if path := config.Path("defaultConfig").Field(field.JSONName()); !slices.Contains(inject.ProxyConfigFields(), field.JSONName()) {
+			notes.Ignore(s.MeshTree.Position(path), tree.Below("meshConfig", path), "")
+		}
+	}
+}
+
+// withoutInjected returns the mesh settings less those that are for the injector, of which validate knows nothing.
+func withoutInjected(mesh *meshv1.MeshConfig) *meshv1.MeshConfig {
+	rest := proto.CloneOf(mesh)
+	rest.DefaultConfig, rest.EnablePrometheusMerge = nil, nil
+	return rest
+}
