@@ -84,9 +84,9 @@ func (c *cluster) startControlPlane() *cluster {
 	return c
 }
 
-// service returns the HTTP port of one.
-func (c *cluster) service(name string) netip.AddrPort {
-	return netip.AddrPortFrom(c.Cluster.Resolve("shop", name).Addresses[0], 80)
+// api returns the HTTP port of that Service.
+func (c *cluster) api() netip.AddrPort {
+	return netip.AddrPortFrom(c.Cluster.Resolve("shop", "api").Addresses[0], 80)
 }
 
 type pod struct {
@@ -136,7 +136,7 @@ type process struct {
 
 func (p *pod) start(user uint32, env []string, args ...string) *process {
 	r := &process{exec.Command("/proc/self/exe", args...), new(meshtest.Log), make(chan struct{}), p.t}
-	r.cmd.Env, r.cmd.Dir, r.cmd.Stdout, r.cmd.Stderr = append(env, mainVariable+"=1"), "/", r.output, r.output
+	r.cmd.Env, r.cmd.Dir, r.cmd.Stdout, r.cmd.Stderr = append([]string{mainVariable + "=1"}, env...), "/", r.output, r.output
 	r.cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user}}
 	check(p.t, p.Do(r.cmd.Start))
 	go func() {

@@ -33,8 +33,8 @@ func TestCapturedPodsTalkWithMutualTLS(t *testing.T) {
 			fmt.Fprintln(w, "from", r.RemoteAddr, "at", r.Context().Value(http.LocalAddrContextKey), r.Header.Get("x-forwarded-client-cert"))
 		})
 		app := netip.AddrPortFrom(api.Addresses[0], 8080)
-		wantText(t, get(t, web.connect(c.service("api")), "/", 200), "from "+inboundSource, fmt.Sprint("at ", app), "URI=spiffe://cluster.local/ns/shop/sa/web")
-		wantText(t, get(t, api.connect(c.service("api")), "/", 200), "from "+inboundSource, "URI=spiffe://cluster.local/ns/shop/sa/api")
+		wantText(t, get(t, web.connect(c.api()), "/", 200), "from "+inboundSource, fmt.Sprint("at ", app), "URI=spiffe://cluster.local/ns/shop/sa/web")
+		wantText(t, get(t, api.connect(c.api()), "/", 200), "from "+inboundSource, "URI=spiffe://cluster.local/ns/shop/sa/api")
 		if direct := get(t, api.connect(app), "/", 200); strings.Contains(direct, "spiffe") {
 			t.Errorf("the app's call to its own address was captured: %s", direct)
 		}

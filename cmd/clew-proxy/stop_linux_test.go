@@ -63,7 +63,7 @@ func TestDrainComesOnlyFromInsideAndLeavesTheAppsOwnCallsAlone(t *testing.T) {
 	api, _ := c.startSidecar("shop/api", bootstrap.Proxy{})
 	web.serve(sayOK)
 	api.serve(sayOK)
-	in, out := web.fromNode(8080), web.connect(c.service("api"))
+	in, out := web.fromNode(8080), web.connect(c.api())
 	for _, port := range []uint16{bootstrap.StatusPort, bootstrap.HealthPort, bootstrap.MetricsPort} {
 		for _, conn := range []*meshtest.Conn{web.fromNode(port), api.connect(netip.AddrPortFrom(web.Addresses[0], port))} {
 			send(conn, "POST", "/drain")
@@ -80,7 +80,7 @@ func TestDrainComesOnlyFromInsideAndLeavesTheAppsOwnCallsAlone(t *testing.T) {
 	if !isAskedToMoveOn(t, in) || !isAskedToMoveOn(t, web.fromNode(8080)) {
 		t.Error("a caller was not asked to move on")
 	}
-	if isAskedToMoveOn(t, out) || isAskedToMoveOn(t, web.connect(c.service("api"))) {
+	if isAskedToMoveOn(t, out) || isAskedToMoveOn(t, web.connect(c.api())) {
 		t.Error("the app's own connection was closed")
 	}
 }
@@ -91,7 +91,7 @@ func TestANativeSidecarFinishesWhatIsUnderWayAndExits(t *testing.T) {
 	api, proxy := c.startSidecar("shop/api", bootstrap.Proxy{Native: true, Grace: forever, Drain: forever})
 	app, arrived, finish := slowApp(t)
 	api.serve(app)
-	conn := web.connect(c.service("api"))
+	conn := web.connect(c.api())
 	send(conn, "POST", "/slow")
 	<-arrived
 	proxy.terminate()
@@ -112,7 +112,7 @@ func TestAPlainSidecarServesItsAppToTheEnd(t *testing.T) {
 	proxy.terminate()
 	proxy.terminate()           // a second signal changes nothing
 	time.Sleep(2 * time.Second) // for a sidecar that does not see the app to exit
-	conn := web.connect(c.service("api"))
+	conn := web.connect(c.api())
 	get(t, conn, "/", 200)
 	get(t, web.fromNode(bootstrap.HealthPort), bootstrap.ReadyPath, 200)
 
@@ -132,7 +132,7 @@ func TestAPlainSidecarStaysForTheDrainButNotPastTheGracePeriod(t *testing.T) {
 	api, stuck := c.startSidecar("shop/api", bootstrap.Proxy{Grace: bootstrap.Duration(time.Second), Drain: forever})
 	app, arrived, _ := slowApp(t)
 	api.serve(app)
-	send(api.connect(c.service("api")), "GET", "/slow")
+	send(api.connect(c.api()), "GET", "/slow")
 	<-arrived
 
 	start := time.Now()
@@ -196,7 +196,7 @@ func TestAPodEndsUnderLoadWithNoFailedRequestThoughItsCallerNeverHears(t *testin
 	defer stop.Store(true)
 	load := func(method string) {
 		for range 4 {
-			conn := web.connect(c.service("api"))
+			conn := web.connect(c.api())
 			clients.Go(func() {
 				for ; !stop.Load() && !t.Failed(); answered.Add(1) {
 					send(conn, method, "/")

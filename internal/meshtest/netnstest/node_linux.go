@@ -22,14 +22,14 @@ var (
 
 const insideVariable = "NETNSTEST_INSIDE"
 
-// unavailable is why tests are skipped, if they are.
-var unavailable = errors.New("TestMain has not called netnstest.Main")
+// errUnavailable is why tests are skipped, if they are.
+var errUnavailable = errors.New("TestMain has not called netnstest.Main")
 
 // Main runs a package's tests again inside the node, where /run is empty and theirs to fill. Where the
 // kernel does not allow that, it runs them here, and those that need the node are skipped.
 func Main(m *testing.M) int {
 	if os.Getenv(insideVariable) != "" {
-		unavailable = setUpNode()
+		errUnavailable = setUpNode()
 		return m.Run()
 	}
 	// Only root may map more users than itself.
@@ -45,7 +45,7 @@ func Main(m *testing.M) int {
 		GidMappings:                []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: users}},
 		GidMappingsEnableSetgroups: users > 1,
 	}
-	if unavailable = inside.Start(); unavailable != nil {
+	if errUnavailable = inside.Start(); errUnavailable != nil {
 		return m.Run()
 	}
 	_ = inside.Wait() // the exit code tells
@@ -79,8 +79,8 @@ func setUpNode() error {
 // Require skips a test that cannot have the node.
 func Require(t testing.TB) {
 	t.Helper()
-	if unavailable != nil {
-		t.Skipf("this test needs a user and a network namespace with IPv6: %v", unavailable)
+	if errUnavailable != nil {
+		t.Skipf("this test needs a user and a network namespace with IPv6: %v", errUnavailable)
 	}
 }
 
