@@ -82,10 +82,10 @@ func TestARequestCountsAsUnsentOnlyIfItCrossedTheServersClose(t *testing.T) {
 		return err
 	}
 
-	conn, server := socketPair(t)
+	conn, reader := socketPair(t)
 	go func() {
-		_, _ = io.ReadFull(server, make([]byte, len(aPost)))
-		server.Close()
+		_, _ = io.ReadFull(reader, make([]byte, len(aPost)))
+		reader.Close()
 	}()
 	if err := send(conn); !errors.Is(err, ErrUnanswered) {
 		t.Errorf("a request that the server has read gave %v", err)
@@ -94,7 +94,7 @@ func TestARequestCountsAsUnsentOnlyIfItCrossedTheServersClose(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		return // no other system is asked what its peer has acknowledged
 	}
-	conn, server = socketPair(t)
+	conn, server := socketPair(t)
 	server.Close()
 	_, _ = io.ReadAll(conn) // until the close has arrived
 	if err := send(conn); !errors.Is(err, ErrUnsent) {
