@@ -39,7 +39,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(upCommand(), explainCommand(), statusCommand(), controlCommand(), installCommand(), upgradeCommand(), uninstallCommand(), versionCommand())
+	root.AddCommand(upCommand(), explainCommand(), injectCommand(), statusCommand(), controlCommand(), installCommand(), upgradeCommand(), uninstallCommand(), versionCommand())
 	root.SetArgs(args)
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)

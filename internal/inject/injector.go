@@ -98,7 +98,7 @@ func newInjection(in Injector, pod *corev1.Pod, workload string) *injection {
 func (j *injection) run() (Result, error) {
 	j.options = readOptions(j.Injector, j.pod.Annotations, &j.report)
 	// A pod needs one container that is not an init container.
-	j.options.native = j.options.native && defaultContainer(j.pod) != ""
+	j.options.native = j.options.native && slices.ContainsFunc(apps(j.pod), func(c placed) bool { return !c.Init })
 	j.warnOfThePod()
 	proxy := bootstrap.Proxy{Probes: j.rewriteProbes(), AppMetrics: j.mergeMetrics()}
 	overrides := j.takeOverrides()

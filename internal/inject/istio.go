@@ -88,8 +88,21 @@ func (t *traces) guessRecord(pod *corev1.Pod, workload string) {
 		t.record.Annotations = slices.AppendSeq(t.record.Annotations, maps.Keys(mergedScrape()))
 	}
 
+	// A volume of the author's may be listed too, and the pod would be invalid without it.
+	users := slices.Clone(t.overrides)
+	for _, app := range apps(pod) {
+		if !isIstioHelper(app.Name) {
+			users = append(users, *app.Container)
+		}
+	}
+	for _, c := range users {
+		for _, mount := range c.VolumeMounts {
+			t.status.Volumes = slices.DeleteFunc(t.status.Volumes, func(name string) bool { return name == mount.Name })
+		}
+	}
+
 	t.record.LowPorts = runsOwnGateway(pod)
-	if defaultContainer(pod) == "" && len(t.overrides) == 0 {
+	if len(pod.Spec.Containers) == 1 && len(apps(pod)) == 0 && len(t.overrides) == 0 {
 		// A gateway's pod has no other container, and must keep one.
 		t.overrides = []corev1.Container{{Name: bootstrap.ProxyContainer}}
 	}

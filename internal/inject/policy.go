@@ -25,6 +25,8 @@ func (s *Settings) whySkip(pod *corev1.Pod) string {
 	choice, _ := ownChoice(pod)
 	gateway := slices.Contains(config.SplitList(pod.Annotations[annotation.InjectTemplates.Name]), gatewayTemplate)
 	switch {
+	case len(pod.Spec.Containers) == 0:
+		return "it has no containers"
 	case slices.Contains(systemNamespaces(), pod.Namespace):
 		return "the namespace " + pod.Namespace + " belongs to Kubernetes"
 	case pod.Spec.HostNetwork && !gateway:

@@ -101,7 +101,7 @@ func (t *traces) undo(pod *corev1.Pod) {
 
 	spec := &pod.Spec
 	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool {
-		return slices.Contains(t.status.Volumes, v.Name) && !isMounted(pod, v.Name)
+		return slices.Contains(t.status.Volumes, v.Name)
 	})
 	spec.ImagePullSecrets = slices.DeleteFunc(spec.ImagePullSecrets, func(secret corev1.LocalObjectReference) bool {
 		return slices.Contains(t.status.ImagePullSecrets, secret.Name)
@@ -141,11 +141,4 @@ func (t *traces) restoreOverrides(pod *corev1.Pod) {
 		}
 		*list = slices.Insert(*list, min(max(at.Index, 0), len(*list)), own)
 	}
-}
-
-// isMounted reports whether an app needs the volume, which taking it out would make the pod invalid.
-func isMounted(pod *corev1.Pod, volume string) bool {
-	return slices.ContainsFunc(apps(pod), func(c placed) bool {
-		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume })
-	})
 }

@@ -2,11 +2,14 @@
 package inject
 
 import (
+	"fmt"
+	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/clewmesh/clew/internal/kube"
 	"github.com/clewmesh/clew/internal/version"
@@ -47,3 +50,19 @@ func DefaultSettings(installation kube.Installation, hub, tag string) Settings {
 		},
 	}
 }
+
+// Check reports settings that would make pods invalid, or leave their proxies with no control plane.
+func (s *Settings) Check() error {
+	if len(validation.IsDNS1123Label(s.Installation.Namespace)) > 0 {
+		return fmt.Errorf("%q is not the name of a namespace", s.Installation.Namespace)
+	}
+	if len(validation.IsDNS1035Label(s.Installation.Control())) > 0 {
+		return fmt.Errorf("%q is not the name of a revision, which has lower-case letters, digits and dashes", s.Installation.Revision)
+	}
+	if !imageReference.MatchString(s.Image) {
+		return fmt.Errorf("%q is not the name of an image, such as registry.example/mesh/%s:1.0", s.Image, version.ProxyImage)
+	}
+	return nil
+}
+
+var imageReference = regexp.MustCompile(`^([\w.-]+(:\d+)?/|\[[\da-fA-F:]+\](:\d+)?/)?[a-z\d][a-z\d._-]*(/[a-z\d][a-z\d._-]*)*(:\w[\w.-]{0,127})?(@\w+:[\da-f]+)?$`)

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// toUTF8 undoes what editors and shells do to text: UTF-16, byte-order marks and CRLF.
-func toUTF8(data []byte) ([]byte, *syntaxError) {
+// recode returns text in UTF-8 with no byte-order marks.
+func recode(data []byte) ([]byte, *syntaxError) {
 	if order, ok := utf16Order(data); ok {
 		decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data)
 		if err != nil {
@@ -20,11 +20,24 @@ func toUTF8(data []byte) ([]byte, *syntaxError) {
 	const mark = "\ufeff"
 	data = bytes.TrimPrefix(data, []byte(mark))
 	// Files that were joined keep their marks, at the start of a line.
-	for _, swap := range [][2]string{{"\r\n", "\n"}, {"\n" + mark, "\n"}} {
-		if bytes.Contains(data, []byte(swap[0])) {
-			data = bytes.ReplaceAll(data, []byte(swap[0]), []byte(swap[1]))
-		}
+	return swap(data, "\n"+mark, "\n"), nil
+}
+
+// swap replaces text, and copies nothing where there is none to replace.
+func swap(data []byte, from, to string) []byte {
+	if !bytes.Contains(data, []byte(from)) {
+		return data
 	}
+	return bytes.ReplaceAll(data, []byte(from), []byte(to))
+}
+
+// toUTF8 undoes what editors and shells do to text: UTF-16, byte-order marks and CRLF.
+func toUTF8(data []byte) ([]byte, *syntaxError) {
+	data, failure := recode(data)
+	if failure != nil {
+		return nil, failure
+	}
+	data = swap(data, "\r\n", "\n")
 	line := 1
 	for i := 0; i < len(data); {
 		r, size := utf8.DecodeRune(data[i:])

@@ -20,20 +20,27 @@ func kubernetesReader(m *manifest) objectReader {
 		return readEndpointSlice
 	case "/Pod":
 		return readPod
-	case "/ReplicationController", "apps/Deployment", "apps/StatefulSet", "apps/DaemonSet", "apps/ReplicaSet", "batch/Job":
-		return templateReader("spec.template")
-	case "batch/CronJob":
-		return templateReader("spec.jobTemplate.spec.template")
-	case "argoproj.io/Rollout":
-		// One that takes its template from a Deployment adds no workload to it.
-		if m.root.get("spec").get("template") != nil {
-			return templateReader("spec.template")
-		}
 	case "serving.knative.dev/Service":
 		m.meta.Kind += config.Kind("." + m.group)
-		return templateReader("spec.template")
+	}
+	if path, ok := m.podTemplate(); ok {
+		return templateReader(path)
 	}
 	return nil
+}
+
+// podTemplate returns where a workload has the template of its pods.
+func (m *manifest) podTemplate() (config.Path, bool) {
+	switch m.group + "/" + m.root.get("kind").str() {
+	case "/ReplicationController", "apps/Deployment", "apps/StatefulSet", "apps/DaemonSet", "apps/ReplicaSet", "batch/Job", "serving.knative.dev/Service":
+		return "spec.template", true
+	case "batch/CronJob":
+		return "spec.jobTemplate.spec.template", true
+	case "argoproj.io/Rollout":
+		// One that takes its template from a Deployment adds no workload to it.
+		return "spec.template", m.root.get("spec").get("template") != nil
+	}
+	return "", false
 }
 
 func readSecret(m *manifest) config.Object {

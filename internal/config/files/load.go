@@ -62,11 +62,16 @@ func Load(in Input) (Result, error) { return NewLoader(in).Load() }
 // Load reads everything, and reports every file that it could not read. An object with a bad field
 // is no error: it is returned with its flaws.
 func (l *Loader) Load() (Result, error) {
+	return l.load(func(r *reader, name string, data []byte) error { return parse(name, data, 0, r.document) })
+}
+
+// load has each make what it will of every file of manifests.
+func (l *Loader) load(each func(r *reader, name string, data []byte) error) (Result, error) {
 	r := reader{namespace: cmp.Or(l.Namespace, "default"), result: Result{Objects: config.Set{}}}
 	names, err := l.manifests()
 	errs := []error{err}
 	for _, name := range names {
-		errs = append(errs, l.file(name, r.document))
+		errs = append(errs, l.content(name, func(name string, data []byte) error { return each(&r, name, data) }))
 	}
 	if l.MeshConfig != "" {
 		delete(r.result.Objects, config.MeshRef())
@@ -127,6 +132,11 @@ func expand(path string) ([]string, error) {
 }
 
 func (l *Loader) file(name string, each func(document) error) error {
+	return l.content(name, func(name string, data []byte) error { return parse(name, data, 0, each) })
+}
+
+// content calls use with a file's bytes, and the name by which messages know it.
+func (l *Loader) content(name string, use func(name string, data []byte) error) error {
 	data, kept := l.readOnce[name]
 	var err error
 	if !kept {
@@ -141,7 +151,7 @@ func (l *Loader) file(name string, each func(document) error) error {
 	case len(data) > maxFileSize:
 		return &Error{config.Position{File: name}, fmt.Sprintf("larger than the limit of %d MiB", maxFileSize>>20)}
 	}
-	return parse(name, data, 0, each)
+	return use(name, data)
 }
 
 func (l *Loader) read(name string) ([]byte, error) {

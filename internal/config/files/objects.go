@@ -25,15 +25,17 @@ type manifest struct {
 	meta           config.Meta
 }
 
-func (r *reader) document(doc document) error {
+// eachObject calls visit for a document's object or, if it is a list, for each of its items. at is the
+// path of doc in the document that it was found in.
+func eachObject(doc document, at config.Path, visit func(*manifest, config.Path) error) error {
 	root, kind := doc.root, doc.root.get("kind").str()
 	if strings.HasSuffix(kind, "List") && root.get("items") != nil {
-		root = root.get("items")
+		root, at = root.get("items"), at.Field("items")
 	}
 	if root.kind == listNode {
 		var errs []error
-		for _, item := range root.children {
-			errs = append(errs, r.document(document{doc.file, item.node}))
+		for i, item := range root.children {
+			errs = append(errs, eachObject(document{doc.file, item.node}, at.Index(i), visit))
 		}
 		return errors.Join(errs...)
 	}
@@ -44,10 +46,18 @@ func (r *reader) document(doc document) error {
 	} else {
 		m.version = apiVersion
 	}
+	return visit(m, at)
+}
+
+func (r *reader) document(doc document) error {
+	return eachObject(doc, "", func(m *manifest, _ config.Path) error { return r.object(m) })
+}
+
+func (r *reader) object(m *manifest) error {
 	if err := m.checkIdentifiable(); err != nil {
 		return err
 	}
-	if kind == "ConfigMap" && m.group == "" {
+	if m.meta.Kind == "ConfigMap" && m.group == "" {
 		return r.configMap(m)
 	}
 	read := istioReader(m)

@@ -53,11 +53,13 @@ func rebaseMap(written, before, after *Value) *Value {
 		}
 		return rebase(own, was[key], is[key])
 	}
-	result := &Value{Kind: Map}
+	result, gap := &Value{Kind: Map}, -1
 	if written.Is(Map) {
 		for _, entry := range written.Entries {
 			if value := field(entry.Key, entry.Value); value != nil {
 				result.Entries = append(result.Entries, Entry{entry.Key, value})
+			} else if gap < 0 {
+				gap = len(result.Entries)
 			}
 		}
 	}
@@ -66,9 +68,17 @@ func rebaseMap(written, before, after *Value) *Value {
 		if isWritten[entry.Key] != nil {
 			continue
 		}
-		if value := field(entry.Key, nil); value != nil {
-			result.Entries = slices.Insert(result.Entries, placeFor(result, entry.Key), Entry{entry.Key, value})
+		value := field(entry.Key, nil)
+		if value == nil {
+			continue
 		}
+		at := len(result.Entries)
+		if next, ok := readsBefore[entry.Key]; ok && result.find(next) >= 0 {
+			at = result.find(next)
+		} else if gap >= 0 {
+			at, gap = gap, -1 // as when one kind of probe becomes another
+		}
+		result.Entries = slices.Insert(result.Entries, at, Entry{entry.Key, value})
 	}
 	// Go writes an empty struct where the text had nothing.
 	if len(result.Entries) == 0 {
@@ -80,15 +90,8 @@ func rebaseMap(written, before, after *Value) *Value {
 // containerLists are the two of a pod, between which a container may move with its unknown fields.
 var containerLists = map[string]string{"containers": "initContainers", "initContainers": "containers"}
 
-// readsBefore holds the new keys that people expect above another. The rest come last.
+// readsBefore holds the new keys that people expect above another. The rest come last, or where one has gone.
 var readsBefore = map[string]string{"metadata": "spec", "initContainers": "containers"}
-
-func placeFor(in *Value, key string) int {
-	if next, ok := readsBefore[key]; ok && in.find(next) >= 0 {
-		return in.find(next)
-	}
-	return len(in.Entries)
-}
 
 func rebaseList(written, before map[string]*Value, after *Value) *Value {
 	result := &Value{Kind: List}

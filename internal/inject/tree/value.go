@@ -46,10 +46,10 @@ type Entry struct {
 // Is reports whether v is present and of this kind.
 func (v *Value) Is(kind Kind) bool { return v != nil && v.Kind == kind }
 
-// Get returns the value that the keys lead to through maps, or nil.
-func (v *Value) Get(keys ...string) *Value {
-	for _, key := range keys {
-		i := v.find(key)
+// Get returns the value that the steps lead to, or nil. A step is a map's key or a list's index.
+func (v *Value) Get(steps ...string) *Value {
+	for _, step := range steps {
+		i := v.find(step)
 		if i < 0 {
 			return nil
 		}
@@ -59,6 +59,11 @@ func (v *Value) Get(keys ...string) *Value {
 }
 
 func (v *Value) find(key string) int {
+	if v.Is(List) {
+		if i, err := strconv.Atoi(key); err == nil && i < len(v.Entries) {
+			return i
+		}
+	}
 	if !v.Is(Map) {
 		return -1
 	}
@@ -85,16 +90,12 @@ func (v *Value) Str() string {
 	return v.Text
 }
 
-// With returns a copy of v that has another value where the steps lead, which must exist. A step into
-// a list is an index.
+// With returns a copy of v that has another value where the steps lead, which must exist.
 func (v *Value) With(steps []string, value *Value) *Value {
 	if len(steps) == 0 {
 		return value
 	}
 	i := v.find(steps[0])
-	if v.Kind == List {
-		i, _ = strconv.Atoi(steps[0])
-	}
 	changed := &Value{Kind: v.Kind, Entries: slices.Clone(v.Entries)}
 	changed.Entries[i].Value = v.Entries[i].Value.With(steps[1:], value)
 	return changed

@@ -1,0 +1,50 @@
+package inject
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/config/files"
+	"github.com/clewmesh/clew/internal/kube"
+)
+
+// Installed returns an injector with the settings that an installation keeps in its cluster.
+func Installed(ctx context.Context, cluster corev1client.ConfigMapsGetter, installation kube.Installation) (Injector, error) {
+	var in Injector
+	configMaps := cluster.ConfigMaps(installation.Namespace)
+	describe := func(name string) string { return "ConfigMap " + installation.Namespace + "/" + name }
+
+	name := installation.SettingsConfigMap()
+	stored, err := configMaps.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return in, fmt.Errorf("revision %s of Clew is not installed in the namespace %s: there is no %s", installation.Revision, installation.Namespace, describe(name))
+	} else if err != nil {
+		return in, fmt.Errorf("reading %s: %w", describe(name), err)
+	}
+	if err := json.Unmarshal([]byte(stored.Data[kube.InjectionKey]), &in.Settings); err != nil {
+		return in, fmt.Errorf("%s: the key %s must hold the injector's settings as JSON: %w", describe(name), kube.InjectionKey, err)
+	}
+
+	name = installation.MeshConfigMap()
+	stored, err = configMaps.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return in, nil
+	} else if err != nil {
+		return in, fmt.Errorf("reading %s: %w", describe(name), err)
+	}
+	read, err := files.Load(files.Input{MeshConfig: files.StandardInput, Stdin: strings.NewReader(stored.Data[kube.MeshKey])})
+	if err != nil {
+		return in, fmt.Errorf("%s: %w", describe(name), err)
+	}
+	if mesh, given := read.Objects[config.MeshRef()].(*config.Mesh); given {
+		in.Mesh = mesh.Spec
+	}
+	return in, nil
+}
