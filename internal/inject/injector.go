@@ -116,6 +116,8 @@ func (j *injection) run() (Result, error) {
 	return Result{Pod: j.pod, Warnings: j.warnings}, nil
 }
 
+const maxWarnings = 50
+
 // report gathers all that is wrong with a pod, so that its author can put it right in one go.
 type report struct {
 	refusal  Refusal
@@ -127,8 +129,11 @@ func (r *report) refuse(field config.Path, message string) {
 }
 
 func (r *report) warn(field config.Path, message string) {
-	if warning := (config.Flaw{Field: field, Message: message}); !slices.Contains(r.warnings, warning) {
-		r.warnings = append(r.warnings, warning)
+	switch {
+	case len(r.warnings) < maxWarnings:
+		r.warnings = append(r.warnings, config.Flaw{Field: field, Message: message})
+	case len(r.warnings) == maxWarnings:
+		r.warnings = append(r.warnings, config.Flaw{Field: field, Message: fmt.Sprintf("there are more warnings than the limit of %d", maxWarnings)})
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"istio.io/api/annotation"
 	"istio.io/api/label"
@@ -53,11 +54,21 @@ func (t *traces) readIstio(pod *corev1.Pod, workload string) error {
 		}
 	}
 
-	var scrape struct{ Scrape, Path, Port string }
+	var scrape struct {
+		Scrape, Path, Port string
+		Targets            []struct{ Port, Path string }
+	}
 	if err := readVariable(pod, istioScrapeVariable, &scrape); err != nil {
 		return err
 	}
-	for name, value := range map[string]string{scrapeAnnotation: scrape.Scrape, scrapePathAnnotation: scrape.Path, scrapePortAnnotation: scrape.Port} {
+	var targets []string
+	for _, target := range scrape.Targets {
+		targets = append(targets, target.Port+":"+target.Path)
+	}
+	for name, value := range map[string]string{
+		scrapeAnnotation: scrape.Scrape, scrapePathAnnotation: scrape.Path, scrapePortAnnotation: scrape.Port,
+		scrapeTargetsAnnotation: strings.Join(targets, ","),
+	} {
 		if value != "" {
 			put(&t.record.Replaced, name, value)
 		}

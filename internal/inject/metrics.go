@@ -18,6 +18,9 @@ const (
 	scrapePathAnnotation = "prometheus.io/path"
 )
 
+// scrapeTargetsAnnotation gives Istio several ports to scrape. Clew's proxy scrapes one.
+const scrapeTargetsAnnotation = "prometheus.istio.io/scrape-targets"
+
 // mergedScrape returns the annotations that send Prometheus to the proxy.
 func mergedScrape() map[string]string {
 	return map[string]string{

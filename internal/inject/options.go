@@ -89,7 +89,7 @@ func readOptions(in Injector, own map[string]string, r *report) options {
 		a.warn(annotationPath(annotation.SidecarInterceptionMode.Name), "interceptionMode TPROXY is taken as REDIRECT: the app does not see its callers' addresses")
 	case redirectInterception:
 	}
-	a.warnOfTheRest(own)
+	a.warnOfTheRest(own, o.captures())
 	return o
 }
 
@@ -145,23 +145,25 @@ func (a *annotations) capture() bootstrap.Capture {
 }
 
 // warnOfTheRest names each annotation that is meant for Istio's injector or sidecar and was not read.
-func (a *annotations) warnOfTheRest(own map[string]string) {
+func (a *annotations) warnOfTheRest(own map[string]string, captured bool) {
 	// These say what to do with the pod, and are read before its options.
 	for _, which := range []annotation.Instance{annotation.SidecarInject, annotation.SidecarStatus, annotation.ProxyOverrides} {
 		a.asked[which.Name] = true
 	}
+	understood := slices.Sorted(maps.Keys(a.asked))
 	for _, name := range slices.Sorted(maps.Keys(own)) {
 		domain, _, _ := strings.Cut(name, "/")
 		forProxy := slices.ContainsFunc([]string{"sidecar", "proxy", "inject", "prometheus"}, func(part string) bool {
 			return strings.HasSuffix("."+domain, "."+part+".istio.io")
 		})
-		if !forProxy || a.asked[name] {
-			continue
-		}
-		if slices.ContainsFunc(annotation.AllResourceAnnotations(), func(known *annotation.Instance) bool { return known.Name == name }) {
+		switch {
+		case a.asked[name] && !captured && domain == "traffic.sidecar.istio.io":
+			a.warnOfAnnotation(name, "has no effect, since this pod's traffic is not captured")
+		case a.asked[name] || !forProxy:
+		case name == scrapeTargetsAnnotation || slices.ContainsFunc(annotation.AllResourceAnnotations(), func(known *annotation.Instance) bool { return known.Name == name }):
 			a.warnOfAnnotation(name, "has no effect in Clew")
-		} else {
-			a.warnOfAnnotation(name, "is unknown, and has no effect"+suggest.Hint(name, slices.Sorted(maps.Keys(a.asked))))
+		default:
+			a.warnOfAnnotation(name, "is unknown, and has no effect"+suggest.Hint(name, understood))
 		}
 	}
 }

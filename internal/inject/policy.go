@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"istio.io/api/annotation"
 	"istio.io/api/label"
@@ -72,6 +73,9 @@ func (j *injection) warnOfThePod() {
 	}
 	if policy := j.pod.Spec.DNSPolicy; policy == corev1.DNSDefault || j.pod.Spec.HostNetwork && (policy == "" || policy == corev1.DNSClusterFirst) {
 		j.warn("spec.dnsPolicy", "with this dnsPolicy the pod asks the node's DNS, where the proxy will not find the control plane")
+	}
+	if networks := "k8s.v1.cni.cncf.io/networks"; strings.Contains(j.pod.Annotations[networks], "istio-cni") {
+		j.warnOfAnnotation(networks, "names Istio's CNI plugin, which Clew does not use")
 	}
 	if !j.options.captures() {
 		return

@@ -2,8 +2,6 @@ package inject
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"reflect"
 	"slices"
 
@@ -11,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
-	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/kube"
 )
 
@@ -60,26 +57,6 @@ func readTraces(pod *corev1.Pod, workload string) (*traces, error) {
 		found.guessRecord(pod, workload)
 	}
 	return found, readJSON(pod, recordAnnotation, &found.record)
-}
-
-// readJSON decodes an annotation, if the pod has it.
-func readJSON[T any](pod *corev1.Pod, name string, into *T) error {
-	if text, set := pod.Annotations[name]; set {
-		if err := json.Unmarshal([]byte(text), into); err != nil {
-			return badAnnotation(name, text, fmt.Errorf("it must be the JSON that the injector wrote: %w", err))
-		}
-	}
-	return nil
-}
-
-// readVariable decodes a variable of the proxy's container, if it has it.
-func readVariable[T any](pod *corev1.Pod, name string, into *T) error {
-	if text, set := variable(proxyOf(pod), name); set {
-		if err := json.Unmarshal([]byte(text), into); err != nil {
-			return Refusal{{Field: config.Spec, Message: fmt.Sprintf("the variable %s of container %s must be the JSON that the injector wrote: %v", name, bootstrap.ProxyContainer, err)}}
-		}
-	}
-	return nil
 }
 
 func proxySettings(pod *corev1.Pod) (settings bootstrap.Proxy, err error) {

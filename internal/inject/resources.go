@@ -7,6 +7,7 @@ import (
 
 	"istio.io/api/annotation"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 // resourceAnnotations are the two that size the proxy's share of one resource.
@@ -28,7 +29,7 @@ func (a *annotations) resources() corev1.ResourceRequirements {
 		if limit != nil {
 			asked.Limits[pair.resource] = *limit
 		}
-		if request != nil && limit != nil && request.Cmp(*limit) > 0 {
+		if request != nil && limit != nil && exceeds(*request, *limit) {
 			a.refuseAnnotation(pair.request.Name, a.values[pair.request.Name], fmt.Errorf("that is more than %s, which is %q", pair.limit.Name, a.values[pair.limit.Name]))
 		}
 	}
@@ -53,12 +54,12 @@ func (j *injection) resources(own corev1.ResourceRequirements) corev1.ResourceRe
 // base gives way.
 func overlayResources(base, over corev1.ResourceRequirements) corev1.ResourceRequirements {
 	for name, request := range over.Requests {
-		if limit, set := base.Limits[name]; set && request.Cmp(limit) > 0 {
+		if limit, set := base.Limits[name]; set && exceeds(request, limit) {
 			base.Limits[name] = request.DeepCopy()
 		}
 	}
 	for name, limit := range over.Limits {
-		if request, set := base.Requests[name]; set && request.Cmp(limit) > 0 {
+		if request, set := base.Requests[name]; set && exceeds(request, limit) {
 			base.Requests[name] = limit.DeepCopy()
 		}
 	}
@@ -70,6 +71,11 @@ func overlayResources(base, over corev1.ResourceRequirements) corev1.ResourceReq
 	}
 	base.Claims = append(base.Claims, over.Claims...)
 	return base
+}
+
+// exceeds compares without exact arithmetic, which on 1e999999999 would never end.
+func exceeds(request, limit resource.Quantity) bool {
+	return request.AsApproximateFloat64() > limit.AsApproximateFloat64()*(1+1e-12)
 }
 
 // put sets an entry of a map that may be nil.

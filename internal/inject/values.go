@@ -1,12 +1,9 @@
 package inject
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -14,7 +11,6 @@ import (
 	"strings"
 	"unicode"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/clewmesh/clew/internal/config"
@@ -112,11 +108,13 @@ func parseInterfaces(text string) ([]string, error) {
 	})
 }
 
-// hugeExponent would have Kubernetes' arithmetic on quantities run for minutes.
 var hugeExponent = regexp.MustCompile(`[eE][+-]?\d{3}`)
 
+// isHuge reports whether a quantity has so many digits that Kubernetes' arithmetic could run for minutes.
+func isHuge(quantity string) bool { return len(quantity) > 40 || hugeExponent.MatchString(quantity) }
+
 func parseQuantity(text string) (*resource.Quantity, error) {
-	if len(text) <= 40 && !hugeExponent.MatchString(text) {
+	if !isHuge(text) {
 		if quantity, err := resource.ParseQuantity(text); err == nil && quantity.Sign() >= 0 {
 			return &quantity, nil
 		}
@@ -170,51 +168,4 @@ func parseIsGateway(text string) (bool, error) {
 		return false, errors.New(`it must be "sidecar" or "gateway"; Clew has no other templates`)
 	}
 	return templates[0] == gatewayTemplate, nil
-}
-
-func parseVolumes(text string) ([]corev1.Volume, error) {
-	return parseNamed(text, func(v *corev1.Volume) *string { return &v.Name })
-}
-
-func parseMounts(text string) ([]corev1.VolumeMount, error) {
-	mounts, err := parseNamed(text, func(m *corev1.VolumeMount) *string { return &m.Name })
-	for _, mount := range mounts {
-		if mount.MountPath == "" {
-			return nil, fmt.Errorf("%.63q has no mountPath", mount.Name)
-		}
-	}
-	return mounts, err
-}
-
-// parseNamed reads the two forms that Istio takes: a JSON object by name, and a list of named objects.
-func parseNamed[T any](text string, name func(*T) *string) (items []T, err error) {
-	if strings.HasPrefix(strings.TrimSpace(text), "[") {
-		err = json.Unmarshal([]byte(text), &items)
-	} else {
-		var byName map[string]T
-		err = json.Unmarshal([]byte(text), &byName)
-		for _, key := range slices.Sorted(maps.Keys(byName)) {
-			item := byName[key]
-			*name(&item) = cmp.Or(*name(&item), key)
-			items = append(items, item)
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("it must be a JSON object with an entry for each volume: %w", err)
-	}
-	if slices.ContainsFunc(items, func(item T) bool { return *name(&item) == "" }) {
-		return nil, errors.New("each entry needs a name")
-	}
-	return items, nil
-}
-
-// toJSON encodes the injector's own values, none of which can fail to encode.
-func toJSON[T any](value T) string {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		panic(err)
-	}
-	return strings.TrimSuffix(text.String(), "\n")
 }

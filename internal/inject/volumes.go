@@ -1,8 +1,13 @@
 package inject
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,16 +48,17 @@ func (j *injection) addVolumes() {
 			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: bootstrap.RootsConfigMap}},
 		}},
 	}
+	has := map[string]bool{}
+	for _, volume := range j.pod.Spec.Volumes {
+		has[volume.Name] = true
+	}
 	for _, volume := range append(needed, j.options.volumes...) {
-		if !hasVolume(j.pod, volume.Name) {
+		if !has[volume.Name] {
+			has[volume.Name] = true
 			j.pod.Spec.Volumes = append(j.pod.Spec.Volumes, volume)
 			j.status.Volumes = append(j.status.Volumes, volume.Name)
 		}
 	}
-}
-
-func hasVolume(pod *corev1.Pod, name string) bool {
-	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == name })
 }
 
 func (j *injection) addPullSecrets() {
@@ -78,3 +84,39 @@ func (j *injection) allowLowPorts() {
 }
 
 func isLowPortsSysctl(s corev1.Sysctl) bool { return s.Name == lowPortsSysctl }
+
+func parseVolumes(text string) ([]corev1.Volume, error) {
+	return parseNamed(text, func(v *corev1.Volume) *string { return &v.Name })
+}
+
+func parseMounts(text string) ([]corev1.VolumeMount, error) {
+	mounts, err := parseNamed(text, func(m *corev1.VolumeMount) *string { return &m.Name })
+	for _, mount := range mounts {
+		if mount.MountPath == "" {
+			return nil, fmt.Errorf("%.63q has no mountPath", mount.Name)
+		}
+	}
+	return mounts, err
+}
+
+// parseNamed reads the two forms that Istio takes: a JSON object by name, and a list of named objects.
+func parseNamed[T any](text string, name func(*T) *string) (items []T, err error) {
+	if strings.HasPrefix(strings.TrimSpace(text), "[") {
+		err = fromJSON(text, &items)
+	} else {
+		var byName map[string]T
+		err = fromJSON(text, &byName)
+		for _, key := range slices.Sorted(maps.Keys(byName)) {
+			item := byName[key]
+			*name(&item) = cmp.Or(*name(&item), key)
+			items = append(items, item)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("it must be a JSON object with an entry for each volume: %w", err)
+	}
+	if slices.ContainsFunc(items, func(item T) bool { return *name(&item) == "" }) {
+		return nil, errors.New("each entry needs a name")
+	}
+	return items, nil
+}

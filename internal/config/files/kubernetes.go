@@ -20,13 +20,19 @@ func kubernetesReader(m *manifest) objectReader {
 		return readEndpointSlice
 	case "/Pod":
 		return readPod
-	case "serving.knative.dev/Service":
-		m.meta.Kind += config.Kind("." + m.group)
 	}
 	if path, ok := m.podTemplate(); ok {
+		m.qualifyKind()
 		return templateReader(path)
 	}
 	return nil
+}
+
+// qualifyKind tells a workload that is called a Service, as Knative's is, from Kubernetes' Service.
+func (m *manifest) qualifyKind() {
+	if m.meta.Kind == "Service" && m.group != "" {
+		m.meta.Kind += config.Kind("." + m.group)
+	}
 }
 
 // podTemplate returns where a workload has the template of its pods.

@@ -77,6 +77,7 @@ func (r *reader) source(doc document) Document {
 func (r *reader) workload(m *manifest, at config.Path) (Workload, bool) {
 	template, known := m.podTemplate()
 	known = known || m.group == "" && m.meta.Kind == "Pod"
+	m.qualifyKind()
 	if !known && (m.meta.Kind == "" || m.root.get("spec").get("template").get("spec").get("containers") == nil) {
 		return Workload{}, false
 	}

@@ -2,17 +2,12 @@
 package manifest
 
 import (
-	"errors"
-	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/files"
 	"github.com/clewmesh/clew/internal/inject"
-	"github.com/clewmesh/clew/internal/inject/tree"
-	"github.com/clewmesh/clew/internal/inject/yamledit"
 )
+
+const knativeService config.Kind = "Service.serving.knative.dev"
 
 // Output is the files as one stream of documents.
 type Output struct {
@@ -47,7 +42,11 @@ func Inject(input files.Input, injector inject.Injector) (Output, error) {
 		case namespace != nil && namespace.Metadata().Labels[inject.NamespaceLabel] == "disabled":
 			return inject.Result{Skipped: "its Namespace is labelled " + inject.NamespaceLabel + ": disabled"}, nil
 		}
-		return injector.Refresh(w.Pod, nameOf(w))
+		result, err := injector.Refresh(w.Pod, nameOf(w))
+		if w.Kind == knativeService && result.Skipped == "" {
+			result.Warnings = append(result.Warnings, config.Flaw{Message: "Knative may refuse the sidecar in a template; the webhook can inject its pods instead"})
+		}
+		return result, err
 	})
 }
 
@@ -70,84 +69,4 @@ func nameOf(w files.Workload) string {
 		return config.OwnerName(&w.Pod.ObjectMeta)
 	}
 	return w.Name
-}
-
-// rewriter changes the pods of documents, and gathers all that there is to say of them.
-type rewriter struct {
-	// change may return no pod for a workload that it leaves alone.
-	change func(files.Workload) (inject.Result, error)
-	notes  []Note
-	errs   []error
-}
-
-func rewrite(sources []files.File, change func(files.Workload) (inject.Result, error)) (Output, error) {
-	r := rewriter{change: change}
-	var out stream
-	for _, file := range sources {
-		changes := make([]yamledit.Change, len(file.Documents))
-		for i, doc := range file.Documents {
-			changes[i] = r.document(doc)
-		}
-		if len(r.errs) == 0 {
-			r.fail(out.add(file, changes))
-		}
-	}
-	if len(r.errs) > 0 {
-		return Output{}, errors.Join(r.errs...)
-	}
-	return Output{Text: out.String(), Notes: r.notes}, nil
-}
-
-func (r *rewriter) fail(err error) {
-	if err != nil {
-		r.errs = append(r.errs, err)
-	}
-}
-
-func (r *rewriter) document(doc files.Document) yamledit.Change {
-	have, err := tree.ParseJSON(doc.JSON)
-	if err != nil {
-		r.fail(&files.Error{At: doc.Position(""), Cause: err.Error()})
-	}
-	want := have
-	for _, w := range doc.Workloads {
-		if pod := r.workload(doc, w); pod != nil && len(r.errs) == 0 {
-			steps := slices.Collect(w.At.Steps())
-			template, err := tree.Rebase(have.Get(steps...), w.Pod, pod)
-			if r.fail(err); template != nil {
-				want = want.With(steps, template)
-			}
-		}
-	}
-	return yamledit.Change{Have: have, Want: want}
-}
-
-// workload returns what a workload's pod becomes, or nil.
-func (r *rewriter) workload(doc files.Document, w files.Workload) *corev1.Pod {
-	if len(w.Errors) > 0 {
-		r.errs = append(r.errs, w.Errors...)
-		return nil
-	}
-	note := func(field config.Path, message string) Note {
-		return Note{doc.Position(w.At + "." + field), w.Ref.String() + message}
-	}
-	if w.Pod != nil {
-		w.Pod.Namespace = w.Namespace
-	}
-	result, err := r.change(w)
-	if refusal, refused := errors.AsType[inject.Refusal](err); refused {
-		for _, flaw := range refusal {
-			failure := note(flaw.Field, ": "+flaw.Message)
-			r.fail(&files.Error{At: failure.At, Cause: failure.Message})
-		}
-	} else {
-		r.fail(err)
-	}
-	if result.Skipped != "" {
-		r.notes = append(r.notes, note("", " is not injected: "+result.Skipped))
-	}
-	for _, warning := range result.Warnings {
-		r.notes = append(r.notes, note(warning.Field, ": "+warning.Message))
-	}
-	return result.Pod
 }

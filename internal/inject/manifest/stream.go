@@ -27,6 +27,9 @@ func (s *stream) add(file files.File, changes []yamledit.Change) error {
 	if text == "" {
 		return nil
 	}
+	if !strings.Contains(text, "\n") {
+		text = strings.ReplaceAll(text, "\r", "\n") // kubectl finds no --- between lines that end with CR alone
+	}
 	if !strings.HasSuffix(text, "\n") {
 		text += lineBreakOf(text)
 	}
