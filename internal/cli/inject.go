@@ -7,19 +7,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/files"
 	"github.com/clewmesh/clew/internal/inject"
 	"github.com/clewmesh/clew/internal/inject/manifest"
-	"github.com/clewmesh/clew/internal/kube"
 	"github.com/clewmesh/clew/internal/printable"
 	"github.com/clewmesh/clew/internal/version"
 )
 
 type injectFlags struct {
 	inputFlags
-	cluster                             clusterFlags
-	installation                        kube.Installation
+	installation                        installationFlags
 	hub, tag                            string
 	remove, nativeSidecars, fromCluster bool
 }
@@ -50,11 +47,9 @@ cluster is needed, unless --from-cluster is given.`,
 	flags.BoolVar(&f.remove, "remove", false, "take the sidecar out, and restore what injecting changed")
 	flags.StringVar(&f.hub, "hub", version.DefaultHub, "the `registry` and path that hold Clew's images")
 	flags.StringVar(&f.tag, "tag", version.Get().Tag(), "the `tag` of the proxy's image")
-	flags.StringVar((*string)(&f.installation.Revision), "revision", string(kube.DefaultRevision), "the `revision` of the control plane that serves the proxies")
-	flags.StringVar(&f.installation.Namespace, "control-namespace", config.SystemNamespace, "the `namespace` of that control plane")
 	flags.BoolVar(&f.nativeSidecars, "native-sidecars", true, "make the sidecar an init container that keeps running; =false for Kubernetes before 1.29")
 	flags.BoolVar(&f.fromCluster, "from-cluster", false, "take the image and all other settings from the installed control plane")
-	f.cluster.register(cmd)
+	f.installation.register(cmd)
 	return cmd
 }
 
@@ -90,7 +85,7 @@ func (f *injectFlags) rewrite(cmd *cobra.Command, input files.Input) (manifest.O
 }
 
 func (f *injectFlags) injector(cmd *cobra.Command) (inject.Injector, error) {
-	settings := inject.DefaultSettings(f.installation, f.hub, f.tag)
+	settings := inject.DefaultSettings(f.installation.wanted, f.hub, f.tag)
 	switch err := settings.Check(); {
 	case err != nil:
 		return inject.Injector{}, usageError(cmd, err)
@@ -99,9 +94,9 @@ func (f *injectFlags) injector(cmd *cobra.Command) (inject.Injector, error) {
 	case cmd.Flags().Changed("hub") || cmd.Flags().Changed("tag"):
 		return inject.Injector{}, usageError(cmd, errors.New("--from-cluster takes the installed image, so it does not go with --hub or --tag"))
 	}
-	cluster, err := f.cluster.connect(cmd.Context())
+	cluster, installation, err := f.installation.find(cmd.Context())
 	if err != nil {
 		return inject.Injector{}, err
 	}
-	return inject.Installed(cmd.Context(), cluster.CoreV1(), f.installation)
+	return inject.Installed(cmd.Context(), cluster.CoreV1(), installation)
 }

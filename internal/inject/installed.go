@@ -4,13 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/files"
 	"github.com/clewmesh/clew/internal/kube"
 )
@@ -31,6 +29,7 @@ func Installed(ctx context.Context, cluster corev1client.ConfigMapsGetter, insta
 	if err := json.Unmarshal([]byte(stored.Data[kube.InjectionKey]), &in.Settings); err != nil {
 		return in, fmt.Errorf("%s: the key %s must hold the injector's settings as JSON: %w", describe(name), kube.InjectionKey, err)
 	}
+	in.Settings.Installation = installation
 
 	name = installation.MeshConfigMap()
 	stored, err = configMaps.Get(ctx, name, metav1.GetOptions{})
@@ -39,12 +38,10 @@ func Installed(ctx context.Context, cluster corev1client.ConfigMapsGetter, insta
 	} else if err != nil {
 		return in, fmt.Errorf("reading %s: %w", describe(name), err)
 	}
-	read, err := files.Load(files.Input{MeshConfig: files.StandardInput, Stdin: strings.NewReader(stored.Data[kube.MeshKey])})
+	mesh, err := files.DecodeMesh(describe(name), []byte(stored.Data[kube.MeshKey]))
 	if err != nil {
-		return in, fmt.Errorf("%s: %w", describe(name), err)
+		return in, err
 	}
-	if mesh, given := read.Objects[config.MeshRef()].(*config.Mesh); given {
-		in.Mesh = mesh.Spec
-	}
+	in.Mesh = mesh.Spec
 	return in, nil
 }
