@@ -96,7 +96,8 @@ func (c *Compiler) backends(r *memo.Reader, s service) (backends []backend) {
 func (c *Compiler) sliceBackends(r *memo.Reader, s service) (backends []backend) {
 	for _, slice := range c.index.slices.Get(r, s.host) {
 		for _, ip := range slice.Spec.Addresses {
-			if w := c.behindSlice(r, slice, ip); w != nil {
+			// The kubelet hears that a pod is to end before its slices do.
+			if w := c.behindSlice(r, slice, ip); w != nil && (!w.Spec.Ending || s.kubernetes.Spec.KeepsUnready) {
 				backends = append(backends, backend{w, ip.String(), func(port servicePort) uint32 { return slice.Spec.Ports[port.name] }})
 			}
 		}

@@ -54,6 +54,8 @@ type ServiceSpec struct {
 	Headless     bool
 	ExternalName string
 	Ports        []ServicePort // TCP only
+	// KeepsUnready has it send to its pods whatever their state.
+	KeepsUnready bool
 }
 
 // ServicePort is one port of a Service.
@@ -66,7 +68,7 @@ type ServicePort struct {
 
 // NewServiceSpec cuts a Service down.
 func NewServiceSpec(service *corev1.ServiceSpec) *ServiceSpec {
-	spec := &ServiceSpec{Selector: service.Selector, Headless: service.ClusterIP == corev1.ClusterIPNone}
+	spec := &ServiceSpec{Selector: service.Selector, Headless: service.ClusterIP == corev1.ClusterIPNone, KeepsUnready: service.PublishNotReadyAddresses}
 	if service.Type == corev1.ServiceTypeExternalName {
 		spec.ExternalName, spec.Selector = service.ExternalName, nil
 	}

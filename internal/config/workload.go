@@ -47,6 +47,8 @@ type WorkloadSpec struct {
 	Owner string
 	// Unready is set for a running pod that is to get no traffic.
 	Unready bool
+	// Ending is set for one that has been told to end.
+	Ending bool
 }
 
 // WorkloadName returns the name by which people and telemetry know a workload.

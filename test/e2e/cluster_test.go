@@ -171,8 +171,9 @@ func explainFailure(t *testing.T, namespace string) {
 		if !t.Failed() {
 			return
 		}
-		pods := try("", "kubectl", "-n", namespace, "get", "pods,events", "-o", "wide")
-		t.Log(pods.out, pods.messages)
+		pods := try("", "kubectl", "-n", namespace, "get", "pods", "-o", "wide")
+		warnings := try("", "kubectl", "-n", namespace, "events", "--types=Warning")
+		t.Log(pods.out, pods.messages, warnings.out)
 		for pod := range strings.FieldsSeq(try("", "kubectl", "-n", namespace, "get", "pods", "-o", "name").out) {
 			logs := try("", "kubectl", "-n", namespace, "logs", pod, "--all-containers", "--prefix", "--tail=30", "--ignore-errors")
 			t.Log(logs.out, errors.Unwrap(logs.err))

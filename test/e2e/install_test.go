@@ -97,14 +97,14 @@ func TestSidecarInstall(t *testing.T) {
 func TestSidecarControlPlaneRestartsUnderLoad(t *testing.T) {
 	install(t)
 	n := newNamespace(t, "istio-injection: enabled")
-	n.deploy(workload{name: "client"}, workload{name: "server"})
+	n.deploy(workload{name: "client"}, gracefulServer())
 	n.program(strict)
 	client := n.pod("client")
 	// Even so, its own pods must not wait for it.
 	kubectl(t, "label", "namespace", system, "istio-injection=enabled", "--overwrite")
 	t.Cleanup(func() { kubectl(t, "label", "namespace", system, "istio-injection-") })
 
-	client.underLoad("http://server/", func() {
+	client.underLoad(func() {
 		restart(t, system, "clew-control", controlPods)
 
 		kubectl(t, "-n", system, "scale", "deployment/clew-control", "--replicas=0")
@@ -124,11 +124,11 @@ func TestSidecarControlPlaneRestartsUnderLoad(t *testing.T) {
 func TestSidecarUpgrade(t *testing.T) {
 	install(t, "--set", "profile=demo", "--set", "meshConfig.connectTimeout=7s")
 	n := newNamespace(t, "istio-injection: enabled")
-	n.deploy(workload{name: "client"}, workload{name: "server"})
+	n.deploy(workload{name: "client"}, gracefulServer())
 	n.program(strict)
 	roots := n.roots()
 
-	n.pod("client").underLoad("http://server/", func() {
+	n.pod("client").underLoad(func() {
 		clew(t, "upgrade", "--set", "tag=e2e-next", "--set", "profile=default")
 		n.restart("server")
 	})

@@ -22,6 +22,7 @@ import (
 
 const (
 	appImage  = "localhost/clew/app:e2e"
+	readiness = "readinessProbe: {httpGet: {path: /ready, port: http}, periodSeconds: 1, timeoutSeconds: 10}"
 	noSidecar = `sidecar.istio.io/inject: "false"`
 	strict    = "{apiVersion: security.istio.io/v1, kind: PeerAuthentication, metadata: {name: default}, spec: {mtls: {mode: STRICT}}}"
 )
@@ -94,7 +95,7 @@ func (w workload) template(spec string) string {
 		entries(fmt.Sprintf(`traffic.sidecar.istio.io/excludeInboundPorts: "%d"`, remote.ControlPort), w.annotations),
 		entries("serviceAccountName: "+app, spec, fmt.Sprintf("containers: [{%s}]", entries("name: app, image: "+appImage,
 			fmt.Sprintf("ports: [{name: http, containerPort: %d}]", remote.HTTPPort),
-			cmp.Or(w.container, "readinessProbe: {httpGet: {path: /ready, port: http}, periodSeconds: 1, timeoutSeconds: 10}")))))
+			cmp.Or(w.container, readiness)))))
 }
 
 func (w workload) account() string {
@@ -199,11 +200,22 @@ func (p pod) want(url string, status int) remote.Reply {
 	return reply
 }
 
-// underLoad has the pod call a URL for as long as disturb runs, and demands that every request is answered.
-func (p pod) underLoad(url string, disturb func()) remote.Tally {
+// gracefulServer serves on for a moment when it is told to end. A server that does not may read a POST
+// and close the connection, and then no proxy can know whether to send it again.
+func gracefulServer() workload {
+	return workload{name: "server", container: readiness + ", lifecycle: {preStop: {sleep: {seconds: 3}}}"}
+}
+
+// underLoad has the pod send GETs and POSTs to the graceful server, and GETs to any other URLs, for
+// as long as disturb runs. It demands that every request is answered.
+func (p pod) underLoad(disturb func(), urls ...string) remote.Tally {
 	p.t.Helper()
-	p.reach(url)
-	ask[bool](p, remote.StartLoadPath, url)
+	requests := []remote.Request{{URL: "http://server/", Method: http.MethodPost, Body: strings.Repeat("x", 512)}}
+	for _, url := range append(urls, "http://server/") {
+		p.reach(url)
+		requests = append(requests, remote.Request{URL: url})
+	}
+	ask[bool](p, remote.StartLoadPath, requests)
 	disturb()
 	tally, total := ask[remote.Tally](p, remote.StopLoadPath, struct{}{}), 0
 	for _, count := range tally.Answers {

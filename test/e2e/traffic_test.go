@@ -170,10 +170,15 @@ func TestSidecarRollingUpdateFailsNoRequest(t *testing.T) {
 	for name, annotations := range sidecarKinds() {
 		t.Run(name, func(t *testing.T) {
 			n := inSharedMesh(t)
-			n.deploy(workload{name: "client"}, workload{name: "server", replicas: 2, annotations: annotations})
+			server := gracefulServer()
+			server.annotations = annotations
+			n.deploy(workload{name: "client"}, server, workload{name: "abrupt", replicas: 2, annotations: annotations})
 			n.program(strict)
-			tally := n.pod("client").underLoad("http://server/", func() { n.restart("server") })
-			if len(tally.Answers) < 3 {
+			tally := n.pod("client").underLoad(func() {
+				n.restart("server")
+				n.restart("abrupt")
+			}, "http://abrupt/")
+			if len(tally.Answers) < 5 {
 				t.Errorf("the load did not span the update: %v", tally.Answers)
 			}
 		})

@@ -117,6 +117,18 @@ func TestTrafficGoesToReadyPodsThatAreKnown(t *testing.T) {
 	}
 }
 
+func TestAPodThatIsEndingGetsNothingThoughItsSliceIsBehind(t *testing.T) {
+	given := shop(lists{})
+	given["v1/pods"] = strings.Replace(given["v1/pods"], "name: api-abc-4,", `name: api-abc-4, deletionTimestamp: "2030-01-01T00:00:00Z",`, 1)
+	if got := explain(t, load(t, given, ""), "shop/web"); len(got) != 1 {
+		t.Error(got)
+	}
+	given["v1/services"] = strings.Replace(given["v1/services"], "spec: {", "spec: {publishNotReadyAddresses: true, ", 1)
+	if got := explain(t, load(t, given, ""), "shop/web"); len(got) != 2 {
+		t.Errorf("with publishNotReadyAddresses: %v", got)
+	}
+}
+
 func TestWhichPoliciesBind(t *testing.T) {
 	policy := func(version, metadata, spec string) lists {
 		return shop(lists{version + "/authorizationpolicies": istio("security.istio.io/"+version, "AuthorizationPolicy", metadata, spec)})

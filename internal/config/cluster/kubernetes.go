@@ -38,7 +38,8 @@ func cutPod(pod *corev1.Pod) Update {
 	ready := pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
-	spec.Annotations, spec.Address, spec.Owner, spec.Unready = nil, pod.Status.PodIP, config.OwnerName(&pod.ObjectMeta), !ready
+	spec.Annotations, spec.Address, spec.Owner = nil, pod.Status.PodIP, config.OwnerName(&pod.ObjectMeta)
+	spec.Unready, spec.Ending = !ready, pod.DeletionTimestamp != nil
 
 	// What it asked for no longer matters: it has a proxy or it has none.
 	revision := kube.Revision(pod.Annotations[kube.RevisionAnnotation])

@@ -8,7 +8,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -85,10 +84,10 @@ func (a *app) controls() http.Handler {
 		}
 		return true
 	})
-	handle(mux, remote.StartLoadPath, func(url string) bool {
+	handle(mux, remote.StartLoadPath, func(requests []remote.Request) bool {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		a.stopLoad = startLoad(url)
+		a.stopLoad = startLoad(requests)
 		return true
 	})
 	handle(mux, remote.StopLoadPath, func(struct{}) remote.Tally {
@@ -104,15 +103,15 @@ func newClient(keepAlive bool) *http.Client {
 	return &http.Client{Timeout: 20 * time.Second, Transport: &http.Transport{DisableKeepAlives: !keepAlive}}
 }
 
-// startLoad sends GETs and POSTs, on connections that are kept and on new ones, until stop is called.
-func startLoad(url string) (stop func() remote.Tally) {
+// startLoad sends each request, on connections that are kept and on new ones, until stop is called.
+func startLoad(requests []remote.Request) (stop func() remote.Tally) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var (
 		running sync.WaitGroup
 		mu      sync.Mutex
 		tally   = remote.Tally{Answers: map[string]int{}, Failures: map[string]int{}}
 	)
-	for _, request := range []remote.Request{{URL: url}, {URL: url, Method: http.MethodPost, Body: strings.Repeat("x", 512)}} {
+	for _, request := range requests {
 		for _, client := range []*http.Client{newClient(true), newClient(false)} {
 			running.Go(func() {
 				for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
@@ -121,7 +120,7 @@ func startLoad(url string) (stop func() remote.Tally) {
 					if got.Status == http.StatusOK {
 						tally.Answers[got.Echo.Pod]++
 					} else {
-						tally.Failures[request.Method+" "+got.String()]++
+						tally.Failures[fmt.Sprint(request.Method, " ", request.URL, ": ", got)]++
 					}
 					mu.Unlock()
 				}

@@ -31,7 +31,7 @@ const (
 	SeenPath = "/seen"
 	// BreakPath has a port fail its probes.
 	BreakPath = "/break"
-	// StartLoadPath keeps calling a URL, until StopLoadPath gives the [Tally].
+	// StartLoadPath keeps sending some requests, until StopLoadPath gives the [Tally].
 	StartLoadPath = "/start-load"
 	StopLoadPath  = "/stop-load"
 )
