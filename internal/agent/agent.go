@@ -56,8 +56,6 @@ type Workload struct {
 	started      chan struct{}
 	start        func(error)
 	startErr     error
-	serving      chan struct{}
-	serve        func()
 	failure      error // that of the last update
 }
 
@@ -76,9 +74,8 @@ func Start(config Config) (*Agent, error) {
 // Add makes a proxy for a workload, which starts to serve once the plan has that workload. The agent
 // supplies the credentials.
 func (a *Agent) Add(id plan.WorkloadID, config proxy.Config) *Workload {
-	w := &Workload{started: make(chan struct{}), serving: make(chan struct{})}
+	w := &Workload{started: make(chan struct{})}
 	w.source = identity.NewSource(cav1.NewAuthorityClient(a.conn), id, func(expiry time.Time) { a.discovery.SetExpiry(id, expiry) })
-	w.serve = sync.OnceFunc(func() { close(w.serving) })
 	config.Credentials = w.source
 	w.Proxy = proxy.New(config)
 	var once sync.Once
@@ -122,10 +119,6 @@ func (w *Workload) AwaitStart(ctx context.Context) error {
 	}
 }
 
-// Serving is closed once the proxy has a certificate and a plan, however many attempts that took. A
-// sidecar must also listen; a gateway serves on those of its ports that it could open.
-func (w *Workload) Serving() <-chan struct{} { return w.serving }
-
 func (a *Agent) apply(set plan.Set) []*planv1.Rejection {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -154,9 +147,6 @@ func (a *Agent) update(workloads map[plan.WorkloadID]*Workload) (rejections []*p
 	for id, engine := range engines {
 		w := workloads[id]
 		err := w.Update(engine)
-		if err == nil || engine.IsGateway() {
-			w.serve()
-		}
 		a.note(w, err)
 		rejections = append(rejections, blame(id, engine, err)...)
 	}

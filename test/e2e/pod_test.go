@@ -73,6 +73,7 @@ func TestSidecarMergesTheAppsMetricsWithItsOwn(t *testing.T) {
 }
 
 func TestSidecarServesFromBeforeTheAppStartsUntilAfterItEnds(t *testing.T) {
+	t.Parallel()
 	for name, annotations := range sidecarKinds() {
 		t.Run(name, func(t *testing.T) {
 			n := inSharedMesh(t)

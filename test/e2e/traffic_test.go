@@ -167,6 +167,7 @@ func TestSidecarHeadlessServiceKeepsThePodThatWasChosen(t *testing.T) {
 }
 
 func TestSidecarRollingUpdateFailsNoRequest(t *testing.T) {
+	t.Parallel()
 	for name, annotations := range sidecarKinds() {
 		t.Run(name, func(t *testing.T) {
 			n := inSharedMesh(t)
