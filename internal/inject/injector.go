@@ -67,8 +67,12 @@ func (in Injector) Inject(pod *corev1.Pod, workload string) (Result, error) {
 // Refresh is [Injector.Inject], except that a proxy of Clew's is made anew from today's settings and
 // annotations. That suits a manifest, which is injected again after every edit and upgrade.
 func (in Injector) Refresh(pod *corev1.Pod, workload string) (Result, error) {
+	if why := in.Settings.whySkip(pod); why != "" && runsClew(pod) {
+		kept := config.Flaw{Field: config.Spec, Message: "its proxy is left as it is, though " + why}
+		return Result{Pod: pod.DeepCopy(), Warnings: []config.Flaw{kept}}, nil
+	}
 	// Without the record, what the author wrote could not be told from what was added.
-	if _, recorded := pod.Annotations[recordAnnotation]; recorded && runsClew(pod) && in.Settings.whySkip(pod) == "" {
+	if _, recorded := pod.Annotations[recordAnnotation]; recorded && runsClew(pod) {
 		original, err := Remove(pod, workload)
 		if err != nil {
 			return Result{}, err

@@ -195,3 +195,12 @@ func TestOnlyRefreshingBringsAProxyUpToDate(t *testing.T) {
 	same(t, "error", nil, err)
 	same(t, "a refreshed pod", mustInject(t, newer, podOf(t, "metadata: {labels: {version: v2}}\n"+probedPod)).Pod, refreshed.Pod)
 }
+
+func TestAnInjectedPodThatOptsOutKeepsItsProxyAndIsTold(t *testing.T) {
+	pod := mustInject(t, injector(), podOf(t, plainPod)).Pod
+	pod.Labels["sidecar.istio.io/inject"] = "false"
+	result, err := injector().Refresh(pod, "web")
+	same(t, "error", nil, err)
+	same(t, "pod", pod, result.Pod)
+	warns(t, result, "left as it is, though it opts out")
+}

@@ -98,7 +98,7 @@ func (r *rewriter) workload(doc files.Document, w files.Workload) *corev1.Pod {
 		return nil
 	}
 	note := func(field config.Path, message string) Note {
-		return Note{doc.Position(w.At + "." + field), w.Ref.String() + message}
+		return Note{doc.Position(w.At + "." + field), w.String() + message}
 	}
 	if w.Pod != nil {
 		w.Pod.Namespace = w.Namespace
