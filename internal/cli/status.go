@@ -53,7 +53,7 @@ func (f *statusFlags) run(cmd *cobra.Command, _ []string) error {
 	case f.format == jsonFormat:
 		return printJSON(cmd.OutOrStdout(), listing, "  ")
 	case len(listing.Proxies) == 0:
-		fmt.Fprintln(cmd.ErrOrStderr(), "No pod has a proxy. Label a namespace istio-injection=enabled, and restart its pods.")
+		fmt.Fprintf(cmd.ErrOrStderr(), "No pod in %s has a proxy. Label a namespace istio-injection=enabled, and restart its pods.\n", cmp.Or(f.namespace, "the cluster"))
 		return nil
 	}
 	return printProxies(cmd.OutOrStdout(), listing.Proxies, time.Now())

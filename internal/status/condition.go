@@ -44,6 +44,10 @@ const (
 	maxMessage = 32768
 )
 
+// separator stands between findings. A new line would break the layout of kubectl describe, and
+// findings have semicolons of their own.
+const separator = " | "
+
 // condition is one as it is stored. Istio's schema lets the generation be a number or a string.
 type condition struct {
 	Type               ConditionType          `json:"type"`
@@ -70,7 +74,7 @@ func fromFindings(of ConditionType, status metav1.ConditionStatus, findings []co
 			parts[i] = string(finding.Field) + ": " + finding.Message
 		}
 	}
-	return newCondition(of, status, findings[0].Reason, strings.Join(parts, "\n"))
+	return newCondition(of, status, findings[0].Reason, strings.Join(parts, separator))
 }
 
 // judge returns the conditions that follow from a resource's findings alone.

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/clewmesh/clew/internal/config/cluster"
@@ -40,7 +41,8 @@ func (w *Writer) announce(ctx context.Context, resource *cluster.Resource, c con
 			Namespace: resource.Namespace, Name: resource.Name, UID: resource.UID,
 		},
 	}
-	if _, err := w.Cluster.EventsV1().Events(resource.Namespace).Create(ctx, event, metav1.CreateOptions{}); err != nil {
+	_, err := w.Cluster.EventsV1().Events(resource.Namespace).Create(ctx, event, metav1.CreateOptions{})
+	if err != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		w.Log.Warn("cannot create an Event", "resource", resource.Ref.String(), "error", err)
 	}
 }

@@ -87,7 +87,7 @@ func (s Survey) progress() progress {
 // edited or rejected: a proxy that starts later takes no traffic before it has the plan.
 func (p progress) programmed(resource *cluster.Resource) condition {
 	if rejections := p.rejections[resource.Ref]; len(rejections) > 0 {
-		return newCondition(Programmed, metav1.ConditionFalse, Rejected, some(rejections, "\n"))
+		return newCondition(Programmed, metav1.ConditionFalse, Rejected, some(rejections, separator))
 	}
 	done := allWell(Programmed, "every proxy that needs it has acknowledged it")
 	if isProgrammed(resource.Conditions, resource.Generation) {
@@ -137,10 +137,10 @@ func (l laggard) lacks(step *replicav1.Step) bool {
 }
 
 // some names the first few items in order, so that the same state always gives the same message.
-func some(items []string, separator string) string {
+func some(items []string, between string) string {
 	items = slices.Compact(slices.Sorted(slices.Values(items)))
 	if len(items) > maxNamed {
 		items = append(items[:maxNamed:maxNamed], fmt.Sprintf("and %d more", len(items)-maxNamed))
 	}
-	return strings.Join(items, separator)
+	return strings.Join(items, between)
 }
