@@ -1,15 +1,21 @@
 package agent_test
 
 import (
+	"context"
 	"crypto/x509"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/clewmesh/clew/internal/agent"
 	"github.com/clewmesh/clew/internal/control"
+	"github.com/clewmesh/clew/internal/discovery"
 	"github.com/clewmesh/clew/internal/identity"
 	"github.com/clewmesh/clew/internal/local/loopback"
 	"github.com/clewmesh/clew/internal/meshtest"
@@ -36,11 +42,13 @@ type rig struct {
 	cluster *virtual.Cluster
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t *testing.T) *rig { return newRigWith(t, control.SharedToken("secret")) }
+
+func newRigWith(t *testing.T, authorize discovery.Authorize) *rig {
 	ca, listener := must(identity.NewCA()), must(loopback.Listen(0))
 	r := &rig{root: ca.Root(), address: listener.Addr().String(), cluster: virtual.New(configtest.Read(t, configtest.App("web"),
 		configtest.Object("VirtualService", "web", "hosts: [web], http: [{directResponse: {status: 418}}]")).Objects)}
-	r.plane = must(control.New(control.Config{CA: ca, ServerName: "control", Authorize: control.SharedToken("secret")}))
+	r.plane = must(control.New(control.Config{CA: ca, ServerName: "control", Authorize: authorize}))
 	if _, err := r.plane.Apply(r.cluster.Objects, []plan.WorkloadID{"shop/web"}); err != nil {
 		t.Fatal(err)
 	}
@@ -97,5 +105,25 @@ func TestTheTokenGoesOnlyToTheTrueControlPlane(t *testing.T) {
 	_, _, failures := newRig(t).start(t, must(identity.NewCA()).Root(), "secret")
 	if err := <-failures; !strings.Contains(err.Error(), "unknown authority") {
 		t.Error(err)
+	}
+}
+
+// No further plan comes to prompt it.
+func TestACertificateThatIsRefusedAtFirstIsAskedForAgain(t *testing.T) {
+	var calls atomic.Int32
+	r := newRigWith(t, func(context.Context, plan.WorkloadID) error {
+		if calls.Add(1) == 2 { // the first is for the plan
+			return status.Error(codes.Unavailable, "the API server is busy")
+		}
+		return nil
+	})
+	w, _, failures := r.start(t, r.root, "any")
+	if err := <-failures; !strings.Contains(err.Error(), "the API server is busy") {
+		t.Error(err)
+	}
+	for deadline := time.Now().Add(time.Minute); w.Ready() != nil; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal(w.Ready())
+		}
 	}
 }
