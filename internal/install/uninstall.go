@@ -146,7 +146,7 @@ func (in *Installer) Remove(ctx context.Context, r *Removal) error {
 		}
 	}
 	if len(roots) > 0 {
-		in.progressf("ConfigMap %s: removed from %d namespaces in which no pod mounts it", bootstrap.RootsConfigMap, len(roots))
+		in.progressf("ConfigMap %s: removed wherever no pod mounts it", bootstrap.RootsConfigMap)
 	}
 	if err := in.removeAll(ctx, r.Owned[stopped:]); err != nil {
 		return err

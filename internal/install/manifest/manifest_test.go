@@ -158,3 +158,16 @@ func TestAnObjectKnowsTheSettingBehindAField(t *testing.T) {
 		t.Errorf("the user wrote nothing of the gateway, but got %s", got)
 	}
 }
+
+func TestTheExampleInTheDocsHasOnlySettingsThatTakeEffect(t *testing.T) {
+	doc, err := os.ReadFile("../../../docs/install.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, example, _ := strings.Cut(string(doc), "kind: IstioOperator\nspec:\n")
+	example, _, _ = strings.Cut(example, "```")
+	m := mustBuild(t, example)
+	if grace := field(t, m, "Deployment/istio-ingressgateway POD.terminationGracePeriodSeconds"); len(m.Warnings) > 0 || grace.Text != "60" {
+		t.Errorf("the warnings are %q, and the grace period %s", m.Warnings, grace.JSON())
+	}
+}
