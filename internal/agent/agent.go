@@ -164,7 +164,7 @@ func (a *Agent) note(w *Workload, err error) {
 
 // blame names the servers whose ports could not be opened. Any other failure is of the whole plan.
 func blame(id plan.WorkloadID, engine *decide.Engine, err error) (rejections []*planv1.Rejection) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost join is taken apart
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, each := range joined.Unwrap() {
 			rejections = append(rejections, blame(id, engine, each)...)
 		}

@@ -212,18 +212,18 @@ func TestARejectionReachesTheServer(t *testing.T) {
 
 	client.reject.Store(nil)
 	<-client.plans // the same again
-	server.await(t, "ns/a", func(f Follower) bool { return f.Acknowledged == 1 && len(f.Rejections) == 0 })
+	server.await(t, func(f Follower) bool { return f.Acknowledged == 1 && len(f.Rejections) == 0 })
 }
 
-// await waits until a workload's client is in some state.
-func (r *replica) await(t *testing.T, id plan.WorkloadID, reached func(Follower) bool) {
+// await waits until the client of ns/a is in some state.
+func (r *replica) await(t *testing.T, reached func(Follower) bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Millisecond) {
 		followers, _ := r.Followers()
-		if follower, ok := followers[id]; ok && reached(follower) {
+		if follower, ok := followers["ns/a"]; ok && reached(follower) {
 			return
 		} else if time.Now().After(deadline) {
-			t.Fatalf("%s stays at %+v", id, followers)
+			t.Fatalf("it stays at %+v", followers)
 		}
 	}
 }
@@ -233,7 +233,7 @@ func TestRejectingOnePartAcknowledgesTheRest(t *testing.T) {
 	client := follow(t, server, "ns/a")
 	client.reject.Store(&planv1.Rejection{Workload: "ns/a", Origin: &planv1.Origin{Name: "edge"}, Message: strings.Repeat("é", maxText)})
 	<-client.plans
-	server.await(t, "ns/a", func(f Follower) bool {
+	server.await(t, func(f Follower) bool {
 		return f.Acknowledged == 1 && len(f.Rejections) == 1 && f.Rejections[0].Origin.Name == "edge" && len(f.Rejections[0].Message) <= maxText
 	})
 }
@@ -244,12 +244,12 @@ func TestEveryReplicaLearnsAClientsReleaseAndExpiry(t *testing.T) {
 	described := func(f Follower) bool { return f.Release == "v1.2.3" && f.CertificateExpiry.Equal(expiry) }
 	<-client.plans
 	client.SetExpiry("ns/a", expiry)
-	first.await(t, "ns/a", described)
+	first.await(t, described)
 
 	client.server.Store(second)
 	first.grpc.Stop()
-	second.await(t, "ns/a", described)
-	second.await(t, "ns/a", func(f Follower) bool { return !f.AwaitedSince.IsZero() })
+	second.await(t, described)
+	second.await(t, func(f Follower) bool { return !f.AwaitedSince.IsZero() })
 }
 
 func TestTheStreamOfAWorkloadThatIsGoneEnds(t *testing.T) {

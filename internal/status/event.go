@@ -43,6 +43,6 @@ func (w *Writer) announce(ctx context.Context, resource *cluster.Resource, c con
 	}
 	_, err := w.Cluster.EventsV1().Events(resource.Namespace).Create(ctx, event, metav1.CreateOptions{})
 	if err != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-		w.Log.Warn("cannot create an Event", "resource", resource.Ref.String(), "error", err)
+		w.Log.Warn("cannot create an Event", "resource", resource.String(), "error", err)
 	}
 }

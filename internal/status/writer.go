@@ -129,7 +129,7 @@ func (w *Writer) update(ctx context.Context, state *writes, e entry, progress pr
 	case !apierrors.IsNotFound(err) && context.Cause(ctx) != context.Canceled: //nolint:errorlint // it is never wrapped
 		state.retry(e.Ref)
 		w.Wrote(err)
-		w.Log.Warn("cannot write status", "resource", e.Ref.String(), "error", err)
+		w.Log.Warn("cannot write status", "resource", e.String(), "error", err)
 	}
 }
 
