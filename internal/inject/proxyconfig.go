@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/clewmesh/clew/internal/config/files"
+	"github.com/clewmesh/clew/internal/config/validate"
 	"github.com/clewmesh/clew/internal/suggest"
 )
 
@@ -28,11 +29,6 @@ type proxyConfig struct {
 	holdApp          bool
 	interceptionMode interceptionMode
 	environment      []corev1.EnvVar
-}
-
-// ProxyConfigFields lists the fields of a ProxyConfig that the injector acts on.
-func ProxyConfigFields() []string {
-	return []string{"concurrency", "holdApplicationUntilProxyStarts", "interceptionMode", "proxyMetadata", "terminationDrainDuration"}
 }
 
 // proxyConfig lays the pod's proxy.istio.io/config over the mesh's defaults, which may be nil.
@@ -71,7 +67,7 @@ func (a *annotations) parseProxyConfig(text string) (*meshv1.ProxyConfig, error)
 	}
 	var idle []string
 	for field := range parsed.ProtoReflect().Range {
-		if !slices.Contains(ProxyConfigFields(), field.JSONName()) {
+		if !slices.Contains(validate.ActedOn(parsed), field.JSONName()) {
 			idle = append(idle, field.JSONName())
 		}
 	}
@@ -89,7 +85,7 @@ func (a *annotations) parseProxyConfig(text string) (*meshv1.ProxyConfig, error)
 		a.warnOfAnnotation(annotation.ProxyConfig.Name, "sets "+field+", which has no effect in Clew")
 	}
 	for _, field := range unknown {
-		a.warnOfAnnotation(annotation.ProxyConfig.Name, fmt.Sprintf("has the unknown field %q%s", field, suggest.Hint(field, ProxyConfigFields())))
+		a.warnOfAnnotation(annotation.ProxyConfig.Name, fmt.Sprintf("has the unknown field %q%s", field, suggest.Hint(field, validate.ActedOn(parsed))))
 	}
 	return parsed, nil
 }

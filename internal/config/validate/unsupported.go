@@ -69,7 +69,8 @@ var actedOn = map[protoreflect.Name]string{
 		"ipBlocks notIpBlocks remoteIpBlocks notRemoteIpBlocks trustDomains notTrustDomains",
 
 	"MeshConfig": "rootNamespace trustDomain trustDomainAliases outboundTrafficPolicy enableAutoMtls pathNormalization connectTimeout " +
-		"protocolDetectionTimeout defaultServiceExportTo defaultVirtualServiceExportTo defaultDestinationRuleExportTo",
+		"protocolDetectionTimeout defaultServiceExportTo defaultVirtualServiceExportTo defaultDestinationRuleExportTo defaultConfig enablePrometheusMerge",
+	"ProxyConfig":            "concurrency holdApplicationUntilProxyStarts interceptionMode proxyMetadata terminationDrainDuration",
 	"ProxyPathNormalization": "normalization",
 }
 
@@ -98,6 +99,11 @@ var consequences = map[string]string{
 	"OutboundTrafficPolicy.mode=ALLOW_ANY_DYNAMIC_DNS": "it is treated as ALLOW_ANY",
 }
 
+// ActedOn returns the names of those of a message's fields that Clew acts on.
+func ActedOn(message proto.Message) []string {
+	return strings.Fields(actedOn[message.ProtoReflect().Descriptor().Name()])
+}
+
 // Unsupported returns the parts of a valid object that Clew does not act on.
 func Unsupported(object config.Object) []config.Flaw {
 	if _, ok := object.(*config.Extension); ok {
@@ -120,7 +126,7 @@ func unsupportedFields(message protoreflect.Message, path config.Path) (flaws []
 		return nil
 	}
 	flaws = unsupportedValues(message.Interface(), path)
-	supported := strings.Fields(actedOn[descriptor.Name()])
+	supported := ActedOn(message.Interface())
 	for field, value := range message.Range {
 		at, name := path.Field(field.JSONName()), string(descriptor.Name())+"."+field.JSONName()
 		switch {

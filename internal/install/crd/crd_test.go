@@ -16,6 +16,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/clewmesh/clew/internal/config"
 )
 
 // istioDefinitions reads Istio's own CRDs from the module that Clew builds with.
@@ -112,5 +114,19 @@ func TestDurationsAreThoseThatGoParses(t *testing.T) {
 		if _, err := time.ParseDuration(text); pattern.MatchString(text) != (err == nil) {
 			t.Errorf("%q: the pattern and time.ParseDuration (%v) disagree", text, err)
 		}
+	}
+}
+
+// The control plane's rights follow from one list and its informers from the other.
+func TestTheControlPlaneReadsExactlyTheKindsThatAreDefined(t *testing.T) {
+	var defined, read []string
+	for _, kind := range Kinds() {
+		defined = append(defined, kind.Plural+"."+kind.Group)
+	}
+	for _, kind := range config.IstioKinds() {
+		read = append(read, kind.Resource+"."+kind.Group)
+	}
+	if !slices.Equal(slices.Sorted(slices.Values(defined)), slices.Sorted(slices.Values(read))) {
+		t.Errorf("defined: %v\nread: %v", defined, read)
 	}
 }

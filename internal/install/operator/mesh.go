@@ -1,14 +1,10 @@
 package operator
 
 import (
-	"slices"
-
-	"google.golang.org/protobuf/proto"
 	meshv1 "istio.io/api/mesh/v1alpha1"
 
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/validate"
-	"github.com/clewmesh/clew/internal/inject"
 	"github.com/clewmesh/clew/internal/install/tree"
 )
 
@@ -34,20 +30,7 @@ func (s *Settings) settleMesh(notes *tree.Notes) {
 	for _, flaw := range validate.Flaws(mesh) {
 		notes.Errors = append(notes.Errors, note(flaw))
 	}
-	mesh.Spec = withoutInjected(s.Mesh)
 	for _, flaw := range validate.Unsupported(mesh) {
 		notes.Warnings = append(notes.Warnings, note(flaw))
 	}
-	for field := range s.Mesh.GetDefaultConfig().ProtoReflect().Range {
-		if path := config.Path("defaultConfig").Field(field.JSONName()); !slices.Contains(inject.ProxyConfigFields(), field.JSONName()) {
-			notes.Ignore(s.MeshTree.Position(path), tree.Below("meshConfig", path), "")
-		}
-	}
-}
-
-// withoutInjected returns the mesh settings less those that are for the injector, of which validate knows nothing.
-func withoutInjected(mesh *meshv1.MeshConfig) *meshv1.MeshConfig {
-	rest := proto.CloneOf(mesh)
-	rest.DefaultConfig, rest.EnablePrometheusMerge = nil, nil
-	return rest
 }
