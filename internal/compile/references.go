@@ -80,10 +80,12 @@ func (c *referenceCheck) virtualService(vs *config.VirtualService) {
 		}
 		audience = append(audience, c.gatewayNamespaces.Get(c.r, ref)...)
 	}
-	for _, rule := range httpRules(vs) {
+	rules := httpRules(vs)
+	delegates := c.delegates(c.r, rules)
+	for _, rule := range rules {
 		if rule.value.Delegate != nil {
-			if delegate, problem := c.delegateOf(c.r, rule); delegate == nil {
-				c.warn(config.DelegateUnusable, rule.path.Field("delegate"), problem)
+			if to := delegates[delegateRef(rule)]; to.delegate == nil {
+				c.warn(config.DelegateUnusable, rule.path.Field("delegate"), to.problem)
 			}
 		}
 		checkRoute(c, audience, rule.path, rule.value.Route)

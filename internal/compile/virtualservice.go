@@ -1,7 +1,6 @@
 package compile
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -72,11 +71,13 @@ func gatewayNames(names []string, namespace string) (full []string) {
 }
 
 func (c *Compiler) compileRoutes(r *memo.Reader, vs *config.VirtualService) (out routes) {
-	for _, root := range httpRules(vs) {
+	roots := httpRules(vs)
+	delegates := c.delegates(r, roots)
+	for _, root := range roots {
 		rules := []httpRule{root}
 		if root.value.Delegate != nil {
 			var dropped []Note
-			rules, dropped = c.delegatedRules(r, root)
+			rules, dropped = delegatedRules(root, delegates[delegateRef(root)])
 			out.dropped = append(out.dropped, dropped...)
 		}
 		for _, rule := range rules {
@@ -112,8 +113,8 @@ func httpRules(vs *config.VirtualService) (rules []httpRule) {
 	return rules
 }
 
-func (c *Compiler) delegatedRules(r *memo.Reader, root httpRule) (rules []httpRule, dropped []Note) {
-	delegate, problem := c.delegateOf(r, root)
+func delegatedRules(root httpRule, to delegation) (rules []httpRule, dropped []Note) {
+	delegate, problem := to.delegate, to.problem
 	if delegate == nil {
 		return nil, []Note{{root.origin(), fmt.Sprintf("%s is left out: its delegate %s", root.path.InSpec(), problem)}}
 	}
@@ -125,21 +126,6 @@ func (c *Compiler) delegatedRules(r *memo.Reader, root httpRule) (rules []httpRu
 		}
 	}
 	return rules, dropped
-}
-
-// delegateOf returns the VirtualService that a rule delegates to, or nil and why it cannot be used.
-func (c *Compiler) delegateOf(r *memo.Reader, root httpRule) (_ *config.VirtualService, problem string) {
-	ref := config.Ref{Kind: config.KindVirtualService, Namespace: cmp.Or(root.value.Delegate.Namespace, root.owner.Namespace), Name: root.value.Delegate.Name}
-	switch delegate := lookup[*config.VirtualService](r, c.index, ref); {
-	case delegate == nil:
-		return nil, ref.String() + " is missing or invalid"
-	case len(delegate.Spec.Hosts) > 0:
-		return nil, ref.String() + " has hosts of its own"
-	case c.routeVisibility(r, root.owner.Namespace)(delegate) == hidden:
-		return nil, ref.String() + " is not exported to " + root.owner.Namespace
-	default:
-		return delegate, ""
-	}
 }
 
 // streamMatch is what the matches of tcp and tls rules share.

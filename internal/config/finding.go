@@ -44,7 +44,7 @@ const (
 	SubsetNotFound Reason = "SubsetNotFound"
 	// GatewayNotFound is for a Gateway that is missing or invalid.
 	GatewayNotFound Reason = "GatewayNotFound"
-	// DelegateUnusable is for a delegate that is missing, invalid, hidden or has hosts.
+	// DelegateUnusable is for a delegate that is missing, invalid, hidden, too large or has hosts.
 	DelegateUnusable Reason = "DelegateUnusable"
 	// WorkloadNotFound is for a Gateway whose selector matches no gateway.
 	WorkloadNotFound Reason = "WorkloadNotFound"

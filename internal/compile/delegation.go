@@ -1,0 +1,69 @@
+package compile
+
+import (
+	"cmp"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/memo"
+)
+
+const (
+	// maxMergedSize bounds what one delegate adds to one root. Each of its matches is copied for each
+	// match that delegates to it, so two small objects could fill the control plane's memory.
+	maxMergedSize = 4 << 20
+	// matchOverhead is what a merged match counts for, beside its text.
+	matchOverhead = 256
+)
+
+// delegation is the VirtualService that some rules delegate to, or nil and why it cannot be used.
+type delegation struct {
+	delegate *config.VirtualService
+	problem  string
+}
+
+func delegateRef(root httpRule) config.Ref {
+	named := root.value.Delegate
+	return config.Ref{Kind: config.KindVirtualService, Namespace: cmp.Or(named.Namespace, root.owner.Namespace), Name: named.Name}
+}
+
+// delegates looks up those that the rules of one VirtualService name.
+func (c *Compiler) delegates(r *memo.Reader, rules []httpRule) map[config.Ref]delegation {
+	users := map[config.Ref][]httpRule{}
+	for _, rule := range rules {
+		if rule.value.Delegate != nil {
+			users[delegateRef(rule)] = append(users[delegateRef(rule)], rule)
+		}
+	}
+	found := map[config.Ref]delegation{}
+	for ref, roots := range users {
+		switch delegate, viewer := lookup[*config.VirtualService](r, c.index, ref), roots[0].owner.Namespace; {
+		case delegate == nil:
+			found[ref] = delegation{problem: ref.String() + " is missing or invalid"}
+		case len(delegate.Spec.Hosts) > 0:
+			found[ref] = delegation{problem: ref.String() + " has hosts of its own"}
+		case c.routeVisibility(r, viewer)(delegate) == hidden:
+			found[ref] = delegation{problem: ref.String() + " is not exported to " + viewer}
+		case mergedSize(roots, httpRules(delegate)) > maxMergedSize:
+			found[ref] = delegation{problem: fmt.Sprintf("%s, copied for each match that delegates to it, is over the limit of %d MiB", ref, maxMergedSize>>20)}
+		default:
+			found[ref] = delegation{delegate: delegate}
+		}
+	}
+	return found
+}
+
+// mergedSize is the most that merging can yield, in bytes.
+func mergedSize(roots, leaves []httpRule) int64 {
+	measure := func(rules []httpRule) (matches, size int64) {
+		for _, rule := range rules {
+			matches, size = matches+int64(max(len(rule.matches), 1)), size+int64(proto.Size(rule.value))
+		}
+		return matches, size
+	}
+	rootMatches, rootSize := measure(roots)
+	leafMatches, leafSize := measure(leaves)
+	return rootMatches*leafSize + leafMatches*rootSize + rootMatches*leafMatches*matchOverhead
+}
