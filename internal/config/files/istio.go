@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spiffe/go-spiffe/v2/spiffeid"
 	"google.golang.org/protobuf/proto"
 	meshv1 "istio.io/api/mesh/v1alpha1"
 	networking "istio.io/api/networking/v1alpha3"
@@ -135,6 +136,10 @@ func (r *reader) meshDocument(doc document) error {
 	}
 	spec, decoder := new(meshv1.MeshConfig), specDecoder{lenient: true}
 	decoder.message(doc.root, spec.ProtoReflect(), "")
+	// No certificate could be signed, so no pod would start and no proxy would take a change.
+	if domain, err := spiffeid.TrustDomainFromString(config.TrustDomain(spec)); err != nil || domain.Name() != config.TrustDomain(spec) {
+		decoder.fail("trustDomain", fmt.Sprintf("must be lower-case letters, digits, ., - and _, not %q", spec.TrustDomain))
+	}
 	var errs []error
 	for _, flaw := range decoder.flaws {
 		errs = append(errs, &Error{doc.Position(flaw.Field), strings.TrimSpace("mesh settings: "+string(flaw.Field)) + " " + flaw.Message})
