@@ -4,6 +4,7 @@ package validate
 import (
 	"fmt"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -14,7 +15,10 @@ import (
 
 const (
 	maxRegexLength = 1024
-	maxPort        = 65535
+	// maxRegexSteps is for all of an object's expressions. A repeat such as {1000} is written out, so a
+	// short one can take megabytes in the control plane and in a gateway that others share.
+	maxRegexSteps = 500_000
+	maxPort       = 65535
 )
 
 // Flaws returns the reasons for which a cluster with Istio would refuse the object.
@@ -63,7 +67,8 @@ func Flaws(object config.Object) []config.Flaw {
 }
 
 type checker struct {
-	flaws []config.Flaw
+	flaws      []config.Flaw
+	regexSteps int
 }
 
 // require records a flaw unless ok, and returns ok.
@@ -92,10 +97,18 @@ func (c *checker) subnets(subnets []string, path config.Path) {
 }
 
 func (c *checker) regex(pattern string, path config.Path) {
-	if c.require(pattern != "", path, "must not be empty") &&
-		c.require(len(pattern) <= maxRegexLength, path, "is longer than the limit of %d characters", maxRegexLength) {
-		_, err := regexp.Compile(pattern)
-		c.require(err == nil, path, "%v", err)
+	if !c.require(pattern != "", path, "must not be empty") ||
+		!c.require(len(pattern) <= maxRegexLength, path, "is longer than the limit of %d characters", maxRegexLength) {
+		return
+	}
+	parsed, err := syntax.Parse(pattern, syntax.Perl)
+	if !c.require(err == nil, path, "%v", err) || c.regexSteps > maxRegexSteps {
+		return
+	}
+	program, err := syntax.Compile(parsed.Simplify())
+	if c.require(err == nil, path, "%v", err) {
+		c.regexSteps += len(program.Inst)
+		c.require(c.regexSteps <= maxRegexSteps, path, "takes this object's regular expressions over the limit of %d steps; shorten repeats such as {1000}", maxRegexSteps)
 	}
 }
 

@@ -40,6 +40,7 @@ func TestEachFlawHasASoundTwin(t *testing.T) {
 		{"VirtualService", "exportTo: [%s], " + rule(to), "., b", "'*', b", "exportTo[0]"},
 		{"VirtualService", rule("match: [{uri: {regex: '%s'}}], " + to), "(a)", "(a", "http[0].match[0].uri.regex"},
 		{"VirtualService", rule("match: [{uri: {regex: '%s'}}], " + to), strings.Repeat("a", 1024), strings.Repeat("a", 1025), "http[0].match[0].uri.regex"},
+		{"VirtualService", rule("match: [{uri: {regex: '%[1]s'}}, {uri: {regex: '%[1]s'}}], " + to), "a{1000}", "(" + strings.Repeat("a", 300) + "){1000}", "http[0].match[1].uri.regex"},
 		{"VirtualService", rule("match: [{%s: {x: {regex: '*'}}}], " + to), "withoutHeaders", "headers", "http[0].match[0].headers.x.regex"},
 		{"VirtualService", rule("timeout: %s, " + to), "1ms", "0s", "http[0].timeout"},
 		{"VirtualService", rule("route: [{destination: {host: a}, weight: %s}, {destination: {host: b}}]"), "1", "0", "http[0].route"},
