@@ -74,6 +74,8 @@ type Meta struct {
 	Source Source
 	// Flaws lists the fields that could not be read. An object with any is invalid.
 	Flaws []Flaw
+	// Unknown lists the fields that were passed over, where Istio does so too.
+	Unknown []Flaw
 }
 
 // Metadata returns m.
@@ -119,7 +121,7 @@ func (r *Resource[S]) Message() proto.Message {
 // Equal implements [Object].
 func (r *Resource[S]) Equal(other Object) bool {
 	o, ok := other.(*Resource[S])
-	if !ok || r.Ref != o.Ref || !r.Created.Equal(o.Created) || !slices.Equal(r.Flaws, o.Flaws) ||
+	if !ok || r.Ref != o.Ref || !r.Created.Equal(o.Created) || !slices.Equal(r.Flaws, o.Flaws) || !slices.Equal(r.Unknown, o.Unknown) ||
 		!maps.Equal(r.Labels, o.Labels) || !maps.Equal(r.Annotations, o.Annotations) {
 		return false
 	}

@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -42,26 +44,31 @@ type Config struct {
 
 // Plane is a control plane. Only one goroutine at a time may call Apply or Update.
 type Plane struct {
-	compiler    *compile.Compiler
-	discovery   *discovery.Server
-	server      *grpc.Server
+	compiler  *compile.Compiler
+	discovery *discovery.Server
+	server    *grpc.Server
+	names     []string
+	signer    atomic.Pointer[signer]
+}
+
+// signer is a CA, and the control plane's own certificate from it.
+type signer struct {
+	ca          *identity.CA
 	certificate tls.Certificate
 }
 
 // New returns a control plane with no configuration.
 func New(cfg Config) (*Plane, error) {
-	names := []string{cfg.ServerName}
+	p := &Plane{compiler: compile.New(), discovery: discovery.NewServer(cfg.Authorize), names: []string{cfg.ServerName}}
 	if cfg.PeerName != "" {
-		names = append(names, cfg.PeerName)
+		p.names = append(p.names, cfg.PeerName)
 	}
-	certificate, err := cfg.CA.ServerCertificate(names...)
-	if err != nil {
+	if err := p.SetCA(cfg.CA); err != nil {
 		return nil, err
 	}
-	p := &Plane{compiler: compile.New(), discovery: discovery.NewServer(cfg.Authorize), certificate: certificate}
 	p.server = grpc.NewServer(
 		grpc.Creds(credentials.NewTLS(&tls.Config{
-			Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS13,
+			GetCertificate: p.GetCertificate, MinVersion: tls.VersionTLS13,
 			ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: cfg.CA.Roots(),
 		})),
 		grpc.KeepaliveParams(keepalive.ServerParameters{
@@ -73,7 +80,7 @@ func New(cfg Config) (*Plane, error) {
 		grpc.ConnectionTimeout(handshakeTimeout))
 	p.discovery.Register(p.server)
 	cav1.RegisterAuthorityServer(p.server, &identity.Service{
-		CA:       cfg.CA,
+		CA:       p.CA,
 		Lifetime: cmp.Or(cfg.CertificateLifetime, defaultCertificateLifetime),
 		Identify: func(ctx context.Context, id plan.WorkloadID) (string, error) {
 			if err := cfg.Authorize(ctx, id); err != nil {
@@ -99,8 +106,26 @@ func (p *Plane) RegisterService(description *grpc.ServiceDesc, service any) {
 	p.server.RegisterService(description, service)
 }
 
-// Certificate returns the control plane's own.
-func (p *Plane) Certificate() tls.Certificate { return p.certificate }
+// SetCA has all certificates signed by another authority from now on. It must have the first one's
+// roots, since nobody is told of others.
+func (p *Plane) SetCA(ca *identity.CA) error {
+	if current := p.signer.Load(); current != nil && !current.ca.HasRoots(ca.RootsPEM()) {
+		return errors.New("its roots are not those in use")
+	}
+	certificate, err := ca.ServerCertificate(p.names...)
+	if err == nil {
+		p.signer.Store(&signer{ca, certificate})
+	}
+	return err
+}
+
+// CA returns the authority in use.
+func (p *Plane) CA() *identity.CA { return p.signer.Load().ca }
+
+// GetCertificate returns the control plane's own, as a [tls.Config] asks for it.
+func (p *Plane) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	return &p.signer.Load().certificate, nil
+}
 
 // Discovery returns the server of the plan, which knows how far each proxy has got.
 func (p *Plane) Discovery() *discovery.Server { return p.discovery }

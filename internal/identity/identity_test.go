@@ -36,7 +36,7 @@ func newAuthority(t *testing.T) *authority {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &authority{service: &Service{CA: ca, Lifetime: 24 * time.Hour, Identify: func(context.Context, plan.WorkloadID) (string, error) { return webID, nil }}}
+	return &authority{service: &Service{CA: func() *CA { return ca }, Lifetime: 24 * time.Hour, Identify: func(context.Context, plan.WorkloadID) (string, error) { return webID, nil }}}
 }
 
 func (a *authority) Sign(ctx context.Context, request *cav1.SignRequest, _ ...grpc.CallOption) (*cav1.SignResponse, error) {

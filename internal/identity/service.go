@@ -16,7 +16,8 @@ import (
 // Service is a CA that proxies can ask.
 type Service struct {
 	cav1.UnimplementedAuthorityServer
-	CA       *CA
+	// CA returns the authority to sign with now.
+	CA       func() *CA
 	Lifetime time.Duration
 	// Identify returns a workload's SPIFFE ID if the caller may act for it, and a gRPC status otherwise.
 	Identify func(context.Context, plan.WorkloadID) (string, error)
@@ -39,9 +40,10 @@ func (s *Service) Sign(ctx context.Context, request *cav1.SignRequest) (*cav1.Si
 	if err != nil {
 		return nil, status.Errorf(codes.InvalidArgument, "bad certificate request: %v", err)
 	}
-	leaf, err := s.CA.Issue(id, csr.PublicKey, s.Lifetime)
+	ca := s.CA()
+	leaf, err := ca.Issue(id, csr.PublicKey, s.Lifetime)
 	if err != nil {
 		return nil, status.Error(codes.Internal, err.Error())
 	}
-	return &cav1.SignResponse{Chain: s.CA.withChain(leaf), Roots: raw(s.CA.roots...)}, nil
+	return &cav1.SignResponse{Chain: ca.withChain(leaf), Roots: raw(ca.roots...)}, nil
 }

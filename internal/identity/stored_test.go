@@ -57,7 +57,7 @@ func TestWhatAStoredCASignsIsTrusted(t *testing.T) {
 				t.Fatal(err)
 			}
 			a := newAuthority(t)
-			a.service.CA = ca
+			a.service.CA = func() *CA { return ca }
 			source := NewSource(a, "shop/web", func(expiry time.Time) {
 				if expiry.After(ca.Expiry()) {
 					t.Errorf("the certificate outlasts the CA, until %v", expiry)

@@ -1,8 +1,11 @@
 package replica
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,6 +14,9 @@ import (
 	"github.com/clewmesh/clew/internal/identity"
 	"github.com/clewmesh/clew/internal/kube"
 )
+
+// renewalInterval is how often the user's CA is read again.
+const renewalInterval = time.Minute
 
 // ownCAType is the type that Istio gives to the same Secret.
 const ownCAType corev1.SecretType = "istio.io/ca-root"
@@ -42,6 +48,29 @@ func (r *replica) loadCA(ctx context.Context) (*identity.CA, error) {
 	}
 	r.Log.Info("using a CA", "secret", name, "root", ca.Root().Subject.String(), "expiry", ca.Expiry())
 	return ca, nil
+}
+
+// followCA takes up a renewed intermediate, as cert-manager writes one, until ctx ends.
+func (r *replica) followCA(ctx context.Context) error {
+	for last := identity.Stored(nil); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(renewalInterval):
+		}
+		secret, err := r.Cluster.CoreV1().Secrets(r.Installation.Namespace).Get(ctx, kube.PluggedCASecret, metav1.GetOptions{})
+		if err != nil || maps.EqualFunc(last, identity.Stored(secret.Data), bytes.Equal) {
+			continue
+		}
+		last = secret.Data
+		ca, err := identity.Load(last)
+		if err == nil {
+			err = r.plane.SetCA(ca)
+		}
+		if err != nil {
+			r.Log.Error("a CA cannot be taken up, so the one in use stays", "secret", secret.Name, "error", err)
+		}
+	}
 }
 
 func newCASecret() (*corev1.Secret, error) {

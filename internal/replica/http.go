@@ -48,7 +48,7 @@ func (r *replica) serveHTTP(ctx context.Context, listener net.Listener, handler 
 }
 
 func (r *replica) secureListener(listener net.Listener) net.Listener {
-	return tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{r.plane.Certificate()}, MinVersion: tls.VersionTLS12})
+	return tls.NewListener(listener, &tls.Config{GetCertificate: r.plane.GetCertificate, MinVersion: tls.VersionTLS12})
 }
 
 // monitoring serves what anybody may see.

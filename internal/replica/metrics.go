@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/clewmesh/clew/internal/control"
-	"github.com/clewmesh/clew/internal/identity"
 	"github.com/clewmesh/clew/internal/inject"
 )
 
@@ -46,12 +45,12 @@ func newMetrics() *metrics {
 }
 
 // watch adds what is read at each scrape.
-func (m *metrics) watch(plane *control.Plane, ca *identity.CA) {
+func (m *metrics) watch(plane *control.Plane) {
 	with := promauto.With(m.registry)
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: metricsPrefix + "proxies", Help: "Proxies that are connected to this replica."},
 		func() float64 { return float64(plane.Discovery().Streams()) })
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: metricsPrefix + "ca_expiry_timestamp_seconds", Help: "When the first certificate in the CA's chain runs out."},
-		func() float64 { return float64(ca.Expiry().Unix()) })
+		func() float64 { return float64(plane.CA().Expiry().Unix()) })
 }
 
 func (m *metrics) compiled(took time.Duration, published bool) {

@@ -15,6 +15,9 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"google.golang.org/protobuf/proto"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	replicav1 "github.com/clewmesh/clew/api/replica/v1"
 	"github.com/clewmesh/clew/internal/config/cluster"
 	"github.com/clewmesh/clew/internal/kube"
@@ -66,7 +69,7 @@ func (p *peers) report() *replicav1.ReportResponse {
 		follower, connected := followers[id]
 		if connected {
 			proxy.Connection = &replicav1.Connection{
-				Acknowledged: int64(follower.Acknowledged), AwaitedSince: timestamp(follower.AwaitedSince), Rejections: follower.Rejections,
+				Acknowledged: int64(follower.Acknowledged), AwaitedSince: timestamp(follower.AwaitedSince), Rejections: ownRejections(current, id, follower.Rejections),
 				Release: follower.Release, CertificateExpiry: timestamp(follower.CertificateExpiry),
 			}
 		}
@@ -78,6 +81,17 @@ func (p *peers) report() *replicav1.ReportResponse {
 		report.Proxies = append(report.Proxies, proxy)
 	}
 	return report
+}
+
+// ownRejections drops those of parts that a proxy was never given: it cannot spoil the status of others' resources.
+func ownRejections(current plan.Set, id plan.WorkloadID, rejections []*planv1.Rejection) (own []*planv1.Rejection) {
+	for _, rejection := range rejections {
+		given := func(server *planv1.Server) bool { return proto.Equal(server.Origin, rejection.Origin) }
+		if rejection.Origin == nil || slices.ContainsFunc(current.Workload(id).GetListeners(), func(l *planv1.Listener) bool { return slices.ContainsFunc(l.Servers, given) }) {
+			own = append(own, rejection)
+		}
+	}
+	return own
 }
 
 func timestamp(t time.Time) *timestamppb.Timestamp {
@@ -150,8 +164,8 @@ func (p *peers) connect(pods map[plan.WorkloadID]*cluster.Pod) map[netip.Addr]*g
 		if conn == nil && conns[pod.Address] == nil {
 			conn, err = grpc.NewClient("passthrough:///"+netip.AddrPortFrom(pod.Address, kube.DiscoveryPort).String(), grpc.WithNoProxy(),
 				grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{
-					Certificates: []tls.Certificate{p.r.plane.Certificate()}, RootCAs: p.r.ca.Roots(),
-					ServerName: peerName(p.r.Installation), MinVersion: tls.VersionTLS13,
+					GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return p.r.plane.GetCertificate(nil) },
+					RootCAs:              p.r.plane.CA().Roots(), ServerName: peerName(p.r.Installation), MinVersion: tls.VersionTLS13,
 				})))
 		}
 		if conn != nil && err == nil {

@@ -15,7 +15,6 @@ import (
 
 	replicav1 "github.com/clewmesh/clew/api/replica/v1"
 	"github.com/clewmesh/clew/internal/control"
-	"github.com/clewmesh/clew/internal/identity"
 	"github.com/clewmesh/clew/internal/kube"
 	"github.com/clewmesh/clew/internal/status"
 )
@@ -38,7 +37,6 @@ type Config struct {
 
 type replica struct {
 	Config
-	ca       *identity.CA
 	plane    *control.Plane
 	ledger   *status.Ledger
 	pods     *pods
@@ -90,12 +88,13 @@ func Run(ctx context.Context, cfg Config) error {
 
 // start opens no port before the whole configuration is compiled: a proxy that reconnected to a
 // replica with half of it would drop the other half, policies included.
-func (r *replica) start(starting, serving context.Context, group *errgroup.Group) (err error) {
-	if r.ca, err = r.loadCA(starting); err != nil {
+func (r *replica) start(starting, serving context.Context, group *errgroup.Group) error {
+	ca, err := r.loadCA(starting)
+	if err != nil {
 		return err
 	}
 	r.plane, err = control.New(control.Config{
-		CA: r.ca, ServerName: r.Installation.Host(), PeerName: peerName(r.Installation), Authorize: r.authorize,
+		CA: ca, ServerName: r.Installation.Host(), PeerName: peerName(r.Installation), Authorize: r.authorize,
 		CertificateLifetime: r.CertificateLifetime, ConnectionLifetime: connectionLifetime,
 	})
 	if err != nil {
@@ -103,11 +102,12 @@ func (r *replica) start(starting, serving context.Context, group *errgroup.Group
 	}
 	r.peers = newPeers(r)
 	replicav1.RegisterReplicaServer(r.plane, r.peers)
-	r.metrics.watch(r.plane, r.ca)
+	r.metrics.watch(r.plane)
 
 	compiled := make(chan struct{})
 	group.Go(func() error { return r.follow(serving, compiled) })
 	group.Go(func() error { return r.injector.follow(serving) })
+	group.Go(func() error { return r.followCA(serving) })
 	for _, done := range []<-chan struct{}{compiled, r.injector.configured} {
 		select {
 		case <-done:

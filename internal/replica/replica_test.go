@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/config/cluster"
 	"github.com/clewmesh/clew/internal/control"
 	"github.com/clewmesh/clew/internal/identity"
@@ -53,6 +54,12 @@ func newReplica(objects ...runtime.Object) *replica {
 	r := &replica{Config: cfg, ledger: status.NewLedger(), pods: newPods(), metrics: newMetrics(), reviewer: newReviewer(cfg.Cluster)}
 	r.peers = newPeers(r)
 	return r
+}
+
+func newPlane(t *testing.T, ca *identity.CA) *control.Plane {
+	plane := must(control.New(control.Config{CA: ca, ServerName: "control"}))
+	t.Cleanup(plane.Stop)
+	return plane
 }
 
 func must[T any](value T, err error) T {
@@ -96,8 +103,7 @@ func TestAProxyActsOnlyForThePodOfItsToken(t *testing.T) {
 
 func TestTheListingNeedsATokenAndRespectsNamespaces(t *testing.T) {
 	r := newReplica()
-	r.plane = must(control.New(control.Config{CA: must(identity.NewCA()), ServerName: "control"}))
-	defer r.plane.Stop()
+	r.plane = newPlane(t, must(identity.NewCA()))
 	for _, id := range []plan.WorkloadID{"shop/web", "bank/vault"} {
 		r.pods.put(id, &cluster.Pod{ServedBy: "default"})
 	}
@@ -141,13 +147,44 @@ func TestReplicasThatStartTogetherAgreeOnOneCA(t *testing.T) {
 	}
 }
 
+func TestAPluggedInCAIsTakenUpOnlyUnderTheSameRoots(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first, secret := must(identity.NewCA()), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "istio-system", Name: "cacerts"}}
+		r := newReplica(secret)
+		r.plane = newPlane(t, first)
+		go r.followCA(t.Context()) //nolint:errcheck // it has none
+		for _, step := range []struct {
+			stored identity.Stored
+			taken  bool
+		}{{identity.Stored{"ca-cert.pem": []byte("broken")}, false}, {must(must(identity.NewCA()).Store()), false}, {must(first.Store()), true}} {
+			secret.Data = step.stored
+			must(r.Cluster.CoreV1().Secrets(secret.Namespace).Update(t.Context(), secret, metav1.UpdateOptions{}))
+			if time.Sleep(renewalInterval + time.Second); (r.plane.CA() != first) != step.taken {
+				t.Fatalf("taken up: %v", !step.taken)
+			}
+		}
+	})
+}
+
+func TestAProxyCanRejectOnlyWhatItWasGiven(t *testing.T) {
+	own, others := &planv1.Origin{Kind: "Gateway", Name: "own"}, &planv1.Origin{Kind: "Gateway", Name: "others"}
+	encoded := must(plan.Marshal(&planv1.Resource{Body: &planv1.Resource_Workload{Workload: &planv1.Workload{
+		Listeners: []*planv1.Listener{{Servers: []*planv1.Server{{Origin: own}}}},
+	}}}))
+	const id plan.WorkloadID = "shop/edge"
+	set := plan.Set{}.Apply(plan.Change{Put: []*plan.Entry{plan.NewEntry(plan.Name{Layer: id.Layer(), Key: plan.WorkloadKey}, encoded)}})
+	if got := ownRejections(set, id, []*planv1.Rejection{{Origin: others}, {Origin: own}, {}}); len(got) != 2 || got[0].Origin != own {
+		t.Error(got)
+	}
+}
+
 func TestRootsAreMendedButNotRewritten(t *testing.T) {
 	ca := must(identity.NewCA())
 	commented := "# by Istio\n" + string(ca.RootsPEM())
 	for stored, want := range map[string]string{"tampered": string(ca.RootsPEM()), commented: commented} {
 		configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "istio-ca-root-cert"}, Data: map[string]string{"root-cert.pem": stored, "other": "kept"}}
 		r := newReplica(configMap)
-		r.ca = ca
+		r.plane = newPlane(t, ca)
 		if err := r.publishRootsIn(t.Context(), "shop", configMap); err != nil {
 			t.Fatal(err)
 		}

@@ -33,14 +33,14 @@ func (r *replica) publishRoots(ctx context.Context) {
 }
 
 func (r *replica) publishRootsIn(ctx context.Context, namespace string, stored *corev1.ConfigMap) (err error) {
-	configMaps, roots := r.Cluster.CoreV1().ConfigMaps(namespace), string(r.ca.RootsPEM())
+	configMaps, roots := r.Cluster.CoreV1().ConfigMaps(namespace), string(r.plane.CA().RootsPEM())
 	switch {
 	case stored == nil:
 		_, err = configMaps.Create(ctx, &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Name: bootstrap.RootsConfigMap, Labels: map[string]string{"istio.io/config": "true"}},
 			Data:       map[string]string{bootstrap.RootsKey: roots},
 		}, metav1.CreateOptions{})
-	case r.ca.HasRoots([]byte(stored.Data[bootstrap.RootsKey])): // however they are written, or Istio and Clew would take turns for ever
+	case r.plane.CA().HasRoots([]byte(stored.Data[bootstrap.RootsKey])): // however they are written, or Istio and Clew would take turns for ever
 	case !r.peers.primary():
 		return errOtherRoots
 	default:
@@ -67,8 +67,8 @@ func (r *replica) fillCABundle(ctx context.Context) {
 		}
 		for i := range stored.Webhooks {
 			bundle := &stored.Webhooks[i].ClientConfig.CABundle
-			changed = changed || !bytes.Equal(*bundle, r.ca.RootsPEM())
-			*bundle = r.ca.RootsPEM()
+			changed = changed || !bytes.Equal(*bundle, r.plane.CA().RootsPEM())
+			*bundle = r.plane.CA().RootsPEM()
 		}
 		if changed {
 			_, err = client.Update(ctx, stored, metav1.UpdateOptions{FieldManager: kube.ControlApp})

@@ -72,8 +72,7 @@ func (s Survey) progress() progress {
 				replica.laggards = append(replica.laggards, laggard{proxy, c.Acknowledged})
 			}
 			for _, rejection := range proxy.Connection.GetRejections() {
-				// What a proxy says can bear only on what configures its ports.
-				if ref, field := compile.Source(rejection.Origin); proxy.Gateway && ref.Kind == config.KindGateway {
+				if ref, field := compile.Source(rejection.Origin); rejection.Origin != nil {
 					p.rejections[ref] = append(p.rejections[ref], fmt.Sprintf("%s: %s: %s", field, proxy.Workload, rejection.Message))
 				}
 			}

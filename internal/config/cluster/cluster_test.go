@@ -159,6 +159,13 @@ func TestBrokenMeshSettingsAreAnErrorThatNamesTheLine(t *testing.T) {
 	}
 }
 
+func TestAMisspeltMeshSettingIsNamed(t *testing.T) {
+	objects := load(t, lists{"istio-system/configmaps": `{metadata: {namespace: istio-system, name: istio}, data: {mesh: "outboundTraficPolicy: {mode: REGISTRY_ONLY}"}}`}, "")
+	if got := fmt.Sprint(inspect.Observed(objects).Findings()); !strings.Contains(got, `outboundTraficPolicy: is passed over: Istio has no such field; did you mean "outboundTrafficPolicy"?`) {
+		t.Error(got)
+	}
+}
+
 // An API server that is starting may answer 404 for a kind that it has. Believed, that would drop every policy.
 func TestAKindIsAbsentOnlyIfItsCRDIs(t *testing.T) {
 	list := func(definitions string) error {

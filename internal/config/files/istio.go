@@ -144,6 +144,6 @@ func (r *reader) meshDocument(doc document) error {
 	for _, flaw := range decoder.flaws {
 		errs = append(errs, &Error{doc.Position(flaw.Field), strings.TrimSpace("mesh settings: "+string(flaw.Field)) + " " + flaw.Message})
 	}
-	r.add(&config.Mesh{Meta: config.Meta{Ref: config.MeshRef(), Source: doc}, Spec: spec})
+	r.add(&config.Mesh{Meta: config.Meta{Ref: config.MeshRef(), Source: doc, Unknown: decoder.unknown}, Spec: spec})
 	return errors.Join(errs...)
 }

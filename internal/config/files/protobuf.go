@@ -23,6 +23,8 @@ type specDecoder struct {
 	// scalars. Its CRDs take none of them.
 	lenient bool
 	flaws   []config.Flaw
+	// unknown lists the fields that leniency has passed over.
+	unknown []config.Flaw
 }
 
 func (d *specDecoder) fail(path config.Path, message string) {
@@ -54,7 +56,9 @@ func (d *specDecoder) message(n *node, message protoreflect.Message, path config
 		switch field := d.findField(descriptor, entry.key); {
 		case field == nil && !d.lenient:
 			d.fail(at, "unknown field"+suggest.Hint(entry.key, fieldNames(descriptor)))
-		case field == nil || entry.kind == nullNode:
+		case field == nil:
+			d.unknown = append(d.unknown, config.Flaw{Field: at, Message: "is passed over: Istio has no such field" + suggest.Hint(entry.key, fieldNames(descriptor))})
+		case entry.kind == nullNode:
 		case field.ContainingOneof() != nil && message.WhichOneof(field.ContainingOneof()) != nil:
 			d.fail(at, "cannot be set together with "+message.WhichOneof(field.ContainingOneof()).JSONName())
 		default:

@@ -117,7 +117,7 @@ func Unsupported(object config.Object) []config.Flaw {
 	if object.Metadata().Kind == config.KindMeshConfig {
 		root = ""
 	}
-	return unsupportedFields(message.ProtoReflect(), root)
+	return append(unsupportedFields(message.ProtoReflect(), root), object.Metadata().Unknown...)
 }
 
 func unsupportedFields(message protoreflect.Message, path config.Path) (flaws []config.Flaw) {
