@@ -3,6 +3,8 @@ package compile
 import (
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+	meshv1 "istio.io/api/mesh/v1alpha1"
 	networking "istio.io/api/networking/v1alpha3"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
@@ -50,11 +52,14 @@ func (c *Compiler) compileDestination(r *memo.Reader, host scoped[hostname.Name]
 		NeedsEndpoints: first.resolvesNames(),
 		SidecarsOnly:   c.serviceVisibility(r, host.namespace)(first) == hidden,
 	}
+	mesh := c.index.mesh(r)
+	var ports []servicePort
 	for _, s := range definitions {
 		for _, port := range s.ports() {
 			listed := slices.ContainsFunc(out.Ports, func(p *planv1.DestinationPort) bool { return p.Number == port.number })
 			if !listed && c.reachablePort(r, host, port.number) {
 				out.Ports = append(out.Ports, &planv1.DestinationPort{Number: port.number, Override: port.entryTarget})
+				ports = append(ports, port)
 			}
 		}
 	}
@@ -63,15 +68,15 @@ func (c *Compiler) compileDestination(r *memo.Reader, host scoped[hostname.Name]
 		if rule.selector == nil {
 			everyone = rule
 		} else {
-			out.Variants = append(out.Variants, rule.variant(out.Ports))
+			out.Variants = append(out.Variants, rule.variant(ports, mesh))
 		}
 	}
-	out.Variants = append(out.Variants, everyone.variant(out.Ports))
+	out.Variants = append(out.Variants, everyone.variant(ports, mesh))
 	return out
 }
 
 // variant settles each subset's policy on each port. The zero rule gives that of a service with none.
-func (m mergedRule) variant(ports []*planv1.DestinationPort) *planv1.Variant {
+func (m mergedRule) variant(ports []servicePort, mesh *meshv1.MeshConfig) *planv1.Variant {
 	variant := &planv1.Variant{Caller: newCaller(0, "", m.selector.GetMatchLabels(), nil)}
 	if len(m.from) > 0 {
 		variant.Origin = origin(m.from[0].Ref, "")
@@ -83,8 +88,13 @@ func (m mergedRule) variant(ports []*planv1.DestinationPort) *planv1.Variant {
 		}
 		own := trafficPolicy{subset.value.GetTrafficPolicy(), subset.owner, subset.path.Field("trafficPolicy")}
 		for _, port := range ports {
-			if tls := clientTLS(m.policy, own, port.Number); tls != nil {
-				out.Ports = append(out.Ports, &planv1.PortPolicy{Port: port.Number, Tls: tls})
+			policy := &planv1.PortPolicy{
+				Tls:      clientTLS(m.policy, own, port.number),
+				Carriage: carriage(port.declared, poolOn(m.policy, own, port.number), mesh, false),
+			}
+			if proto.Size(policy) > 0 {
+				policy.Port = port.number
+				out.Ports = append(out.Ports, policy)
 			}
 		}
 		variant.Subsets = append(variant.Subsets, out)
@@ -96,6 +106,21 @@ type (
 	trafficPolicy = written[*networking.TrafficPolicy]
 	tlsSettings   = written[*networking.ClientTLSSettings]
 )
+
+// poolOn returns the pool settings of a subset on a port, or nil. An entry for a port inherits nothing.
+func poolOn(rule, subset trafficPolicy, port uint32) *networking.ConnectionPoolSettings {
+	for _, policy := range []trafficPolicy{subset, rule} {
+		for _, settings := range policy.value.GetPortLevelSettings() {
+			if settings.Port.GetNumber() == port {
+				return settings.ConnectionPool
+			}
+		}
+		if pool := policy.value.GetConnectionPool(); pool != nil {
+			return pool
+		}
+	}
+	return nil
+}
 
 // tlsOn returns a policy's own TLS settings, and those of its entry for a port if it has one.
 func tlsOn(policy trafficPolicy, port uint32) (general, specific tlsSettings, hasPort bool) {

@@ -30,6 +30,7 @@ type servicePort struct {
 	target func(*config.Workload) uint32
 	// entryTarget is a ServiceEntry's targetPort.
 	entryTarget uint32
+	declared    config.Protocol
 }
 
 // entryHost returns the name of a host of a ServiceEntry, which is never expanded.
@@ -124,7 +125,7 @@ func (s service) ports() (ports []servicePort) {
 		for _, port := range s.kubernetes.Spec.Ports {
 			if port.Protocol() != config.UDP {
 				target := func(w *config.Workload) uint32 { return config.TargetPort(w, port) }
-				ports = append(ports, servicePort{port.Name, port.Number, planProtocol(port.Protocol()), target, 0})
+				ports = append(ports, servicePort{port.Name, port.Number, planProtocol(port.Protocol()), target, 0, port.Protocol()})
 			}
 		}
 		return ports
@@ -134,7 +135,7 @@ func (s service) ports() (ports []servicePort) {
 			target := func(w *config.Workload) uint32 {
 				return cmp.Or(w.Spec.NamedPort(port.Name), port.TargetPort, port.Number)
 			}
-			ports = append(ports, servicePort{port.Name, port.Number, planProtocol(protocol), target, port.TargetPort})
+			ports = append(ports, servicePort{port.Name, port.Number, planProtocol(protocol), target, port.TargetPort, protocol})
 		}
 	}
 	return ports

@@ -2,7 +2,6 @@ package compile
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -47,21 +46,14 @@ func (c *Compiler) compileWorkload(r *memo.Reader, id plan.WorkloadID) (out work
 		c.layer.Keep(r, s)
 		workload.Layers = append(workload.Layers, string(s.layer()))
 	}
-	for _, namespace := range slices.Compact([]string{config.RootNamespace(mesh), w.Namespace}) {
-		for _, policy := range c.index.policies.selecting(r, namespace, w.Spec.Labels) {
-			workload.Policies = append(workload.Policies, c.policy.Get(r, policy))
-		}
-		for _, policy := range c.index.tokenRules.selecting(r, namespace, w.Spec.Labels) {
-			workload.Tokens = append(workload.Tokens, tokenRules(policy)...)
-		}
-	}
+	out.findings = slices.Concat(c.addSecurity(r, w, workload), c.addClient(r, w, workload), c.addRouting(r, w, workload))
 
 	add := func(key plan.Key, resource *planv1.Resource) {
 		out.entries = append(out.entries, plan.NewEntry(plan.Name{Layer: id.Layer(), Key: key}, c.encode(resource)))
 	}
 	if w.Spec.Proxy == config.GatewayProxy {
 		gateway := c.compileGateway(r, w)
-		workload.Role, workload.Listeners, out.findings = planv1.Workload_GATEWAY, gateway.listeners, gateway.findings
+		workload.Role, workload.Listeners, out.findings = planv1.Workload_GATEWAY, gateway.listeners, append(out.findings, gateway.findings...)
 		for key, host := range gateway.hosts {
 			add(key, &planv1.Resource{Body: &planv1.Resource_VirtualHost{VirtualHost: host.finish()}})
 		}
@@ -107,27 +99,4 @@ func registryOnly(mesh *meshv1.MeshConfig, sidecar *config.Sidecar) *planv1.Orig
 		return origin(config.MeshRef(), "outboundTrafficPolicy")
 	}
 	return nil
-}
-
-// inboundPorts gives each port the protocol that the oldest service leading to it declares.
-func (c *Compiler) inboundPorts(r *memo.Reader, w *config.Workload) (ports []*planv1.InboundPort, others *planv1.InboundPort) {
-	modes := c.peerModes(r, w.Namespace, w.Spec.Labels)
-	byNumber := map[uint32]*planv1.InboundPort{}
-	add := func(port *planv1.InboundPort) {
-		if mode := modes.on(port.Number); byNumber[port.Number] == nil {
-			port.Mode, port.ModeOrigin = mode.mode, mode.origin
-			byNumber[port.Number] = port
-		}
-	}
-	add(&planv1.InboundPort{})
-	for _, s := range c.index.servicesBySelector.selecting(r, w.Namespace, w.Spec.Labels) {
-		for _, port := range s.ports() {
-			add(&planv1.InboundPort{Number: port.target(w), Protocol: port.protocol, Service: string(s.host)})
-		}
-	}
-	for number := range modes.ports {
-		add(&planv1.InboundPort{Number: number})
-	}
-	ports = slices.SortedFunc(maps.Values(byNumber), func(a, b *planv1.InboundPort) int { return cmp.Compare(a.Number, b.Number) })
-	return ports[1:], ports[0]
 }

@@ -48,11 +48,15 @@ const (
 	DelegateUnusable Reason = "DelegateUnusable"
 	// WorkloadNotFound is for a Gateway whose selector matches no gateway.
 	WorkloadNotFound Reason = "WorkloadNotFound"
+	// ProviderNotFound is for a CUSTOM policy whose provider the mesh's settings lack.
+	ProviderNotFound Reason = "ProviderNotFound"
+	// KeysUnavailable is for an issuer whose keys cannot be fetched or read.
+	KeysUnavailable Reason = "KeysUnavailable"
 )
 
 // IsReference reports whether the reason is about something else that an object names.
 func (r Reason) IsReference() bool {
-	return slices.Contains([]Reason{SecretUnusable, HostNotFound, PortNotFound, SubsetNotFound, GatewayNotFound, DelegateUnusable, WorkloadNotFound}, r)
+	return slices.Contains([]Reason{SecretUnusable, HostNotFound, PortNotFound, SubsetNotFound, GatewayNotFound, DelegateUnusable, WorkloadNotFound, ProviderNotFound, KeysUnavailable}, r)
 }
 
 // Finding is something that the author of an object should know.

@@ -26,9 +26,11 @@ type NamespaceSpec struct{}
 // ExtensionSpec is empty: the object is only reported.
 type ExtensionSpec struct{}
 
-// SecretSpec holds a TLS certificate and its key, in PEM.
+// SecretSpec holds what TLS needs of a Secret, in PEM.
 type SecretSpec struct {
 	Certificate, Key []byte
+	// Roots verify peers, less those that Revoked lists.
+	Roots, Revoked []byte
 }
 
 // NewSecretSpec reads the keys of a TLS Secret, or those of Istio's generic form.
@@ -44,7 +46,10 @@ func NewSecretSpec(secret *corev1.Secret) *SecretSpec {
 		}
 		return nil
 	}
-	return &SecretSpec{Certificate: first("cert", corev1.TLSCertKey), Key: first("key", corev1.TLSPrivateKeyKey)}
+	return &SecretSpec{
+		Certificate: first("cert", corev1.TLSCertKey), Key: first("key", corev1.TLSPrivateKeyKey),
+		Roots: first("cacert", "ca.crt"), Revoked: first("crl", "ca.crl"),
+	}
 }
 
 // ServiceSpec describes a Service.

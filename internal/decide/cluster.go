@@ -19,7 +19,9 @@ type Cluster struct {
 	Subset  *planv1.Subset
 	Service *planv1.Origin
 	// TLS is what a DestinationRule asks for, or nil.
-	TLS       *planv1.ClientTLS
+	TLS *planv1.ClientTLS
+	// Carriage is nil for the default.
+	Carriage  *planv1.Carriage
 	Endpoints []Endpoint
 	// KeepsAddress is set where there is nothing to choose: see [Cluster.Dialled].
 	KeepsAddress bool
@@ -177,7 +179,7 @@ func (e *Engine) cluster(destination *planv1.Destination, port uint32, target *p
 		kept:         Endpoint{Port: uint16(portNumbered(destination.GetPorts(), port).Override)},
 	}
 	if i := slices.IndexFunc(subset.Ports, func(p *planv1.PortPolicy) bool { return p.Port == port }); i >= 0 {
-		cluster.TLS = subset.Ports[i].Tls
+		cluster.TLS, cluster.Carriage = subset.Ports[i].Tls, subset.Ports[i].Carriage
 	}
 	if cluster.kept.ServerName = cluster.TLS.GetSni(); cluster.kept.ServerName == "" && cluster.TLS.GetMode() != planv1.ClientTLS_SIMPLE {
 		// The form that Istio's sidecars send.

@@ -54,6 +54,8 @@ type Decision struct {
 	// Policy is the rule that admitted or refused it, if one did.
 	Policy *planv1.Origin
 
+	Clearance
+
 	// Refusal is for Reject. A connection is just closed.
 	Refusal Refusal
 	// Status, Location and Body are for Redirect and Respond.

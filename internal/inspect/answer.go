@@ -39,19 +39,6 @@ type Route struct {
 	Name      string `json:"name"`
 }
 
-// Destination is one share of the traffic.
-type Destination struct {
-	Host      string     `json:"host"`
-	Port      uint32     `json:"port"`
-	Subset    string     `json:"subset"`
-	Percent   float64    `json:"percent"`
-	Workloads []Receiver `json:"workloads"`
-	// Addresses lists the endpoints that are not workloads.
-	Addresses []string `json:"addresses,omitempty"`
-	// Missing is set where there is no such host, port or subset.
-	Missing bool `json:"missing,omitempty"`
-}
-
 // Receiver is a workload that can get the request.
 type Receiver struct {
 	Name    plan.WorkloadID `json:"name"`

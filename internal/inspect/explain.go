@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
-	"strings"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/compile"
@@ -126,49 +125,6 @@ func (q *inquiry) throughSidecar(engine *decide.Engine) {
 	q.conclude(engine, handling.HTTP, &decision)
 }
 
-func (q *inquiry) throughGateway(engine *decide.Engine) {
-	port := uint32(q.port)
-	if ports := q.cluster.ServicePorts(q.caller); ports[port] != 0 {
-		q.trace.Add(nil, "port %d of the gateway's Service leads to its own port %d", port, ports[port])
-		port = ports[port]
-	}
-	from := decide.Connection{Source: outsideClient, Destination: netip.AddrPortFrom(q.caller.Spec.IP(), uint16(port))}
-	authority := q.host
-	if q.request != nil {
-		authority = q.request.Authority
-	}
-	name, _ := hostname.SplitAuthority(strings.ToLower(authority))
-	q.note(q.compiler.HostNotes(q.id, hostname.Name(name)))
-	isHTTP, decision := q.atGateway(engine, from, &q.traffic)
-	q.conclude(engine, isHTTP, &decision)
-}
-
-// atGateway decides traffic that arrives at a gateway, and leaves it as the gateway sends it on.
-func (q *inquiry) atGateway(engine *decide.Engine, from decide.Connection, t *traffic) (isHTTP bool, _ decide.Decision) {
-	handling := engine.Gateway(from.Destination).Handle(t.opening, &q.trace)
-	from.SNI = t.opening.SNI
-	if handling.EndTLS != nil {
-		if t.opening.Speech != decide.TLS {
-			q.trace.Add(nil, "this server takes only a client's own TLS, so the connection is closed")
-			return false, decide.Decision{}
-		}
-		if t.opening = (decide.Opening{}); t.request != nil {
-			t.opening.Speech = decide.HTTP
-		}
-	}
-	switch {
-	case handling.HTTP && t.opening.Speech != decide.HTTP:
-		q.trace.Add(nil, "this server takes only HTTP; ask with an http:// or https:// URL to match it")
-		return true, decide.Decision{}
-	case handling.HTTP:
-		hop := decide.Hop{Connection: from, Side: decide.Edge, Routing: handling.Routing, Secure: handling.EndTLS != nil}
-		return true, engine.Request(&hop, t.request, &q.trace)
-	case handling.Stream.Outcome == decide.Forward && !engine.Authorize(&from, nil, &q.trace).Allowed:
-		return false, decide.Decision{}
-	}
-	return false, handling.Stream
-}
-
 // conclude writes the caller's decision into the answer, and follows it to each receiver.
 func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decision) {
 	a := &q.answer
@@ -201,49 +157,10 @@ func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decisio
 				a.Authority, a.Path = sent.request.Authority, sent.request.Target
 			}
 		}
-		destination := Destination{
-			Host: target.Host, Port: target.Port, Subset: target.Subset, Missing: target.Cluster == nil,
-			Percent: 100 * float64(target.Weight) / float64(d.TotalWeight()),
-		}
+		destination := q.describe(d, target)
 		q.deliver(&destination, q.endpoints(target.Cluster), sent)
 		a.Destinations = append(a.Destinations, destination)
 	}
-}
-
-func (q *inquiry) noteCluster(cluster *decide.Cluster) {
-	switch {
-	case cluster == nil:
-		return
-	case cluster.KeepsAddress:
-		q.trace.Add(cluster.Service, "%s keeps the address that the caller dialled", decide.Resource(cluster.Service))
-	case len(cluster.Endpoints) == 0:
-		q.trace.Add(cmp.Or(cluster.Subset.Origin, cluster.Service), "no workload stands behind this destination")
-	}
-	if tls := cluster.TLS; tls != nil {
-		q.trace.Add(tls.Origin, "%s %s", decide.Resource(tls.Origin), map[planv1.ClientTLS_Mode]string{
-			planv1.ClientTLS_AUTO_EAGER:   "has an entry for this port with no tls, so mutual TLS is used only where a sidecar takes it",
-			planv1.ClientTLS_AUTO_IF_KEPT: "has an entry for this port with no tls, so it uses plain text, unless the Service is headless",
-			planv1.ClientTLS_PLAIN:        "turns TLS off",
-			planv1.ClientTLS_MESH:         "demands mutual TLS",
-			planv1.ClientTLS_SIMPLE:       "has the proxy start TLS",
-			planv1.ClientTLS_REFUSE:       "asks for TLS settings that Clew does not act on, so nothing is sent",
-		}[tls.Mode])
-	}
-}
-
-func (q *inquiry) endpoints(cluster *decide.Cluster) (endpoints []decide.Endpoint) {
-	switch {
-	case cluster == nil:
-		return nil
-	case !cluster.KeepsAddress:
-		return cluster.Endpoints
-	}
-	for _, address := range q.dialled {
-		if address.Addr() != outsideServer {
-			endpoints = append(endpoints, cluster.Dialled(address))
-		}
-	}
-	return endpoints
 }
 
 // withoutSidecar follows a caller that only DNS and kube-proxy guide.

@@ -130,7 +130,7 @@ func tunnel(stream message.Stream, conn *wire.Conn) (int, error) {
 
 func exchange(stream message.Stream, conn *wire.Conn) (int, error) {
 	client := http1.NewClient(conn)
-	response, err := client.RoundTrip(stream, time.Now(), 0)
+	response, err := client.RoundTrip(stream, message.Timing{Start: time.Now()})
 	if err != nil {
 		client.Finish()
 		return 0, err

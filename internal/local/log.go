@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/message"
 	"github.com/clewmesh/clew/internal/printable"
-	"github.com/clewmesh/clew/internal/proxy/http1"
 	"github.com/clewmesh/clew/internal/proxy/telemetry"
 )
 
@@ -110,7 +110,7 @@ func (l *logger) Observe(r *telemetry.Record) {
 		l.add(func(b []byte) []byte { return appendRecord(b, r) })
 	case r.Outcome == decide.Reject:
 		l.say("%s/%s refused %s: %s", self.Namespace, self.Name, cmp.Or(r.Hop.Peer.ServiceAccount, "a caller without mutual TLS"), whyRefused(r))
-	case r.Err != nil && !errors.Is(r.Err, http1.ErrClientGone):
+	case r.Err != nil && !errors.Is(r.Err, message.ErrClientGone):
 		l.say("the app of %s/%s failed: %v", self.Namespace, self.Name, r.Err)
 	}
 }

@@ -22,6 +22,8 @@ type Request struct {
 	Header  Header
 	// Upgrade is the protocol that the client asks to switch to, if any.
 	Upgrade string
+	// Token is nil unless this proxy has verified one.
+	Token *Token
 
 	Length int64
 	// Whole holds a body that arrived together with the head, and so can be sent again.

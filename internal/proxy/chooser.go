@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -9,6 +10,7 @@ import (
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/hostname"
+	"github.com/clewmesh/clew/internal/message"
 	"github.com/clewmesh/clew/internal/plan"
 )
 
@@ -37,8 +39,8 @@ type chooser struct {
 	engine  *decide.Engine
 	// cluster is nil for the address that was dialled, as it is.
 	cluster *decide.Cluster
-	// authority is the request's, if there is a request.
-	authority string
+	// request is nil for a connection that is not handled as HTTP.
+	request *message.Request
 
 	attempts int
 	// last joins failed only when another is asked for, so that a first attempt allocates nothing.
@@ -49,8 +51,39 @@ type chooser struct {
 	waitUntil time.Time
 }
 
-// next returns where to try now, since any earlier choice has failed. It reports false when there is nowhere left.
-func (c *chooser) next() (choice, bool) {
+// errOverflow is for a request that a limit of its destination holds back.
+var errOverflow = errors.New("the destination's limits are reached")
+
+// retry readies the chooser for a retry that a route asks for, and reports whether the destination's
+// budget has room for one. The next choice may then be an endpoint that has been tried: any of them
+// with sameAgain, and otherwise only if there is no other. elsewhere prefers another locality.
+func (c *chooser) retry(sameAgain, elsewhere bool) bool {
+	c.attempts = 0
+	if sameAgain || c.cluster != nil && len(c.failed)+1 >= len(c.cluster.Endpoints) {
+		c.last, c.failed = nil, nil
+	}
+	return true
+}
+
+// close ends the request's or the connection's use of its destination.
+func (c *chooser) close() {}
+
+// next returns an endpoint that has not been tried, or why there is none. Each choice must be followed
+// by finished.
+func (c *chooser) next() (choice, error) {
+	if next, ok := c.choose(); ok {
+		return next, nil
+	}
+	return choice{}, errNoEndpoint
+}
+
+// finished ends the attempt at the last choice. status is that of its response, or 0 for none.
+func (c *chooser) finished(status int, err error) {}
+
+// editResponse adds what the last choice wants the client to know.
+func (c *chooser) editResponse(header *message.Header) {}
+
+func (c *chooser) choose() (choice, bool) {
 	dialled := c.session.hop.Destination
 	switch c.attempts++; {
 	case c.cluster != nil && !c.cluster.KeepsAddress:
@@ -74,9 +107,6 @@ func (c *chooser) turnedAway(deadline time.Time) {
 }
 
 func (c *chooser) balance() (choice, bool) {
-	if c.attempts > connectAttempts+min(c.excused, maxTurnedAway) {
-		return choice{}, false
-	}
 	if c.last != nil {
 		c.failed = append(c.failed, c.last)
 	}
@@ -133,10 +163,18 @@ func (c *chooser) choice(e *decide.Endpoint) choice {
 	case planv1.ClientTLS_MESH:
 		to.serverName, to.identities, to.self, to.service = e.ServerName, e.Identities, c.engine.Workload().Identity, c.cluster.Host
 	case planv1.ClientTLS_SIMPLE:
-		host, _ := hostname.SplitAuthority(c.authority)
+		var host string
+		if c.request != nil {
+			host, _ = hostname.SplitAuthority(c.request.Authority)
+		}
 		to.serverName, to.skipVerify = cmp.Or(e.ServerName, host, c.cluster.Host), c.cluster.TLS.SkipVerify
 		to.identities = e.Identities
 	default:
 	}
 	return choice{to, e.Workload}
 }
+
+// balancers is what a proxy remembers of its destinations. The zero value is ready to use.
+type balancers struct{}
+
+func (b *balancers) close() {}

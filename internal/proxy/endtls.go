@@ -18,7 +18,7 @@ func (p *Proxy) endTLS(conn *wire.Conn, handling decide.Handling) *wire.Conn {
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}
 	if handling.HTTP {
-		config.NextProtos = []string{http1ALPN}
+		config.NextProtos = offeredProtocols()
 	}
 	session := tls.Server(conn, config)
 	if conn.ReadBy(time.Now().Add(handshakeTimeout)); session.Handshake() != nil {

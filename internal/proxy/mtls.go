@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
@@ -30,6 +29,17 @@ const (
 	istioHTTP2ALPN = "istio-h2"
 	http1ALPN      = "http/1.1"
 )
+
+// usage is what the proxy will speak on a connection that it opens.
+type usage uint8
+
+const (
+	asBytes usage = iota
+	asHTTP1
+)
+
+// protocols returns the ALPN to offer to a server outside the mesh.
+func (u usage) protocols() []string { return nil }
 
 // meshPeer is a caller that has completed the mesh's handshake.
 type meshPeer struct {
@@ -106,7 +116,8 @@ func readPreamble(r io.Reader) (*planv1.Preamble, error) {
 }
 
 // startMesh runs the mesh's handshake with a server that must prove an identity which to expects.
-func (p *Proxy) startMesh(ctx context.Context, conn *wire.Conn, to upstream, preamble *planv1.Preamble) (*wire.Conn, error) {
+func (p *Proxy) startMesh(ctx context.Context, conn *wire.Conn, to upstream, self *planv1.Workload, use usage) (*wire.Conn, error) {
+	preamble := newPreamble(self, to.service, use != asBytes)
 	config := tlsconfig.MTLSClientConfig(p.config.Credentials, p.config.Credentials, func(id spiffeid.ID, _ [][]*x509.Certificate) error {
 		if !to.identities.Allows(id.String()) {
 			return fmt.Errorf("the server is %s, not %s", id, to.identities)
@@ -123,36 +134,4 @@ func (p *Proxy) startMesh(ctx context.Context, conn *wire.Conn, to upstream, pre
 		err = writePreamble(session, preamble)
 	}
 	return conn.Secure(session), err
-}
-
-// startSimple runs TLS with a server outside the mesh.
-func (p *Proxy) startSimple(ctx context.Context, conn *wire.Conn, to upstream) (*wire.Conn, error) {
-	config := &tls.Config{ServerName: to.serverName, RootCAs: p.config.OutsideRoots, MinVersion: tls.VersionTLS12, InsecureSkipVerify: to.skipVerify}
-	if to.identities != "" && !to.skipVerify {
-		// The names that are listed take the place of the server's own.
-		config.InsecureSkipVerify = true
-		config.VerifyConnection = func(state tls.ConnectionState) error { return p.verifyNames(state.PeerCertificates, to) }
-	}
-	session := tls.Client(conn, config)
-	return conn.Secure(session), session.HandshakeContext(ctx)
-}
-
-func (p *Proxy) verifyNames(chain []*x509.Certificate, to upstream) error {
-	options := x509.VerifyOptions{Roots: p.config.OutsideRoots, Intermediates: x509.NewCertPool()}
-	for _, certificate := range chain[1:] {
-		options.Intermediates.AddCert(certificate)
-	}
-	leaf := chain[0]
-	if _, err := leaf.Verify(options); err != nil {
-		return err
-	}
-	for _, uri := range leaf.URIs {
-		if to.identities.Allows(uri.String()) {
-			return nil
-		}
-	}
-	if slices.ContainsFunc(to.identities.List(), func(name string) bool { return leaf.VerifyHostname(name) == nil }) {
-		return nil
-	}
-	return fmt.Errorf("the server's certificate has none of the names %s", to.identities)
 }

@@ -38,6 +38,10 @@ type Proxy struct {
 	config Config
 	engine atomic.Pointer[decide.Engine]
 	pool   pool
+	// These keep what must outlast a version of the plan.
+	balancers   balancers
+	authorizers authorizers
+	routes      routeState
 
 	// ctx ends every connection.
 	ctx     context.Context
@@ -90,18 +94,6 @@ func (p *Proxy) Update(engine *decide.Engine) error {
 	return p.listen()
 }
 
-// guard judges a stream by the current plan and, until release is called, by every later one.
-func (p *Proxy) guard(s *session, conn *wire.Conn) (verdict decide.Verdict, release func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.guarded[s] = conn
-	return s.judgeStream(p.engine.Load()), func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		delete(p.guarded, s)
-	}
-}
-
 // Drain has each connection closed after its next response, so that clients move on in good order.
 func (p *Proxy) Drain() {
 	p.DrainInbound()
@@ -128,6 +120,8 @@ func (p *Proxy) Shutdown(ctx context.Context) {
 	p.cancel()
 	p.running.Wait()
 	p.pool.close()
+	p.balancers.close()
+	p.authorizers.close()
 }
 
 func (p *Proxy) observe(record *telemetry.Record) {

@@ -6,11 +6,9 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
-	"time"
 
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/message"
-	"github.com/clewmesh/clew/internal/proxy/http1"
 )
 
 const (
@@ -22,6 +20,7 @@ const (
 var (
 	noEndpoint     = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UH", Body: "no healthy upstream"}
 	connectFailure = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UF", Body: resetPrefix + "remote connection failure"}
+	overflow       = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UO", Body: resetPrefix + "overflow"}
 	terminated     = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UC", Body: resetPrefix + "connection termination"}
 	badResponse    = decide.Refusal{Status: http.StatusBadGateway, Flag: "UPE", Body: resetPrefix + "protocol error"}
 	timedOut       = decide.Refusal{Status: http.StatusGatewayTimeout, Flag: "UT", Body: "upstream request timeout"}
@@ -36,6 +35,8 @@ type exchange struct {
 	stream   message.Stream
 	decision decide.Decision
 	target   *decide.Target // nil unless the decision is to forward
+	choices  chooser
+	timing   message.Timing // of the attempt under way
 	// replay holds what has been sent of a streamed body, once that is on its way to another proxy.
 	replay *replayBody
 }
@@ -51,7 +52,8 @@ func (s *session) Handle(stream message.Stream) {
 	if _, found := r.Header.Get(requestIDHeader); !found || s.hop.Side == decide.Edge {
 		r.Header.Set(requestIDHeader, newRequestID())
 	}
-	x := exchange{session: s, engine: engine, stream: stream, decision: engine.Request(&s.hop, r, nil)}
+	x := exchange{session: s, engine: engine, stream: stream}
+	x.decide(r)
 	record.Method, record.Authority, record.Path = r.Method, r.Authority, r.Path()
 
 	d := &x.decision
@@ -83,37 +85,25 @@ func newRequestID() string {
 	return string(hex.AppendEncode(text, id[10:]))
 }
 
-// reply sends a response of the proxy's own.
-func (x *exchange) reply(response *message.Response) {
-	x.record.Status = response.Status
-	response.Header.Add("date", time.Now().UTC().Format(http.TimeFormat))
-	response.Header.Add("server", "clew")
-	x.decision.EditResponse(&response.Header, x.target)
-	if x.stream.Respond(response) != nil {
-		x.record.Flag = clientGone.Flag
-	}
-}
-
-func (x *exchange) refuse(refusal decide.Refusal) {
-	if x.record.Flag = refusal.Flag; refusal.Status != 0 {
-		x.reply(message.Text(refusal.Status, refusal.Body))
-	}
-}
-
 func refusalFor(err error) decide.Refusal {
 	switch {
 	case errors.Is(err, errNoEndpoint):
 		return noEndpoint
+	case errors.Is(err, errOverflow):
+		return overflow
 	case errors.Is(err, errConnect), errors.Is(err, errUndelivered):
 		return connectFailure
-	case errors.Is(err, http1.ErrTimeout):
+	case errors.Is(err, message.ErrTimeout):
 		return timedOut
-	case errors.Is(err, http1.ErrBadResponse):
+	case errors.Is(err, message.ErrBadResponse):
 		return badResponse
-	case errors.Is(err, http1.ErrBadRequest):
+	case errors.Is(err, message.ErrBadRequest):
 		return badBody
-	case errors.Is(err, http1.ErrClientGone):
+	case errors.Is(err, message.ErrClientGone):
 		return clientGone
 	}
 	return terminated
 }
+
+// routeState is what a proxy remembers for its routes. The zero value is ready to use.
+type routeState struct{}

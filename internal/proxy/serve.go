@@ -7,13 +7,8 @@ import (
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/message"
-	"github.com/clewmesh/clew/internal/proxy/http1"
 	"github.com/clewmesh/clew/internal/proxy/wire"
 )
-
-// headSlack is for the headers that proxies add, so that a request which the first took is not
-// refused by the second.
-const headSlack = 4 << 10
 
 func (p *Proxy) serveOutbound(engine *decide.Engine, conn *wire.Conn, from decide.Connection) {
 	listener := engine.Outbound(from.Destination, nil)
@@ -108,22 +103,4 @@ func (s *session) serve(engine *decide.Engine, conn *wire.Conn, handling *decide
 	} else {
 		s.serveStream(engine, conn, &handling.Stream)
 	}
-}
-
-func (s *session) serveHTTP(conn *wire.Conn) {
-	server := http1.Server{Handler: s, Closing: s.draining, Refused: func(err *http1.SyntaxError) { s.refused(err.Status, nil, err) }}
-	if s.caller != nil {
-		server.MaxHead = http1.MaxHead + headSlack
-	}
-	if s.proof != "" {
-		server.Farewell = &http1.Farewell{When: s.proxy.leaving, Response: s.proof.notice(farewellStatus)}
-	}
-	server.Serve(conn)
-}
-
-func (s *session) draining() bool {
-	if s.hop.Side == decide.Leaving {
-		return s.proxy.drainingApp.Load()
-	}
-	return s.proxy.drainingCallers.Load()
 }

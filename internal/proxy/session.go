@@ -7,7 +7,6 @@ import (
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/proxy/telemetry"
-	"github.com/clewmesh/clew/internal/proxy/wire"
 )
 
 // session is one accepted connection. It handles one request at a time.
@@ -60,18 +59,6 @@ func (s *session) noteChoice(c choice) {
 	}
 }
 
-// outlawed reports whether the connection was let in without mutual TLS, which the port now demands.
-func (s *session) outlawed(engine *decide.Engine) bool {
-	return s.hop.Side == decide.Arriving && s.caller == nil && !engine.Inbound(s.hop.Destination.Port()).Accepts(decide.Other, nil)
-}
-
-func (s *session) judgeStream(engine *decide.Engine) decide.Verdict {
-	if s.outlawed(engine) {
-		return decide.Verdict{Rule: engine.Inbound(s.hop.Destination.Port()).GetModeOrigin()}
-	}
-	return engine.Authorize(&s.hop.Connection, nil, nil)
-}
-
 // refused reports what never became a request or a stream.
 func (s *session) refused(status int, policy *planv1.Origin, cause error) {
 	record := s.begin(s.proxy.engine.Load())
@@ -79,37 +66,4 @@ func (s *session) refused(status int, policy *planv1.Origin, cause error) {
 		record.Method, record.Flag = "-", badBody.Flag
 	}
 	s.end()
-}
-
-// serveStream carries a connection that is not handled as HTTP.
-func (s *session) serveStream(engine *decide.Engine, conn *wire.Conn, d *decide.Decision) {
-	record := s.begin(engine)
-	defer s.end()
-	if s.hop.Side != decide.Leaving && d.Outcome != decide.Reject {
-		verdict, release := s.proxy.guard(s, conn)
-		defer release()
-		if d.Policy = verdict.Rule; !verdict.Allowed {
-			d.Outcome = decide.Reject
-		}
-	}
-	choices := chooser{session: s, engine: engine}
-	if target := s.pick(d); target != nil {
-		if choices.cluster = target.Cluster; target.Cluster == nil {
-			record.Flag = target.Refusal().Flag
-			return
-		}
-	} else if d.Outcome != decide.Passthrough {
-		return
-	}
-	record.Flag = noEndpoint.Flag
-	for c, ok := choices.next(); ok; c, ok = choices.next() {
-		s.noteChoice(c)
-		upstream, err := s.proxy.connect(engine, c.upstream, false, time.Time{})
-		if record.Err = err; err == nil {
-			record.Flag = ""
-			wire.Splice(conn, upstream)
-			return
-		}
-		record.Flag = connectFailure.Flag
-	}
 }

@@ -37,7 +37,7 @@ type upstream struct {
 
 // connect opens a connection, with any handshake done. A deadline other than the zero time may cut
 // the mesh's connect timeout short.
-func (p *Proxy) connect(engine *decide.Engine, to upstream, forHTTP bool, deadline time.Time) (*wire.Conn, error) {
+func (p *Proxy) connect(engine *decide.Engine, to upstream, use usage, deadline time.Time) (*wire.Conn, error) {
 	if to.security != planv1.ClientTLS_PLAIN && to.security != planv1.ClientTLS_MESH && to.security != planv1.ClientTLS_SIMPLE {
 		return nil, errUnsupportedTLS
 	}
@@ -56,9 +56,9 @@ func (p *Proxy) connect(engine *decide.Engine, to upstream, forHTTP bool, deadli
 	secured := conn
 	switch to.security {
 	case planv1.ClientTLS_MESH:
-		secured, err = p.startMesh(ctx, conn, to, newPreamble(self, to.service, forHTTP))
+		secured, err = p.startMesh(ctx, conn, to, self, use)
 	case planv1.ClientTLS_SIMPLE:
-		secured, err = p.startSimple(ctx, conn, to)
+		secured, err = p.startSimple(ctx, conn, to, use.protocols())
 	default:
 	}
 	if err != nil {

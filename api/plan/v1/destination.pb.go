@@ -383,6 +383,7 @@ type PortPolicy struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Port          uint32                 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
 	Tls           *ClientTLS             `protobuf:"bytes,2,opt,name=tls,proto3" json:"tls,omitempty"`
+	Carriage      *Carriage              `protobuf:"bytes,3,opt,name=carriage,proto3" json:"carriage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -427,6 +428,13 @@ func (x *PortPolicy) GetPort() uint32 {
 func (x *PortPolicy) GetTls() *ClientTLS {
 	if x != nil {
 		return x.Tls
+	}
+	return nil
+}
+
+func (x *PortPolicy) GetCarriage() *Carriage {
+	if x != nil {
+		return x.Carriage
 	}
 	return nil
 }
@@ -728,11 +736,48 @@ func (x *EndpointPort) GetMtls() bool {
 	return false
 }
 
+// Client is what one proxy needs to choose endpoints and to connect to them, and that no other may have.
+type Client struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Client) Reset() {
+	*x = Client{}
+	mi := &file_api_plan_v1_destination_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Client) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Client) ProtoMessage() {}
+
+func (x *Client) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_destination_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Client.ProtoReflect.Descriptor instead.
+func (*Client) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{9}
+}
+
 var File_api_plan_v1_destination_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\n" +
-	"\x1dapi/plan/v1/destination.proto\x12\fclew.plan.v1\x1a\x17api/plan/v1/match.proto\"\xc7\x02\n" +
+	"\x1dapi/plan/v1/destination.proto\x12\fclew.plan.v1\x1a\x1aapi/plan/v1/carriage.proto\x1a\x17api/plan/v1/match.proto\"\xc7\x02\n" +
 	"\vDestination\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12.\n" +
 	"\aservice\x18\x02 \x01(\v2\x14.clew.plan.v1.OriginR\aservice\x123\n" +
@@ -756,11 +801,12 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\x05ports\x18\x04 \x03(\v2\x18.clew.plan.v1.PortPolicyR\x05ports\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"K\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x7f\n" +
 	"\n" +
 	"PortPolicy\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\rR\x04port\x12)\n" +
-	"\x03tls\x18\x02 \x01(\v2\x17.clew.plan.v1.ClientTLSR\x03tls\"\xab\x02\n" +
+	"\x03tls\x18\x02 \x01(\v2\x17.clew.plan.v1.ClientTLSR\x03tls\x122\n" +
+	"\bcarriage\x18\x03 \x01(\v2\x16.clew.plan.v1.CarriageR\bcarriage\"\xab\x02\n" +
 	"\tClientTLS\x120\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x1c.clew.plan.v1.ClientTLS.ModeR\x04mode\x12,\n" +
 	"\x06origin\x18\x02 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x10\n" +
@@ -801,7 +847,8 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\fservice_port\x18\x01 \x01(\rR\vservicePort\x12\x1f\n" +
 	"\vtarget_port\x18\x02 \x01(\rR\n" +
 	"targetPort\x12\x12\n" +
-	"\x04mtls\x18\x03 \x01(\bR\x04mtlsB-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
+	"\x04mtls\x18\x03 \x01(\bR\x04mtls\"\b\n" +
+	"\x06ClientB-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
 
 var (
 	file_api_plan_v1_destination_proto_rawDescOnce sync.Once
@@ -816,7 +863,7 @@ func file_api_plan_v1_destination_proto_rawDescGZIP() []byte {
 }
 
 var file_api_plan_v1_destination_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_api_plan_v1_destination_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_api_plan_v1_destination_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_api_plan_v1_destination_proto_goTypes = []any{
 	(ClientTLS_Mode)(0),     // 0: clew.plan.v1.ClientTLS.Mode
 	(*Destination)(nil),     // 1: clew.plan.v1.Destination
@@ -828,32 +875,35 @@ var file_api_plan_v1_destination_proto_goTypes = []any{
 	(*Endpoints)(nil),       // 7: clew.plan.v1.Endpoints
 	(*Endpoint)(nil),        // 8: clew.plan.v1.Endpoint
 	(*EndpointPort)(nil),    // 9: clew.plan.v1.EndpointPort
-	nil,                     // 10: clew.plan.v1.Subset.LabelsEntry
-	nil,                     // 11: clew.plan.v1.Endpoint.LabelsEntry
-	(*Origin)(nil),          // 12: clew.plan.v1.Origin
-	(*Caller)(nil),          // 13: clew.plan.v1.Caller
+	(*Client)(nil),          // 10: clew.plan.v1.Client
+	nil,                     // 11: clew.plan.v1.Subset.LabelsEntry
+	nil,                     // 12: clew.plan.v1.Endpoint.LabelsEntry
+	(*Origin)(nil),          // 13: clew.plan.v1.Origin
+	(*Caller)(nil),          // 14: clew.plan.v1.Caller
+	(*Carriage)(nil),        // 15: clew.plan.v1.Carriage
 }
 var file_api_plan_v1_destination_proto_depIdxs = []int32{
-	12, // 0: clew.plan.v1.Destination.service:type_name -> clew.plan.v1.Origin
+	13, // 0: clew.plan.v1.Destination.service:type_name -> clew.plan.v1.Origin
 	2,  // 1: clew.plan.v1.Destination.ports:type_name -> clew.plan.v1.DestinationPort
 	3,  // 2: clew.plan.v1.Destination.variants:type_name -> clew.plan.v1.Variant
-	13, // 3: clew.plan.v1.Variant.caller:type_name -> clew.plan.v1.Caller
-	12, // 4: clew.plan.v1.Variant.origin:type_name -> clew.plan.v1.Origin
+	14, // 3: clew.plan.v1.Variant.caller:type_name -> clew.plan.v1.Caller
+	13, // 4: clew.plan.v1.Variant.origin:type_name -> clew.plan.v1.Origin
 	4,  // 5: clew.plan.v1.Variant.subsets:type_name -> clew.plan.v1.Subset
-	12, // 6: clew.plan.v1.Subset.origin:type_name -> clew.plan.v1.Origin
-	10, // 7: clew.plan.v1.Subset.labels:type_name -> clew.plan.v1.Subset.LabelsEntry
+	13, // 6: clew.plan.v1.Subset.origin:type_name -> clew.plan.v1.Origin
+	11, // 7: clew.plan.v1.Subset.labels:type_name -> clew.plan.v1.Subset.LabelsEntry
 	5,  // 8: clew.plan.v1.Subset.ports:type_name -> clew.plan.v1.PortPolicy
 	6,  // 9: clew.plan.v1.PortPolicy.tls:type_name -> clew.plan.v1.ClientTLS
-	0,  // 10: clew.plan.v1.ClientTLS.mode:type_name -> clew.plan.v1.ClientTLS.Mode
-	12, // 11: clew.plan.v1.ClientTLS.origin:type_name -> clew.plan.v1.Origin
-	8,  // 12: clew.plan.v1.Endpoints.endpoints:type_name -> clew.plan.v1.Endpoint
-	11, // 13: clew.plan.v1.Endpoint.labels:type_name -> clew.plan.v1.Endpoint.LabelsEntry
-	9,  // 14: clew.plan.v1.Endpoint.ports:type_name -> clew.plan.v1.EndpointPort
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	15, // 10: clew.plan.v1.PortPolicy.carriage:type_name -> clew.plan.v1.Carriage
+	0,  // 11: clew.plan.v1.ClientTLS.mode:type_name -> clew.plan.v1.ClientTLS.Mode
+	13, // 12: clew.plan.v1.ClientTLS.origin:type_name -> clew.plan.v1.Origin
+	8,  // 13: clew.plan.v1.Endpoints.endpoints:type_name -> clew.plan.v1.Endpoint
+	12, // 14: clew.plan.v1.Endpoint.labels:type_name -> clew.plan.v1.Endpoint.LabelsEntry
+	9,  // 15: clew.plan.v1.Endpoint.ports:type_name -> clew.plan.v1.EndpointPort
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_api_plan_v1_destination_proto_init() }
@@ -861,6 +911,7 @@ func file_api_plan_v1_destination_proto_init() {
 	if File_api_plan_v1_destination_proto != nil {
 		return
 	}
+	file_api_plan_v1_carriage_proto_init()
 	file_api_plan_v1_match_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -868,7 +919,7 @@ func file_api_plan_v1_destination_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_plan_v1_destination_proto_rawDesc), len(file_api_plan_v1_destination_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1387,6 +1387,43 @@ func (x *PortClaim) GetSubnets() []string {
 	return nil
 }
 
+// Retry says when a request is sent again.
+type Retry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Retry) Reset() {
+	*x = Retry{}
+	mi := &file_api_plan_v1_route_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Retry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Retry) ProtoMessage() {}
+
+func (x *Retry) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_route_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Retry.ProtoReflect.Descriptor instead.
+func (*Retry) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{19}
+}
+
 var File_api_plan_v1_route_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_route_proto_rawDesc = "" +
@@ -1492,7 +1529,8 @@ const file_api_plan_v1_route_proto_rawDesc = "" +
 	"\x06claims\x18\x02 \x03(\v2\x17.clew.plan.v1.PortClaimR\x06claims\"9\n" +
 	"\tPortClaim\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x18\n" +
-	"\asubnets\x18\x02 \x03(\tR\asubnetsB-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
+	"\asubnets\x18\x02 \x03(\tR\asubnets\"\a\n" +
+	"\x05RetryB-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
 
 var (
 	file_api_plan_v1_route_proto_rawDescOnce sync.Once
@@ -1506,7 +1544,7 @@ func file_api_plan_v1_route_proto_rawDescGZIP() []byte {
 	return file_api_plan_v1_route_proto_rawDescData
 }
 
-var file_api_plan_v1_route_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_api_plan_v1_route_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_api_plan_v1_route_proto_goTypes = []any{
 	(*Host)(nil),                // 0: clew.plan.v1.Host
 	(*HostPort)(nil),            // 1: clew.plan.v1.HostPort
@@ -1527,49 +1565,50 @@ var file_api_plan_v1_route_proto_goTypes = []any{
 	(*Address)(nil),             // 16: clew.plan.v1.Address
 	(*Port)(nil),                // 17: clew.plan.v1.Port
 	(*PortClaim)(nil),           // 18: clew.plan.v1.PortClaim
-	(*Origin)(nil),              // 19: clew.plan.v1.Origin
-	(Protocol)(0),               // 20: clew.plan.v1.Protocol
-	(*Caller)(nil),              // 21: clew.plan.v1.Caller
-	(*StringMatch)(nil),         // 22: clew.plan.v1.StringMatch
-	(*durationpb.Duration)(nil), // 23: google.protobuf.Duration
+	(*Retry)(nil),               // 19: clew.plan.v1.Retry
+	(*Origin)(nil),              // 20: clew.plan.v1.Origin
+	(Protocol)(0),               // 21: clew.plan.v1.Protocol
+	(*Caller)(nil),              // 22: clew.plan.v1.Caller
+	(*StringMatch)(nil),         // 23: clew.plan.v1.StringMatch
+	(*durationpb.Duration)(nil), // 24: google.protobuf.Duration
 }
 var file_api_plan_v1_route_proto_depIdxs = []int32{
-	19, // 0: clew.plan.v1.Host.service:type_name -> clew.plan.v1.Origin
+	20, // 0: clew.plan.v1.Host.service:type_name -> clew.plan.v1.Origin
 	1,  // 1: clew.plan.v1.Host.ports:type_name -> clew.plan.v1.HostPort
 	2,  // 2: clew.plan.v1.Host.tables:type_name -> clew.plan.v1.RouteTable
-	20, // 3: clew.plan.v1.HostPort.protocol:type_name -> clew.plan.v1.Protocol
-	19, // 4: clew.plan.v1.RouteTable.origin:type_name -> clew.plan.v1.Origin
+	21, // 3: clew.plan.v1.HostPort.protocol:type_name -> clew.plan.v1.Protocol
+	20, // 4: clew.plan.v1.RouteTable.origin:type_name -> clew.plan.v1.Origin
 	4,  // 5: clew.plan.v1.RouteTable.http:type_name -> clew.plan.v1.HTTPRule
 	14, // 6: clew.plan.v1.RouteTable.tcp:type_name -> clew.plan.v1.StreamRule
 	14, // 7: clew.plan.v1.RouteTable.tls:type_name -> clew.plan.v1.StreamRule
-	19, // 8: clew.plan.v1.VirtualHost.https_redirect:type_name -> clew.plan.v1.Origin
+	20, // 8: clew.plan.v1.VirtualHost.https_redirect:type_name -> clew.plan.v1.Origin
 	2,  // 9: clew.plan.v1.VirtualHost.tables:type_name -> clew.plan.v1.RouteTable
-	19, // 10: clew.plan.v1.HTTPRule.origin:type_name -> clew.plan.v1.Origin
+	20, // 10: clew.plan.v1.HTTPRule.origin:type_name -> clew.plan.v1.Origin
 	5,  // 11: clew.plan.v1.HTTPRule.matches:type_name -> clew.plan.v1.HTTPMatch
 	7,  // 12: clew.plan.v1.HTTPRule.forward:type_name -> clew.plan.v1.Forward
 	10, // 13: clew.plan.v1.HTTPRule.redirect:type_name -> clew.plan.v1.Redirect
 	11, // 14: clew.plan.v1.HTTPRule.respond:type_name -> clew.plan.v1.DirectResponse
 	12, // 15: clew.plan.v1.HTTPRule.request_headers:type_name -> clew.plan.v1.HeaderEdits
 	12, // 16: clew.plan.v1.HTTPRule.response_headers:type_name -> clew.plan.v1.HeaderEdits
-	19, // 17: clew.plan.v1.HTTPMatch.origin:type_name -> clew.plan.v1.Origin
-	21, // 18: clew.plan.v1.HTTPMatch.caller:type_name -> clew.plan.v1.Caller
-	22, // 19: clew.plan.v1.HTTPMatch.path:type_name -> clew.plan.v1.StringMatch
+	20, // 17: clew.plan.v1.HTTPMatch.origin:type_name -> clew.plan.v1.Origin
+	22, // 18: clew.plan.v1.HTTPMatch.caller:type_name -> clew.plan.v1.Caller
+	23, // 19: clew.plan.v1.HTTPMatch.path:type_name -> clew.plan.v1.StringMatch
 	6,  // 20: clew.plan.v1.HTTPMatch.headers:type_name -> clew.plan.v1.NamedMatch
 	6,  // 21: clew.plan.v1.HTTPMatch.without_headers:type_name -> clew.plan.v1.NamedMatch
 	6,  // 22: clew.plan.v1.HTTPMatch.query:type_name -> clew.plan.v1.NamedMatch
-	22, // 23: clew.plan.v1.NamedMatch.match:type_name -> clew.plan.v1.StringMatch
+	23, // 23: clew.plan.v1.NamedMatch.match:type_name -> clew.plan.v1.StringMatch
 	9,  // 24: clew.plan.v1.Forward.targets:type_name -> clew.plan.v1.Target
 	8,  // 25: clew.plan.v1.Forward.rewrite_regex:type_name -> clew.plan.v1.RegexRewrite
-	23, // 26: clew.plan.v1.Forward.timeout:type_name -> google.protobuf.Duration
-	19, // 27: clew.plan.v1.Target.origin:type_name -> clew.plan.v1.Origin
+	24, // 26: clew.plan.v1.Forward.timeout:type_name -> google.protobuf.Duration
+	20, // 27: clew.plan.v1.Target.origin:type_name -> clew.plan.v1.Origin
 	12, // 28: clew.plan.v1.Target.request_headers:type_name -> clew.plan.v1.HeaderEdits
 	12, // 29: clew.plan.v1.Target.response_headers:type_name -> clew.plan.v1.HeaderEdits
 	13, // 30: clew.plan.v1.HeaderEdits.set:type_name -> clew.plan.v1.Header
 	13, // 31: clew.plan.v1.HeaderEdits.add:type_name -> clew.plan.v1.Header
-	19, // 32: clew.plan.v1.StreamRule.origin:type_name -> clew.plan.v1.Origin
+	20, // 32: clew.plan.v1.StreamRule.origin:type_name -> clew.plan.v1.Origin
 	15, // 33: clew.plan.v1.StreamRule.matches:type_name -> clew.plan.v1.StreamMatch
 	9,  // 34: clew.plan.v1.StreamRule.targets:type_name -> clew.plan.v1.Target
-	21, // 35: clew.plan.v1.StreamMatch.caller:type_name -> clew.plan.v1.Caller
+	22, // 35: clew.plan.v1.StreamMatch.caller:type_name -> clew.plan.v1.Caller
 	18, // 36: clew.plan.v1.Port.claims:type_name -> clew.plan.v1.PortClaim
 	37, // [37:37] is the sub-list for method output_type
 	37, // [37:37] is the sub-list for method input_type
@@ -1595,7 +1634,7 @@ func file_api_plan_v1_route_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_plan_v1_route_proto_rawDesc), len(file_api_plan_v1_route_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

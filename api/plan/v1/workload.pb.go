@@ -191,7 +191,10 @@ type Workload struct {
 	Policies       []*Policy    `protobuf:"bytes,11,rep,name=policies,proto3" json:"policies,omitempty"`
 	Tokens         []*TokenRule `protobuf:"bytes,12,rep,name=tokens,proto3" json:"tokens,omitempty"`
 	// A gateway's ports, in the order in which their servers were declared.
-	Listeners     []*Listener `protobuf:"bytes,13,rep,name=listeners,proto3" json:"listeners,omitempty"`
+	Listeners []*Listener `protobuf:"bytes,13,rep,name=listeners,proto3" json:"listeners,omitempty"`
+	Client    *Client     `protobuf:"bytes,14,opt,name=client,proto3" json:"client,omitempty"`
+	// For all requests that arrive at it.
+	RateLimit     *RateLimit `protobuf:"bytes,15,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -317,6 +320,20 @@ func (x *Workload) GetListeners() []*Listener {
 	return nil
 }
 
+func (x *Workload) GetClient() *Client {
+	if x != nil {
+		return x.Client
+	}
+	return nil
+}
+
+func (x *Workload) GetRateLimit() *RateLimit {
+	if x != nil {
+		return x.RateLimit
+	}
+	return nil
+}
+
 // Settings are the mesh-wide settings that a proxy acts on.
 type Settings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -325,7 +342,11 @@ type Settings struct {
 	PathNormalization Settings_PathNormalization `protobuf:"varint,2,opt,name=path_normalization,json=pathNormalization,proto3,enum=clew.plan.v1.Settings_PathNormalization" json:"path_normalization,omitempty"`
 	ConnectTimeout    *durationpb.Duration       `protobuf:"bytes,3,opt,name=connect_timeout,json=connectTimeout,proto3" json:"connect_timeout,omitempty"`
 	// How long to wait for the first bytes on a port whose protocol is not declared.
-	SniffTimeout  *durationpb.Duration `protobuf:"bytes,4,opt,name=sniff_timeout,json=sniffTimeout,proto3" json:"sniff_timeout,omitempty"`
+	SniffTimeout *durationpb.Duration `protobuf:"bytes,4,opt,name=sniff_timeout,json=sniffTimeout,proto3" json:"sniff_timeout,omitempty"`
+	// For a route that has none of its own.
+	Retry *Retry `protobuf:"bytes,5,opt,name=retry,proto3" json:"retry,omitempty"`
+	// For the step from a sidecar to its app.
+	InboundRetry  *Retry `protobuf:"bytes,6,opt,name=inbound_retry,json=inboundRetry,proto3" json:"inbound_retry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -388,6 +409,20 @@ func (x *Settings) GetSniffTimeout() *durationpb.Duration {
 	return nil
 }
 
+func (x *Settings) GetRetry() *Retry {
+	if x != nil {
+		return x.Retry
+	}
+	return nil
+}
+
+func (x *Settings) GetInboundRetry() *Retry {
+	if x != nil {
+		return x.InboundRetry
+	}
+	return nil
+}
+
 type InboundPort struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Number   uint32                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
@@ -396,7 +431,8 @@ type InboundPort struct {
 	// The PeerAuthentication that set the mode, if any.
 	ModeOrigin *Origin `protobuf:"bytes,4,opt,name=mode_origin,json=modeOrigin,proto3" json:"mode_origin,omitempty"`
 	// The host of the service that this port serves.
-	Service       string `protobuf:"bytes,5,opt,name=service,proto3" json:"service,omitempty"`
+	Service       string    `protobuf:"bytes,5,opt,name=service,proto3" json:"service,omitempty"`
+	Carriage      *Carriage `protobuf:"bytes,6,opt,name=carriage,proto3" json:"carriage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -464,6 +500,13 @@ func (x *InboundPort) GetService() string {
 		return x.Service
 	}
 	return ""
+}
+
+func (x *InboundPort) GetCarriage() *Carriage {
+	if x != nil {
+		return x.Carriage
+	}
+	return nil
 }
 
 type Listener struct {
@@ -826,7 +869,7 @@ var File_api_plan_v1_workload_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\n" +
-	"\x1aapi/plan/v1/workload.proto\x12\fclew.plan.v1\x1a\x17api/plan/v1/match.proto\x1a\x18api/plan/v1/policy.proto\x1a\x17api/plan/v1/route.proto\x1a\x1egoogle/protobuf/duration.proto\"\xbb\x05\n" +
+	"\x1aapi/plan/v1/workload.proto\x12\fclew.plan.v1\x1a\x1aapi/plan/v1/carriage.proto\x1a\x1dapi/plan/v1/destination.proto\x1a\x17api/plan/v1/match.proto\x1a\x18api/plan/v1/policy.proto\x1a\x1bapi/plan/v1/ratelimit.proto\x1a\x17api/plan/v1/route.proto\x1a\x1egoogle/protobuf/duration.proto\"\xa1\x06\n" +
 	"\bWorkload\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12:\n" +
@@ -841,30 +884,36 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	" \x01(\v2\x19.clew.plan.v1.InboundPortR\x0edefaultInbound\x120\n" +
 	"\bpolicies\x18\v \x03(\v2\x14.clew.plan.v1.PolicyR\bpolicies\x12/\n" +
 	"\x06tokens\x18\f \x03(\v2\x17.clew.plan.v1.TokenRuleR\x06tokens\x124\n" +
-	"\tlisteners\x18\r \x03(\v2\x16.clew.plan.v1.ListenerR\tlisteners\x1a9\n" +
+	"\tlisteners\x18\r \x03(\v2\x16.clew.plan.v1.ListenerR\tlisteners\x12,\n" +
+	"\x06client\x18\x0e \x01(\v2\x14.clew.plan.v1.ClientR\x06client\x126\n" +
+	"\n" +
+	"rate_limit\x18\x0f \x01(\v2\x17.clew.plan.v1.RateLimitR\trateLimit\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\" \n" +
 	"\x04Role\x12\v\n" +
 	"\aSIDECAR\x10\x00\x12\v\n" +
-	"\aGATEWAY\x10\x01\"\xcf\x02\n" +
+	"\aGATEWAY\x10\x01\"\xb4\x03\n" +
 	"\bSettings\x12\x16\n" +
 	"\x06domain\x18\x01 \x01(\tR\x06domain\x12W\n" +
 	"\x12path_normalization\x18\x02 \x01(\x0e2(.clew.plan.v1.Settings.PathNormalizationR\x11pathNormalization\x12B\n" +
 	"\x0fconnect_timeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x0econnectTimeout\x12>\n" +
-	"\rsniff_timeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\fsniffTimeout\"N\n" +
+	"\rsniff_timeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\fsniffTimeout\x12)\n" +
+	"\x05retry\x18\x05 \x01(\v2\x13.clew.plan.v1.RetryR\x05retry\x128\n" +
+	"\rinbound_retry\x18\x06 \x01(\v2\x13.clew.plan.v1.RetryR\finboundRetry\"N\n" +
 	"\x11PathNormalization\x12\b\n" +
 	"\x04NONE\x10\x00\x12\b\n" +
 	"\x04BASE\x10\x01\x12\x11\n" +
 	"\rMERGE_SLASHES\x10\x02\x12\x12\n" +
-	"\x0eDECODE_SLASHES\x10\x03\"\x8f\x02\n" +
+	"\x0eDECODE_SLASHES\x10\x03\"\xc3\x02\n" +
 	"\vInboundPort\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x122\n" +
 	"\bprotocol\x18\x02 \x01(\x0e2\x16.clew.plan.v1.ProtocolR\bprotocol\x122\n" +
 	"\x04mode\x18\x03 \x01(\x0e2\x1e.clew.plan.v1.InboundPort.ModeR\x04mode\x125\n" +
 	"\vmode_origin\x18\x04 \x01(\v2\x14.clew.plan.v1.OriginR\n" +
 	"modeOrigin\x12\x18\n" +
-	"\aservice\x18\x05 \x01(\tR\aservice\"/\n" +
+	"\aservice\x18\x05 \x01(\tR\aservice\x122\n" +
+	"\bcarriage\x18\x06 \x01(\v2\x16.clew.plan.v1.CarriageR\bcarriage\"/\n" +
 	"\x04Mode\x12\n" +
 	"\n" +
 	"\x06STRICT\x10\x00\x12\x0e\n" +
@@ -929,9 +978,13 @@ var file_api_plan_v1_workload_proto_goTypes = []any{
 	(*Origin)(nil),                  // 13: clew.plan.v1.Origin
 	(*Policy)(nil),                  // 14: clew.plan.v1.Policy
 	(*TokenRule)(nil),               // 15: clew.plan.v1.TokenRule
-	(*durationpb.Duration)(nil),     // 16: google.protobuf.Duration
-	(Protocol)(0),                   // 17: clew.plan.v1.Protocol
-	(*StreamRule)(nil),              // 18: clew.plan.v1.StreamRule
+	(*Client)(nil),                  // 16: clew.plan.v1.Client
+	(*RateLimit)(nil),               // 17: clew.plan.v1.RateLimit
+	(*durationpb.Duration)(nil),     // 18: google.protobuf.Duration
+	(*Retry)(nil),                   // 19: clew.plan.v1.Retry
+	(Protocol)(0),                   // 20: clew.plan.v1.Protocol
+	(*Carriage)(nil),                // 21: clew.plan.v1.Carriage
+	(*StreamRule)(nil),              // 22: clew.plan.v1.StreamRule
 }
 var file_api_plan_v1_workload_proto_depIdxs = []int32{
 	11, // 0: clew.plan.v1.Workload.labels:type_name -> clew.plan.v1.Workload.LabelsEntry
@@ -943,24 +996,29 @@ var file_api_plan_v1_workload_proto_depIdxs = []int32{
 	14, // 6: clew.plan.v1.Workload.policies:type_name -> clew.plan.v1.Policy
 	15, // 7: clew.plan.v1.Workload.tokens:type_name -> clew.plan.v1.TokenRule
 	6,  // 8: clew.plan.v1.Workload.listeners:type_name -> clew.plan.v1.Listener
-	1,  // 9: clew.plan.v1.Settings.path_normalization:type_name -> clew.plan.v1.Settings.PathNormalization
-	16, // 10: clew.plan.v1.Settings.connect_timeout:type_name -> google.protobuf.Duration
-	16, // 11: clew.plan.v1.Settings.sniff_timeout:type_name -> google.protobuf.Duration
-	17, // 12: clew.plan.v1.InboundPort.protocol:type_name -> clew.plan.v1.Protocol
-	2,  // 13: clew.plan.v1.InboundPort.mode:type_name -> clew.plan.v1.InboundPort.Mode
-	13, // 14: clew.plan.v1.InboundPort.mode_origin:type_name -> clew.plan.v1.Origin
-	7,  // 15: clew.plan.v1.Listener.servers:type_name -> clew.plan.v1.Server
-	13, // 16: clew.plan.v1.Server.origin:type_name -> clew.plan.v1.Origin
-	9,  // 17: clew.plan.v1.Server.tls:type_name -> clew.plan.v1.ServerTLS
-	8,  // 18: clew.plan.v1.Server.stream:type_name -> clew.plan.v1.StreamRoute
-	13, // 19: clew.plan.v1.StreamRoute.origin:type_name -> clew.plan.v1.Origin
-	18, // 20: clew.plan.v1.StreamRoute.rule:type_name -> clew.plan.v1.StreamRule
-	12, // 21: clew.plan.v1.Preamble.labels:type_name -> clew.plan.v1.Preamble.LabelsEntry
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	16, // 9: clew.plan.v1.Workload.client:type_name -> clew.plan.v1.Client
+	17, // 10: clew.plan.v1.Workload.rate_limit:type_name -> clew.plan.v1.RateLimit
+	1,  // 11: clew.plan.v1.Settings.path_normalization:type_name -> clew.plan.v1.Settings.PathNormalization
+	18, // 12: clew.plan.v1.Settings.connect_timeout:type_name -> google.protobuf.Duration
+	18, // 13: clew.plan.v1.Settings.sniff_timeout:type_name -> google.protobuf.Duration
+	19, // 14: clew.plan.v1.Settings.retry:type_name -> clew.plan.v1.Retry
+	19, // 15: clew.plan.v1.Settings.inbound_retry:type_name -> clew.plan.v1.Retry
+	20, // 16: clew.plan.v1.InboundPort.protocol:type_name -> clew.plan.v1.Protocol
+	2,  // 17: clew.plan.v1.InboundPort.mode:type_name -> clew.plan.v1.InboundPort.Mode
+	13, // 18: clew.plan.v1.InboundPort.mode_origin:type_name -> clew.plan.v1.Origin
+	21, // 19: clew.plan.v1.InboundPort.carriage:type_name -> clew.plan.v1.Carriage
+	7,  // 20: clew.plan.v1.Listener.servers:type_name -> clew.plan.v1.Server
+	13, // 21: clew.plan.v1.Server.origin:type_name -> clew.plan.v1.Origin
+	9,  // 22: clew.plan.v1.Server.tls:type_name -> clew.plan.v1.ServerTLS
+	8,  // 23: clew.plan.v1.Server.stream:type_name -> clew.plan.v1.StreamRoute
+	13, // 24: clew.plan.v1.StreamRoute.origin:type_name -> clew.plan.v1.Origin
+	22, // 25: clew.plan.v1.StreamRoute.rule:type_name -> clew.plan.v1.StreamRule
+	12, // 26: clew.plan.v1.Preamble.labels:type_name -> clew.plan.v1.Preamble.LabelsEntry
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_api_plan_v1_workload_proto_init() }
@@ -968,8 +1026,11 @@ func file_api_plan_v1_workload_proto_init() {
 	if File_api_plan_v1_workload_proto != nil {
 		return
 	}
+	file_api_plan_v1_carriage_proto_init()
+	file_api_plan_v1_destination_proto_init()
 	file_api_plan_v1_match_proto_init()
 	file_api_plan_v1_policy_proto_init()
+	file_api_plan_v1_ratelimit_proto_init()
 	file_api_plan_v1_route_proto_init()
 	file_api_plan_v1_workload_proto_msgTypes[4].OneofWrappers = []any{
 		(*Server_VirtualHosts)(nil),

@@ -19,16 +19,6 @@ const (
 	maxInterim = 32
 )
 
-// The ways in which an exchange fails, beside a plain error of the connection.
-var (
-	ErrUnsent      = errors.New("nothing of the request reached the server")
-	ErrUnanswered  = errors.New("the connection ended before any response")
-	ErrBadResponse = errors.New("the response is malformed")
-	ErrBadRequest  = errors.New("the request's body is malformed")
-	ErrTimeout     = errors.New("the response took too long")
-	ErrClientGone  = errors.New("the client hung up")
-)
-
 // Client passes requests on over one connection, one at a time. The goroutine that sends a request
 // also reads the reply. Only a streamed request body takes a second.
 type Client struct {
@@ -37,7 +27,7 @@ type Client struct {
 	body     body
 
 	stream    message.Stream
-	timeout   time.Duration
+	timing    message.Timing
 	sentAt    time.Time // zero while the request's body is being streamed
 	upload    chan uploaded
 	unsent    bool // some of the request's body
@@ -64,17 +54,14 @@ func (c *Client) Conn() *wire.Conn { return c.conn }
 
 // RoundTrip sends a stream's request, relays any interim responses, and returns the final one, which
 // is valid until Finish. Finish must be called whatever the result.
-//
-// A timeout other than 0 covers the whole response. It runs from start or, for a streamed request
-// body, from its end.
-func (c *Client) RoundTrip(s message.Stream, start time.Time, timeout time.Duration) (*message.Response, error) {
+func (c *Client) RoundTrip(s message.Stream, timing message.Timing) (*message.Response, error) {
 	r := s.Request()
-	c.stream, c.timeout, c.sentAt, c.reusable = s, timeout, start, false
+	c.stream, c.timing, c.sentAt, c.reusable = s, timing, timing.Start, false
 	wake := slowAfter
-	if timeout > 0 {
-		wake = min(wake, timeout)
+	if limit, _ := timing.Limit(); limit > 0 {
+		wake = min(wake, limit)
 	}
-	c.conn.WakeWithin(start, wake)
+	c.conn.WakeWithin(timing.Start, wake)
 
 	out := newOutput()
 	out.requestHead(r)
@@ -82,7 +69,7 @@ func (c *Client) RoundTrip(s message.Stream, start time.Time, timeout time.Durat
 	written, err := out.flush(c.conn)
 	out.release()
 	if err != nil && written == 0 {
-		return nil, fmt.Errorf("%w: %w", ErrUnsent, err)
+		return nil, fmt.Errorf("%w: %w", message.ErrUnsent, err)
 	}
 	// After any other failure to write, the server may still have answered.
 	if c.unsent = err != nil; r.Body != nil && err == nil {
@@ -90,9 +77,10 @@ func (c *Client) RoundTrip(s message.Stream, start time.Time, timeout time.Durat
 		go c.sendBody(r.Body, r.Length < 0, c.upload)
 	}
 	response, err := c.readResponse(r)
+	c.timing.Head = 0
 	// A server's goodbye acknowledges all that it has got. If that is none of the request, the two crossed.
-	if err != nil && r.Body == nil && errors.Is(err, ErrUnanswered) && errors.Is(err, io.EOF) && c.conn.Unacknowledged() >= written {
-		return nil, fmt.Errorf("%w: the server had closed the connection", ErrUnsent)
+	if err != nil && r.Body == nil && errors.Is(err, message.ErrUnanswered) && errors.Is(err, io.EOF) && c.conn.Unacknowledged() >= written {
+		return nil, fmt.Errorf("%w: the server had closed the connection", message.ErrUnsent)
 	}
 	return response, err
 }
@@ -102,9 +90,9 @@ func (c *Client) sendBody(body message.Body, chunked bool, done chan<- uploaded)
 	defer out.release()
 	readErr, writeErr := out.body(c.conn, body, chunked)
 	if _, ok := errors.AsType[*SyntaxError](readErr); ok {
-		c.abort(fmt.Errorf("%w: %w", ErrBadRequest, readErr))
+		c.abort(fmt.Errorf("%w: %w", message.ErrBadRequest, readErr))
 	} else if readErr != nil {
-		c.abort(ErrClientGone)
+		c.abort(message.ErrClientGone)
 	}
 	done <- uploaded{time.Now(), errors.Join(readErr, writeErr)}
 }
@@ -124,14 +112,14 @@ func (c *Client) readResponse(r *message.Request) (*message.Response, error) {
 		e, err := parseResponse(head, response)
 		switch {
 		case err != nil:
-			return nil, fmt.Errorf("%w: %w", ErrBadResponse, err)
+			return nil, fmt.Errorf("%w: %w", message.ErrBadResponse, err)
 		case response.Status == http.StatusSwitchingProtocols && (r.Upgrade == "" || response.Upgrade == ""):
-			return nil, fmt.Errorf("%w: it switches protocols unasked", ErrBadResponse)
+			return nil, fmt.Errorf("%w: it switches protocols unasked", message.ErrBadResponse)
 		case response.Status == http.StatusSwitchingProtocols:
 			return response, nil
 		case response.Status < http.StatusOK:
 			if c.stream.Inform(response) != nil {
-				return nil, ErrClientGone
+				return nil, message.ErrClientGone
 			}
 			continue
 		case hasBody(r.Method, response.Status):
@@ -143,7 +131,7 @@ func (c *Client) readResponse(r *message.Request) (*message.Response, error) {
 		c.reusable = !e.close && r.Upgrade == "" && c.body.state != untilClose
 		return response, nil
 	}
-	return nil, fmt.Errorf("%w: too many interim responses", ErrBadResponse)
+	return nil, fmt.Errorf("%w: too many interim responses", message.ErrBadResponse)
 }
 
 func (c *Client) readHead(first bool) (string, error) {
@@ -151,18 +139,18 @@ func (c *Client) readHead(first bool) (string, error) {
 		data := c.conn.Buffered()
 		end, resume, err := blockEnd(data, searched, MaxHead)
 		if err != nil {
-			return "", fmt.Errorf("%w: %w", ErrBadResponse, err)
+			return "", fmt.Errorf("%w: %w", message.ErrBadResponse, err)
 		}
 		if searched = resume; end > 0 {
 			c.conn.Discard(end)
 			return string(data[:end]), nil
 		}
 		if !mayStartWith(data, "HTTP/") {
-			return "", fmt.Errorf("%w: it is not HTTP", ErrBadResponse)
+			return "", fmt.Errorf("%w: it is not HTTP", message.ErrBadResponse)
 		}
 		if err := c.fill(); err != nil {
-			if first && len(data) == 0 && c.aborted.Load() == nil && !errors.Is(err, ErrTimeout) {
-				err = fmt.Errorf("%w: %w", ErrUnanswered, err)
+			if first && len(data) == 0 && c.aborted.Load() == nil && !errors.Is(err, message.ErrTimeout) && !errors.Is(err, message.ErrTryTimeout) {
+				err = fmt.Errorf("%w: %w", message.ErrUnanswered, err)
 			}
 			return "", err
 		}
@@ -186,20 +174,20 @@ func (c *Client) fill() error {
 		if c.upload != nil && len(c.upload) == 0 {
 			// An upload that the server does not read is stuck in a write, and would never notice.
 			if c.stream.Reset() {
-				c.abort(ErrClientGone)
+				c.abort(message.ErrClientGone)
 			}
 			c.conn.ReadBy(now.Add(slowAfter))
 			continue
 		}
 		c.collectUpload()
 		var deadline time.Time
-		if c.timeout > 0 {
-			if deadline = c.sentAt.Add(c.timeout); !now.Before(deadline) {
-				return ErrTimeout
+		if limit, passed := c.timing.Limit(); limit > 0 {
+			if deadline = c.sentAt.Add(limit); !now.Before(deadline) {
+				return passed
 			}
 		}
 		if c.conn.ReadBy(deadline); c.stopWatch == nil && !c.unsent {
-			c.stopWatch = c.stream.Watch(func() { c.abort(ErrClientGone) })
+			c.stopWatch = c.stream.Watch(func() { c.abort(message.ErrClientGone) })
 		}
 	}
 }

@@ -76,7 +76,7 @@ func TestARequestCountsAsUnsentOnlyIfItCrossedTheServersClose(t *testing.T) {
 		_, _ = io.WriteString(app, aPost)
 		Server{Handler: handleWith(func(s message.Stream) {
 			client := NewClient(wire.New(conn))
-			_, err = client.RoundTrip(s, time.Now(), 0)
+			_, err = client.RoundTrip(s, message.Timing{Start: time.Now()})
 			client.Finish()
 		})}.Serve(wire.New(downstream))
 		return err
@@ -87,7 +87,7 @@ func TestARequestCountsAsUnsentOnlyIfItCrossedTheServersClose(t *testing.T) {
 		_, _ = io.ReadFull(reader, make([]byte, len(aPost)))
 		reader.Close()
 	}()
-	if err := send(conn); !errors.Is(err, ErrUnanswered) {
+	if err := send(conn); !errors.Is(err, message.ErrUnanswered) {
 		t.Errorf("a request that the server has read gave %v", err)
 	}
 
@@ -97,7 +97,7 @@ func TestARequestCountsAsUnsentOnlyIfItCrossedTheServersClose(t *testing.T) {
 	conn, server := socketPair(t)
 	server.Close()
 	_, _ = io.ReadAll(conn) // until the close has arrived
-	if err := send(conn); !errors.Is(err, ErrUnsent) {
+	if err := send(conn); !errors.Is(err, message.ErrUnsent) {
 		t.Errorf("a request to a server that had closed gave %v", err)
 	}
 }

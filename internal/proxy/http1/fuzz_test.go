@@ -105,7 +105,7 @@ func FuzzNetHTTPFramesResponsesAsClewDid(f *testing.F) {
 		var failure error
 		Server{Handler: handlerFunc(func(s message.Stream) {
 			client := NewClient(wire.New(&script{in: strings.NewReader(text)}))
-			response, err := client.RoundTrip(s, time.Now(), 0)
+			response, err := client.RoundTrip(s, message.Timing{Start: time.Now()})
 			if failure = err; err != nil {
 				client.Finish()
 				return

@@ -44,7 +44,7 @@ func (s *stream) Respond(r *message.Response) error {
 	}
 	// Also where the body breaks off: with no head, the client might take the request for unanswered.
 	if _, err := out.flush(s.conn); err != nil || writeErr != nil {
-		return fmt.Errorf("%w: %w", ErrClientGone, cmp.Or(writeErr, err))
+		return fmt.Errorf("%w: %w", message.ErrClientGone, cmp.Or(writeErr, err))
 	}
 	s.responded = readErr == nil
 	return readErr

@@ -1,0 +1,65 @@
+package inspect
+
+import (
+	"cmp"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/decide"
+)
+
+// Destination is one share of the traffic.
+type Destination struct {
+	Host      string     `json:"host"`
+	Port      uint32     `json:"port"`
+	Subset    string     `json:"subset"`
+	Percent   float64    `json:"percent"`
+	Workloads []Receiver `json:"workloads"`
+	// Addresses lists the endpoints that are not workloads.
+	Addresses []string `json:"addresses,omitempty"`
+	// Missing is set where there is no such host, port or subset.
+	Missing bool `json:"missing,omitempty"`
+}
+
+// describe returns one share of a decision, as yet without its receivers.
+func (q *inquiry) describe(d *decide.Decision, target *decide.Target) Destination {
+	return Destination{
+		Host: target.Host, Port: target.Port, Subset: target.Subset, Missing: target.Cluster == nil,
+		Percent: 100 * float64(target.Weight) / float64(d.TotalWeight()),
+	}
+}
+
+func (q *inquiry) noteCluster(cluster *decide.Cluster) {
+	switch {
+	case cluster == nil:
+		return
+	case cluster.KeepsAddress:
+		q.trace.Add(cluster.Service, "%s keeps the address that the caller dialled", decide.Resource(cluster.Service))
+	case len(cluster.Endpoints) == 0:
+		q.trace.Add(cmp.Or(cluster.Subset.Origin, cluster.Service), "no workload stands behind this destination")
+	}
+	if tls := cluster.TLS; tls != nil {
+		q.trace.Add(tls.Origin, "%s %s", decide.Resource(tls.Origin), map[planv1.ClientTLS_Mode]string{
+			planv1.ClientTLS_AUTO_EAGER:   "has an entry for this port with no tls, so mutual TLS is used only where a sidecar takes it",
+			planv1.ClientTLS_AUTO_IF_KEPT: "has an entry for this port with no tls, so it uses plain text, unless the Service is headless",
+			planv1.ClientTLS_PLAIN:        "turns TLS off",
+			planv1.ClientTLS_MESH:         "demands mutual TLS",
+			planv1.ClientTLS_SIMPLE:       "has the proxy start TLS",
+			planv1.ClientTLS_REFUSE:       "asks for TLS settings that Clew does not act on, so nothing is sent",
+		}[tls.Mode])
+	}
+}
+
+func (q *inquiry) endpoints(cluster *decide.Cluster) (endpoints []decide.Endpoint) {
+	switch {
+	case cluster == nil:
+		return nil
+	case !cluster.KeepsAddress:
+		return cluster.Endpoints
+	}
+	for _, address := range q.dialled {
+		if address.Addr() != outsideServer {
+			endpoints = append(endpoints, cluster.Dialled(address))
+		}
+	}
+	return endpoints
+}

@@ -1,0 +1,4 @@
+package message
+
+// Token is what a verified JWT says of a request's end user.
+type Token struct{}

@@ -1,0 +1,26 @@
+package proxy
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/message"
+)
+
+// reply sends a response of the proxy's own.
+func (x *exchange) reply(response *message.Response) {
+	x.record.Status = response.Status
+	response.Header.Add("date", time.Now().UTC().Format(http.TimeFormat))
+	response.Header.Add("server", "clew")
+	x.decision.EditResponse(&response.Header, x.target)
+	if x.stream.Respond(response) != nil {
+		x.record.Flag = clientGone.Flag
+	}
+}
+
+func (x *exchange) refuse(refusal decide.Refusal) {
+	if x.record.Flag = refusal.Flag; refusal.Status != 0 {
+		x.reply(message.Text(refusal.Status, refusal.Body))
+	}
+}
