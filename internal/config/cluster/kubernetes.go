@@ -3,6 +3,7 @@ package cluster
 import (
 	"net/netip"
 	"slices"
+	"strings"
 
 	"istio.io/api/annotation"
 	corev1 "k8s.io/api/core/v1"
@@ -33,12 +34,25 @@ func metaOf(kind config.Kind, object *metav1.ObjectMeta) config.Meta {
 	return config.Meta{Ref: config.Ref{Kind: kind, Namespace: object.Namespace, Name: object.Name}, Created: object.CreationTimestamp.Time}
 }
 
+// ownAnnotations returns those that are settings of Clew's, or nil.
+func ownAnnotations(annotations map[string]string) (own map[string]string) {
+	for key, value := range annotations {
+		if strings.HasPrefix(key, "clew/") {
+			if own == nil {
+				own = map[string]string{}
+			}
+			own[key] = value
+		}
+	}
+	return own
+}
+
 func cutPod(pod *corev1.Pod) Update {
 	spec := config.NewPodSpec(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
 	ready := pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
-	spec.Annotations, spec.Address, spec.Owner = nil, pod.Status.PodIP, config.OwnerName(&pod.ObjectMeta)
+	spec.Annotations, spec.Address, spec.Owner = ownAnnotations(pod.Annotations), pod.Status.PodIP, config.OwnerName(&pod.ObjectMeta)
 	spec.Unready, spec.Ending = !ready, pod.DeletionTimestamp != nil
 
 	// What it asked for no longer matters: it has a proxy or it has none.
