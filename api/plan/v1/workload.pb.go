@@ -68,6 +68,62 @@ func (Workload_Role) EnumDescriptor() ([]byte, []int) {
 	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{0, 0}
 }
 
+// What becomes of x-forwarded-client-cert.
+type Topology_ClientCert int32
+
+const (
+	Topology_SANITIZE_SET        Topology_ClientCert = 0
+	Topology_SANITIZE            Topology_ClientCert = 1
+	Topology_FORWARD_ONLY        Topology_ClientCert = 2
+	Topology_APPEND_FORWARD      Topology_ClientCert = 3
+	Topology_ALWAYS_FORWARD_ONLY Topology_ClientCert = 4
+)
+
+// Enum value maps for Topology_ClientCert.
+var (
+	Topology_ClientCert_name = map[int32]string{
+		0: "SANITIZE_SET",
+		1: "SANITIZE",
+		2: "FORWARD_ONLY",
+		3: "APPEND_FORWARD",
+		4: "ALWAYS_FORWARD_ONLY",
+	}
+	Topology_ClientCert_value = map[string]int32{
+		"SANITIZE_SET":        0,
+		"SANITIZE":            1,
+		"FORWARD_ONLY":        2,
+		"APPEND_FORWARD":      3,
+		"ALWAYS_FORWARD_ONLY": 4,
+	}
+)
+
+func (x Topology_ClientCert) Enum() *Topology_ClientCert {
+	p := new(Topology_ClientCert)
+	*p = x
+	return p
+}
+
+func (x Topology_ClientCert) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Topology_ClientCert) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_plan_v1_workload_proto_enumTypes[1].Descriptor()
+}
+
+func (Topology_ClientCert) Type() protoreflect.EnumType {
+	return &file_api_plan_v1_workload_proto_enumTypes[1]
+}
+
+func (x Topology_ClientCert) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Topology_ClientCert.Descriptor instead.
+func (Topology_ClientCert) EnumDescriptor() ([]byte, []int) {
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{1, 0}
+}
+
 // Each includes those before it.
 type Settings_PathNormalization int32
 
@@ -105,11 +161,11 @@ func (x Settings_PathNormalization) String() string {
 }
 
 func (Settings_PathNormalization) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_plan_v1_workload_proto_enumTypes[1].Descriptor()
+	return file_api_plan_v1_workload_proto_enumTypes[2].Descriptor()
 }
 
 func (Settings_PathNormalization) Type() protoreflect.EnumType {
-	return &file_api_plan_v1_workload_proto_enumTypes[1]
+	return &file_api_plan_v1_workload_proto_enumTypes[2]
 }
 
 func (x Settings_PathNormalization) Number() protoreflect.EnumNumber {
@@ -118,7 +174,7 @@ func (x Settings_PathNormalization) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Settings_PathNormalization.Descriptor instead.
 func (Settings_PathNormalization) EnumDescriptor() ([]byte, []int) {
-	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{1, 0}
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{3, 0}
 }
 
 type InboundPort_Mode int32
@@ -154,11 +210,11 @@ func (x InboundPort_Mode) String() string {
 }
 
 func (InboundPort_Mode) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_plan_v1_workload_proto_enumTypes[2].Descriptor()
+	return file_api_plan_v1_workload_proto_enumTypes[3].Descriptor()
 }
 
 func (InboundPort_Mode) Type() protoreflect.EnumType {
-	return &file_api_plan_v1_workload_proto_enumTypes[2]
+	return &file_api_plan_v1_workload_proto_enumTypes[3]
 }
 
 func (x InboundPort_Mode) Number() protoreflect.EnumNumber {
@@ -167,7 +223,61 @@ func (x InboundPort_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use InboundPort_Mode.Descriptor instead.
 func (InboundPort_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{2, 0}
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{4, 0}
+}
+
+type ServerTLS_Clients int32
+
+const (
+	ServerTLS_ANYONE ServerTLS_Clients = 0
+	// A certificate is verified if there is one.
+	ServerTLS_OPTIONAL ServerTLS_Clients = 1
+	ServerTLS_VERIFIED ServerTLS_Clients = 2
+	// Both ends use the mesh's certificates.
+	ServerTLS_MESH ServerTLS_Clients = 3
+)
+
+// Enum value maps for ServerTLS_Clients.
+var (
+	ServerTLS_Clients_name = map[int32]string{
+		0: "ANYONE",
+		1: "OPTIONAL",
+		2: "VERIFIED",
+		3: "MESH",
+	}
+	ServerTLS_Clients_value = map[string]int32{
+		"ANYONE":   0,
+		"OPTIONAL": 1,
+		"VERIFIED": 2,
+		"MESH":     3,
+	}
+)
+
+func (x ServerTLS_Clients) Enum() *ServerTLS_Clients {
+	p := new(ServerTLS_Clients)
+	*p = x
+	return p
+}
+
+func (x ServerTLS_Clients) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ServerTLS_Clients) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_plan_v1_workload_proto_enumTypes[4].Descriptor()
+}
+
+func (ServerTLS_Clients) Type() protoreflect.EnumType {
+	return &file_api_plan_v1_workload_proto_enumTypes[4]
+}
+
+func (x ServerTLS_Clients) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ServerTLS_Clients.Descriptor instead.
+func (ServerTLS_Clients) EnumDescriptor() ([]byte, []int) {
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{9, 0}
 }
 
 // Workload is what one proxy alone is told.
@@ -194,7 +304,13 @@ type Workload struct {
 	Listeners []*Listener `protobuf:"bytes,13,rep,name=listeners,proto3" json:"listeners,omitempty"`
 	Client    *Client     `protobuf:"bytes,14,opt,name=client,proto3" json:"client,omitempty"`
 	// For all requests that arrive at it.
-	RateLimit     *RateLimit `protobuf:"bytes,15,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
+	RateLimit *RateLimit `protobuf:"bytes,15,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
+	// What stands in front of a gateway.
+	Topology *Topology `protobuf:"bytes,16,opt,name=topology,proto3" json:"topology,omitempty"`
+	// Set where a sidecar answers its app's DNS queries.
+	CapturesDns bool `protobuf:"varint,17,opt,name=captures_dns,json=capturesDns,proto3" json:"captures_dns,omitempty"`
+	// The ports on which a sidecar's app calls it directly, with no redirection.
+	BoundPorts    []*BoundPort `protobuf:"bytes,18,rep,name=bound_ports,json=boundPorts,proto3" json:"bound_ports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -334,6 +450,161 @@ func (x *Workload) GetRateLimit() *RateLimit {
 	return nil
 }
 
+func (x *Workload) GetTopology() *Topology {
+	if x != nil {
+		return x.Topology
+	}
+	return nil
+}
+
+func (x *Workload) GetCapturesDns() bool {
+	if x != nil {
+		return x.CapturesDns
+	}
+	return false
+}
+
+func (x *Workload) GetBoundPorts() []*BoundPort {
+	if x != nil {
+		return x.BoundPorts
+	}
+	return nil
+}
+
+// Topology says what a gateway believes of those who connect to it.
+type Topology struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many entries at the end of x-forwarded-for were written by proxies that it trusts.
+	TrustedProxies uint32              `protobuf:"varint,1,opt,name=trusted_proxies,json=trustedProxies,proto3" json:"trusted_proxies,omitempty"`
+	ClientCert     Topology_ClientCert `protobuf:"varint,2,opt,name=client_cert,json=clientCert,proto3,enum=clew.plan.v1.Topology_ClientCert" json:"client_cert,omitempty"`
+	// Every connection opens with a header of the PROXY protocol.
+	ProxyProtocol bool `protobuf:"varint,3,opt,name=proxy_protocol,json=proxyProtocol,proto3" json:"proxy_protocol,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Topology) Reset() {
+	*x = Topology{}
+	mi := &file_api_plan_v1_workload_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Topology) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Topology) ProtoMessage() {}
+
+func (x *Topology) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_workload_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Topology.ProtoReflect.Descriptor instead.
+func (*Topology) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Topology) GetTrustedProxies() uint32 {
+	if x != nil {
+		return x.TrustedProxies
+	}
+	return 0
+}
+
+func (x *Topology) GetClientCert() Topology_ClientCert {
+	if x != nil {
+		return x.ClientCert
+	}
+	return Topology_SANITIZE_SET
+}
+
+func (x *Topology) GetProxyProtocol() bool {
+	if x != nil {
+		return x.ProxyProtocol
+	}
+	return false
+}
+
+// BoundPort is a port that a Sidecar has the proxy itself listen on.
+type BoundPort struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Origin *Origin                `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	Number uint32                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	// The only address at which it takes connections. Empty for any.
+	Bind string `protobuf:"bytes,3,opt,name=bind,proto3" json:"bind,omitempty"`
+	// Set for an ingress listener, and not for an egress one.
+	Inbound       bool `protobuf:"varint,4,opt,name=inbound,proto3" json:"inbound,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BoundPort) Reset() {
+	*x = BoundPort{}
+	mi := &file_api_plan_v1_workload_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BoundPort) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BoundPort) ProtoMessage() {}
+
+func (x *BoundPort) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_workload_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BoundPort.ProtoReflect.Descriptor instead.
+func (*BoundPort) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *BoundPort) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *BoundPort) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *BoundPort) GetBind() string {
+	if x != nil {
+		return x.Bind
+	}
+	return ""
+}
+
+func (x *BoundPort) GetInbound() bool {
+	if x != nil {
+		return x.Inbound
+	}
+	return false
+}
+
 // Settings are the mesh-wide settings that a proxy acts on.
 type Settings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -353,7 +624,7 @@ type Settings struct {
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_api_plan_v1_workload_proto_msgTypes[1]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -365,7 +636,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_workload_proto_msgTypes[1]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -378,7 +649,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{1}
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Settings) GetDomain() string {
@@ -431,15 +702,27 @@ type InboundPort struct {
 	// The PeerAuthentication that set the mode, if any.
 	ModeOrigin *Origin `protobuf:"bytes,4,opt,name=mode_origin,json=modeOrigin,proto3" json:"mode_origin,omitempty"`
 	// The host of the service that this port serves.
-	Service       string    `protobuf:"bytes,5,opt,name=service,proto3" json:"service,omitempty"`
-	Carriage      *Carriage `protobuf:"bytes,6,opt,name=carriage,proto3" json:"carriage,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Service  string    `protobuf:"bytes,5,opt,name=service,proto3" json:"service,omitempty"`
+	Carriage *Carriage `protobuf:"bytes,6,opt,name=carriage,proto3" json:"carriage,omitempty"`
+	// The Sidecar's ingress listener that describes this port, if one does.
+	Listener *Origin `protobuf:"bytes,7,opt,name=listener,proto3" json:"listener,omitempty"`
+	// The only address to which that listener applies. Empty for any.
+	Bind string `protobuf:"bytes,8,opt,name=bind,proto3" json:"bind,omitempty"`
+	// Where the app listens, if not where the caller dialled. An empty address is the one dialled.
+	AppAddress string `protobuf:"bytes,9,opt,name=app_address,json=appAddress,proto3" json:"app_address,omitempty"`
+	AppPort    uint32 `protobuf:"varint,10,opt,name=app_port,json=appPort,proto3" json:"app_port,omitempty"`
+	// Set where the sidecar ends a caller's own TLS.
+	Tls *ServerTLS `protobuf:"bytes,11,opt,name=tls,proto3" json:"tls,omitempty"`
+	// The most connections to the app, and requests under way at it. 0 is no limit.
+	MaxConnections uint32 `protobuf:"varint,12,opt,name=max_connections,json=maxConnections,proto3" json:"max_connections,omitempty"`
+	MaxRequests    uint32 `protobuf:"varint,13,opt,name=max_requests,json=maxRequests,proto3" json:"max_requests,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *InboundPort) Reset() {
 	*x = InboundPort{}
-	mi := &file_api_plan_v1_workload_proto_msgTypes[2]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -451,7 +734,7 @@ func (x *InboundPort) String() string {
 func (*InboundPort) ProtoMessage() {}
 
 func (x *InboundPort) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_workload_proto_msgTypes[2]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -464,7 +747,7 @@ func (x *InboundPort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InboundPort.ProtoReflect.Descriptor instead.
 func (*InboundPort) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{2}
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *InboundPort) GetNumber() uint32 {
@@ -509,6 +792,55 @@ func (x *InboundPort) GetCarriage() *Carriage {
 	return nil
 }
 
+func (x *InboundPort) GetListener() *Origin {
+	if x != nil {
+		return x.Listener
+	}
+	return nil
+}
+
+func (x *InboundPort) GetBind() string {
+	if x != nil {
+		return x.Bind
+	}
+	return ""
+}
+
+func (x *InboundPort) GetAppAddress() string {
+	if x != nil {
+		return x.AppAddress
+	}
+	return ""
+}
+
+func (x *InboundPort) GetAppPort() uint32 {
+	if x != nil {
+		return x.AppPort
+	}
+	return 0
+}
+
+func (x *InboundPort) GetTls() *ServerTLS {
+	if x != nil {
+		return x.Tls
+	}
+	return nil
+}
+
+func (x *InboundPort) GetMaxConnections() uint32 {
+	if x != nil {
+		return x.MaxConnections
+	}
+	return 0
+}
+
+func (x *InboundPort) GetMaxRequests() uint32 {
+	if x != nil {
+		return x.MaxRequests
+	}
+	return 0
+}
+
 type Listener struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Port          uint32                 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
@@ -519,7 +851,7 @@ type Listener struct {
 
 func (x *Listener) Reset() {
 	*x = Listener{}
-	mi := &file_api_plan_v1_workload_proto_msgTypes[3]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -531,7 +863,7 @@ func (x *Listener) String() string {
 func (*Listener) ProtoMessage() {}
 
 func (x *Listener) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_workload_proto_msgTypes[3]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -544,7 +876,7 @@ func (x *Listener) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listener.ProtoReflect.Descriptor instead.
 func (*Listener) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{3}
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Listener) GetPort() uint32 {
@@ -574,14 +906,17 @@ type Server struct {
 	//
 	//	*Server_VirtualHosts
 	//	*Server_Stream
-	Action        isServer_Action `protobuf_oneof:"action"`
+	//	*Server_BySni
+	Action isServer_Action `protobuf_oneof:"action"`
+	// The only address at which it takes connections. Empty for any.
+	Bind          string `protobuf:"bytes,7,opt,name=bind,proto3" json:"bind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Server) Reset() {
 	*x = Server{}
-	mi := &file_api_plan_v1_workload_proto_msgTypes[4]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +928,7 @@ func (x *Server) String() string {
 func (*Server) ProtoMessage() {}
 
 func (x *Server) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_workload_proto_msgTypes[4]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +941,7 @@ func (x *Server) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Server.ProtoReflect.Descriptor instead.
 func (*Server) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{4}
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Server) GetOrigin() *Origin {
@@ -662,6 +997,22 @@ func (x *Server) GetStream() *StreamRoute {
 	return nil
 }
 
+func (x *Server) GetBySni() *ExposedHosts {
+	if x != nil {
+		if x, ok := x.Action.(*Server_BySni); ok {
+			return x.BySni
+		}
+	}
+	return nil
+}
+
+func (x *Server) GetBind() string {
+	if x != nil {
+		return x.Bind
+	}
+	return ""
+}
+
 type isServer_Action interface {
 	isServer_Action()
 }
@@ -675,9 +1026,60 @@ type Server_Stream struct {
 	Stream *StreamRoute `protobuf:"bytes,6,opt,name=stream,proto3,oneof"`
 }
 
+type Server_BySni struct {
+	// The SNI names the destination, which must be one of these.
+	BySni *ExposedHosts `protobuf:"bytes,8,opt,name=by_sni,json=bySni,proto3,oneof"`
+}
+
 func (*Server_VirtualHosts) isServer_Action() {}
 
 func (*Server_Stream) isServer_Action() {}
+
+func (*Server_BySni) isServer_Action() {}
+
+type ExposedHosts struct {
+	state         protoimpl.MessageState  `protogen:"open.v1"`
+	Patterns      []*ExposedHosts_Pattern `protobuf:"bytes,1,rep,name=patterns,proto3" json:"patterns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExposedHosts) Reset() {
+	*x = ExposedHosts{}
+	mi := &file_api_plan_v1_workload_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExposedHosts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExposedHosts) ProtoMessage() {}
+
+func (x *ExposedHosts) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_workload_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExposedHosts.ProtoReflect.Descriptor instead.
+func (*ExposedHosts) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ExposedHosts) GetPatterns() []*ExposedHosts_Pattern {
+	if x != nil {
+		return x.Patterns
+	}
+	return nil
+}
 
 type StreamRoute struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -689,7 +1091,7 @@ type StreamRoute struct {
 
 func (x *StreamRoute) Reset() {
 	*x = StreamRoute{}
-	mi := &file_api_plan_v1_workload_proto_msgTypes[5]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -701,7 +1103,7 @@ func (x *StreamRoute) String() string {
 func (*StreamRoute) ProtoMessage() {}
 
 func (x *StreamRoute) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_workload_proto_msgTypes[5]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -714,7 +1116,7 @@ func (x *StreamRoute) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamRoute.ProtoReflect.Descriptor instead.
 func (*StreamRoute) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{5}
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StreamRoute) GetOrigin() *Origin {
@@ -737,14 +1139,36 @@ type ServerTLS struct {
 	Certificate []byte `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
 	Key         []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	// Set where handshakes must fail. It says why.
-	Unavailable   string `protobuf:"bytes,3,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Unavailable string            `protobuf:"bytes,3,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
+	Clients     ServerTLS_Clients `protobuf:"varint,4,opt,name=clients,proto3,enum=clew.plan.v1.ServerTLS_Clients" json:"clients,omitempty"`
+	// For clients that cannot use the first certificate.
+	Alternatives []*KeyPair `protobuf:"bytes,5,rep,name=alternatives,proto3" json:"alternatives,omitempty"`
+	// The authorities of clients' certificates, and their revocation lists, in PEM.
+	Roots   []byte `protobuf:"bytes,6,opt,name=roots,proto3" json:"roots,omitempty"`
+	Revoked []byte `protobuf:"bytes,7,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	// If there are any, a client's certificate must have one of these names.
+	SubjectAltNames []string `protobuf:"bytes,8,rep,name=subject_alt_names,json=subjectAltNames,proto3" json:"subject_alt_names,omitempty"`
+	// If there are any, it must have one of these SHA-256 hashes, of its key or of the whole.
+	KeyHashes         [][]byte `protobuf:"bytes,9,rep,name=key_hashes,json=keyHashes,proto3" json:"key_hashes,omitempty"`
+	CertificateHashes [][]byte `protobuf:"bytes,10,rep,name=certificate_hashes,json=certificateHashes,proto3" json:"certificate_hashes,omitempty"`
+	// As TLS numbers them. 0, or none, is the default.
+	MinVersion   uint32   `protobuf:"varint,11,opt,name=min_version,json=minVersion,proto3" json:"min_version,omitempty"`
+	MaxVersion   uint32   `protobuf:"varint,12,opt,name=max_version,json=maxVersion,proto3" json:"max_version,omitempty"`
+	CipherSuites []uint32 `protobuf:"varint,13,rep,packed,name=cipher_suites,json=cipherSuites,proto3" json:"cipher_suites,omitempty"`
+	Curves       []uint32 `protobuf:"varint,14,rep,packed,name=curves,proto3" json:"curves,omitempty"`
+	// Paths that the proxy reads, in place of roots and revoked.
+	RootsFile   string `protobuf:"bytes,15,opt,name=roots_file,json=rootsFile,proto3" json:"roots_file,omitempty"`
+	RevokedFile string `protobuf:"bytes,16,opt,name=revoked_file,json=revokedFile,proto3" json:"revoked_file,omitempty"`
+	// And in place of certificate and key.
+	CertificateFile string `protobuf:"bytes,17,opt,name=certificate_file,json=certificateFile,proto3" json:"certificate_file,omitempty"`
+	KeyFile         string `protobuf:"bytes,18,opt,name=key_file,json=keyFile,proto3" json:"key_file,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ServerTLS) Reset() {
 	*x = ServerTLS{}
-	mi := &file_api_plan_v1_workload_proto_msgTypes[6]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -756,7 +1180,7 @@ func (x *ServerTLS) String() string {
 func (*ServerTLS) ProtoMessage() {}
 
 func (x *ServerTLS) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_workload_proto_msgTypes[6]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -769,7 +1193,7 @@ func (x *ServerTLS) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerTLS.ProtoReflect.Descriptor instead.
 func (*ServerTLS) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{6}
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ServerTLS) GetCertificate() []byte {
@@ -793,6 +1217,180 @@ func (x *ServerTLS) GetUnavailable() string {
 	return ""
 }
 
+func (x *ServerTLS) GetClients() ServerTLS_Clients {
+	if x != nil {
+		return x.Clients
+	}
+	return ServerTLS_ANYONE
+}
+
+func (x *ServerTLS) GetAlternatives() []*KeyPair {
+	if x != nil {
+		return x.Alternatives
+	}
+	return nil
+}
+
+func (x *ServerTLS) GetRoots() []byte {
+	if x != nil {
+		return x.Roots
+	}
+	return nil
+}
+
+func (x *ServerTLS) GetRevoked() []byte {
+	if x != nil {
+		return x.Revoked
+	}
+	return nil
+}
+
+func (x *ServerTLS) GetSubjectAltNames() []string {
+	if x != nil {
+		return x.SubjectAltNames
+	}
+	return nil
+}
+
+func (x *ServerTLS) GetKeyHashes() [][]byte {
+	if x != nil {
+		return x.KeyHashes
+	}
+	return nil
+}
+
+func (x *ServerTLS) GetCertificateHashes() [][]byte {
+	if x != nil {
+		return x.CertificateHashes
+	}
+	return nil
+}
+
+func (x *ServerTLS) GetMinVersion() uint32 {
+	if x != nil {
+		return x.MinVersion
+	}
+	return 0
+}
+
+func (x *ServerTLS) GetMaxVersion() uint32 {
+	if x != nil {
+		return x.MaxVersion
+	}
+	return 0
+}
+
+func (x *ServerTLS) GetCipherSuites() []uint32 {
+	if x != nil {
+		return x.CipherSuites
+	}
+	return nil
+}
+
+func (x *ServerTLS) GetCurves() []uint32 {
+	if x != nil {
+		return x.Curves
+	}
+	return nil
+}
+
+func (x *ServerTLS) GetRootsFile() string {
+	if x != nil {
+		return x.RootsFile
+	}
+	return ""
+}
+
+func (x *ServerTLS) GetRevokedFile() string {
+	if x != nil {
+		return x.RevokedFile
+	}
+	return ""
+}
+
+func (x *ServerTLS) GetCertificateFile() string {
+	if x != nil {
+		return x.CertificateFile
+	}
+	return ""
+}
+
+func (x *ServerTLS) GetKeyFile() string {
+	if x != nil {
+		return x.KeyFile
+	}
+	return ""
+}
+
+// KeyPair is a certificate and its key, in PEM or as paths.
+type KeyPair struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Certificate     []byte                 `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	Key             []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	CertificateFile string                 `protobuf:"bytes,3,opt,name=certificate_file,json=certificateFile,proto3" json:"certificate_file,omitempty"`
+	KeyFile         string                 `protobuf:"bytes,4,opt,name=key_file,json=keyFile,proto3" json:"key_file,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *KeyPair) Reset() {
+	*x = KeyPair{}
+	mi := &file_api_plan_v1_workload_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyPair) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyPair) ProtoMessage() {}
+
+func (x *KeyPair) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_workload_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyPair.ProtoReflect.Descriptor instead.
+func (*KeyPair) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *KeyPair) GetCertificate() []byte {
+	if x != nil {
+		return x.Certificate
+	}
+	return nil
+}
+
+func (x *KeyPair) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *KeyPair) GetCertificateFile() string {
+	if x != nil {
+		return x.CertificateFile
+	}
+	return ""
+}
+
+func (x *KeyPair) GetKeyFile() string {
+	if x != nil {
+		return x.KeyFile
+	}
+	return ""
+}
+
 // Preamble opens each connection between two of Clew's proxies. It is for telemetry and for
 // choosing the protocol. Identity comes only from the certificate.
 type Preamble struct {
@@ -809,7 +1407,7 @@ type Preamble struct {
 
 func (x *Preamble) Reset() {
 	*x = Preamble{}
-	mi := &file_api_plan_v1_workload_proto_msgTypes[7]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -821,7 +1419,7 @@ func (x *Preamble) String() string {
 func (*Preamble) ProtoMessage() {}
 
 func (x *Preamble) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_workload_proto_msgTypes[7]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -834,7 +1432,7 @@ func (x *Preamble) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preamble.ProtoReflect.Descriptor instead.
 func (*Preamble) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{7}
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Preamble) GetWorkload() string {
@@ -865,11 +1463,64 @@ func (x *Preamble) GetHttp() bool {
 	return false
 }
 
+type ExposedHosts_Pattern struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for any.
+	Namespace     string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Host          string `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExposedHosts_Pattern) Reset() {
+	*x = ExposedHosts_Pattern{}
+	mi := &file_api_plan_v1_workload_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExposedHosts_Pattern) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExposedHosts_Pattern) ProtoMessage() {}
+
+func (x *ExposedHosts_Pattern) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_workload_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExposedHosts_Pattern.ProtoReflect.Descriptor instead.
+func (*ExposedHosts_Pattern) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{7, 0}
+}
+
+func (x *ExposedHosts_Pattern) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *ExposedHosts_Pattern) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
 var File_api_plan_v1_workload_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\n" +
-	"\x1aapi/plan/v1/workload.proto\x12\fclew.plan.v1\x1a\x1aapi/plan/v1/carriage.proto\x1a\x1dapi/plan/v1/destination.proto\x1a\x17api/plan/v1/match.proto\x1a\x18api/plan/v1/policy.proto\x1a\x1bapi/plan/v1/ratelimit.proto\x1a\x17api/plan/v1/route.proto\x1a\x1egoogle/protobuf/duration.proto\"\xa1\x06\n" +
+	"\x1aapi/plan/v1/workload.proto\x12\fclew.plan.v1\x1a\x1aapi/plan/v1/carriage.proto\x1a\x1dapi/plan/v1/destination.proto\x1a\x17api/plan/v1/match.proto\x1a\x18api/plan/v1/policy.proto\x1a\x1bapi/plan/v1/ratelimit.proto\x1a\x17api/plan/v1/route.proto\x1a\x1egoogle/protobuf/duration.proto\"\xb2\a\n" +
 	"\bWorkload\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12:\n" +
@@ -887,13 +1538,34 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\tlisteners\x18\r \x03(\v2\x16.clew.plan.v1.ListenerR\tlisteners\x12,\n" +
 	"\x06client\x18\x0e \x01(\v2\x14.clew.plan.v1.ClientR\x06client\x126\n" +
 	"\n" +
-	"rate_limit\x18\x0f \x01(\v2\x17.clew.plan.v1.RateLimitR\trateLimit\x1a9\n" +
+	"rate_limit\x18\x0f \x01(\v2\x17.clew.plan.v1.RateLimitR\trateLimit\x122\n" +
+	"\btopology\x18\x10 \x01(\v2\x16.clew.plan.v1.TopologyR\btopology\x12!\n" +
+	"\fcaptures_dns\x18\x11 \x01(\bR\vcapturesDns\x128\n" +
+	"\vbound_ports\x18\x12 \x03(\v2\x17.clew.plan.v1.BoundPortR\n" +
+	"boundPorts\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\" \n" +
 	"\x04Role\x12\v\n" +
 	"\aSIDECAR\x10\x00\x12\v\n" +
-	"\aGATEWAY\x10\x01\"\xb4\x03\n" +
+	"\aGATEWAY\x10\x01\"\x8b\x02\n" +
+	"\bTopology\x12'\n" +
+	"\x0ftrusted_proxies\x18\x01 \x01(\rR\x0etrustedProxies\x12B\n" +
+	"\vclient_cert\x18\x02 \x01(\x0e2!.clew.plan.v1.Topology.ClientCertR\n" +
+	"clientCert\x12%\n" +
+	"\x0eproxy_protocol\x18\x03 \x01(\bR\rproxyProtocol\"k\n" +
+	"\n" +
+	"ClientCert\x12\x10\n" +
+	"\fSANITIZE_SET\x10\x00\x12\f\n" +
+	"\bSANITIZE\x10\x01\x12\x10\n" +
+	"\fFORWARD_ONLY\x10\x02\x12\x12\n" +
+	"\x0eAPPEND_FORWARD\x10\x03\x12\x17\n" +
+	"\x13ALWAYS_FORWARD_ONLY\x10\x04\"\x7f\n" +
+	"\tBoundPort\x12,\n" +
+	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\rR\x06number\x12\x12\n" +
+	"\x04bind\x18\x03 \x01(\tR\x04bind\x12\x18\n" +
+	"\ainbound\x18\x04 \x01(\bR\ainbound\"\xb4\x03\n" +
 	"\bSettings\x12\x16\n" +
 	"\x06domain\x18\x01 \x01(\tR\x06domain\x12W\n" +
 	"\x12path_normalization\x18\x02 \x01(\x0e2(.clew.plan.v1.Settings.PathNormalizationR\x11pathNormalization\x12B\n" +
@@ -905,7 +1577,7 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\x04NONE\x10\x00\x12\b\n" +
 	"\x04BASE\x10\x01\x12\x11\n" +
 	"\rMERGE_SLASHES\x10\x02\x12\x12\n" +
-	"\x0eDECODE_SLASHES\x10\x03\"\xc3\x02\n" +
+	"\x0eDECODE_SLASHES\x10\x03\"\xbc\x04\n" +
 	"\vInboundPort\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x122\n" +
 	"\bprotocol\x18\x02 \x01(\x0e2\x16.clew.plan.v1.ProtocolR\bprotocol\x122\n" +
@@ -913,7 +1585,16 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\vmode_origin\x18\x04 \x01(\v2\x14.clew.plan.v1.OriginR\n" +
 	"modeOrigin\x12\x18\n" +
 	"\aservice\x18\x05 \x01(\tR\aservice\x122\n" +
-	"\bcarriage\x18\x06 \x01(\v2\x16.clew.plan.v1.CarriageR\bcarriage\"/\n" +
+	"\bcarriage\x18\x06 \x01(\v2\x16.clew.plan.v1.CarriageR\bcarriage\x120\n" +
+	"\blistener\x18\a \x01(\v2\x14.clew.plan.v1.OriginR\blistener\x12\x12\n" +
+	"\x04bind\x18\b \x01(\tR\x04bind\x12\x1f\n" +
+	"\vapp_address\x18\t \x01(\tR\n" +
+	"appAddress\x12\x19\n" +
+	"\bapp_port\x18\n" +
+	" \x01(\rR\aappPort\x12)\n" +
+	"\x03tls\x18\v \x01(\v2\x17.clew.plan.v1.ServerTLSR\x03tls\x12'\n" +
+	"\x0fmax_connections\x18\f \x01(\rR\x0emaxConnections\x12!\n" +
+	"\fmax_requests\x18\r \x01(\rR\vmaxRequests\"/\n" +
 	"\x04Mode\x12\n" +
 	"\n" +
 	"\x06STRICT\x10\x00\x12\x0e\n" +
@@ -922,22 +1603,60 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\aDISABLE\x10\x02\"N\n" +
 	"\bListener\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\rR\x04port\x12.\n" +
-	"\aservers\x18\x02 \x03(\v2\x14.clew.plan.v1.ServerR\aservers\"\x89\x02\n" +
+	"\aservers\x18\x02 \x03(\v2\x14.clew.plan.v1.ServerR\aservers\"\xd2\x02\n" +
 	"\x06Server\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12#\n" +
 	"\rdeclared_port\x18\x02 \x01(\rR\fdeclaredPort\x12\x1b\n" +
 	"\tsni_hosts\x18\x03 \x03(\tR\bsniHosts\x12)\n" +
 	"\x03tls\x18\x04 \x01(\v2\x17.clew.plan.v1.ServerTLSR\x03tls\x12%\n" +
 	"\rvirtual_hosts\x18\x05 \x01(\tH\x00R\fvirtualHosts\x123\n" +
-	"\x06stream\x18\x06 \x01(\v2\x19.clew.plan.v1.StreamRouteH\x00R\x06streamB\b\n" +
-	"\x06action\"i\n" +
+	"\x06stream\x18\x06 \x01(\v2\x19.clew.plan.v1.StreamRouteH\x00R\x06stream\x123\n" +
+	"\x06by_sni\x18\b \x01(\v2\x1a.clew.plan.v1.ExposedHostsH\x00R\x05bySni\x12\x12\n" +
+	"\x04bind\x18\a \x01(\tR\x04bindB\b\n" +
+	"\x06action\"\x8b\x01\n" +
+	"\fExposedHosts\x12>\n" +
+	"\bpatterns\x18\x01 \x03(\v2\".clew.plan.v1.ExposedHosts.PatternR\bpatterns\x1a;\n" +
+	"\aPattern\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04host\x18\x02 \x01(\tR\x04host\"i\n" +
 	"\vStreamRoute\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12,\n" +
-	"\x04rule\x18\x02 \x01(\v2\x18.clew.plan.v1.StreamRuleR\x04rule\"a\n" +
+	"\x04rule\x18\x02 \x01(\v2\x18.clew.plan.v1.StreamRuleR\x04rule\"\xc5\x05\n" +
 	"\tServerTLS\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12 \n" +
-	"\vunavailable\x18\x03 \x01(\tR\vunavailable\"\xcb\x01\n" +
+	"\vunavailable\x18\x03 \x01(\tR\vunavailable\x129\n" +
+	"\aclients\x18\x04 \x01(\x0e2\x1f.clew.plan.v1.ServerTLS.ClientsR\aclients\x129\n" +
+	"\falternatives\x18\x05 \x03(\v2\x15.clew.plan.v1.KeyPairR\falternatives\x12\x14\n" +
+	"\x05roots\x18\x06 \x01(\fR\x05roots\x12\x18\n" +
+	"\arevoked\x18\a \x01(\fR\arevoked\x12*\n" +
+	"\x11subject_alt_names\x18\b \x03(\tR\x0fsubjectAltNames\x12\x1d\n" +
+	"\n" +
+	"key_hashes\x18\t \x03(\fR\tkeyHashes\x12-\n" +
+	"\x12certificate_hashes\x18\n" +
+	" \x03(\fR\x11certificateHashes\x12\x1f\n" +
+	"\vmin_version\x18\v \x01(\rR\n" +
+	"minVersion\x12\x1f\n" +
+	"\vmax_version\x18\f \x01(\rR\n" +
+	"maxVersion\x12#\n" +
+	"\rcipher_suites\x18\r \x03(\rR\fcipherSuites\x12\x16\n" +
+	"\x06curves\x18\x0e \x03(\rR\x06curves\x12\x1d\n" +
+	"\n" +
+	"roots_file\x18\x0f \x01(\tR\trootsFile\x12!\n" +
+	"\frevoked_file\x18\x10 \x01(\tR\vrevokedFile\x12)\n" +
+	"\x10certificate_file\x18\x11 \x01(\tR\x0fcertificateFile\x12\x19\n" +
+	"\bkey_file\x18\x12 \x01(\tR\akeyFile\";\n" +
+	"\aClients\x12\n" +
+	"\n" +
+	"\x06ANYONE\x10\x00\x12\f\n" +
+	"\bOPTIONAL\x10\x01\x12\f\n" +
+	"\bVERIFIED\x10\x02\x12\b\n" +
+	"\x04MESH\x10\x03\"\x83\x01\n" +
+	"\aKeyPair\x12 \n" +
+	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12)\n" +
+	"\x10certificate_file\x18\x03 \x01(\tR\x0fcertificateFile\x12\x19\n" +
+	"\bkey_file\x18\x04 \x01(\tR\akeyFile\"\xcb\x01\n" +
 	"\bPreamble\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12:\n" +
 	"\x06labels\x18\x02 \x03(\v2\".clew.plan.v1.Preamble.LabelsEntryR\x06labels\x12\x18\n" +
@@ -959,66 +1678,83 @@ func file_api_plan_v1_workload_proto_rawDescGZIP() []byte {
 	return file_api_plan_v1_workload_proto_rawDescData
 }
 
-var file_api_plan_v1_workload_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_api_plan_v1_workload_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_api_plan_v1_workload_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_api_plan_v1_workload_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_api_plan_v1_workload_proto_goTypes = []any{
 	(Workload_Role)(0),              // 0: clew.plan.v1.Workload.Role
-	(Settings_PathNormalization)(0), // 1: clew.plan.v1.Settings.PathNormalization
-	(InboundPort_Mode)(0),           // 2: clew.plan.v1.InboundPort.Mode
-	(*Workload)(nil),                // 3: clew.plan.v1.Workload
-	(*Settings)(nil),                // 4: clew.plan.v1.Settings
-	(*InboundPort)(nil),             // 5: clew.plan.v1.InboundPort
-	(*Listener)(nil),                // 6: clew.plan.v1.Listener
-	(*Server)(nil),                  // 7: clew.plan.v1.Server
-	(*StreamRoute)(nil),             // 8: clew.plan.v1.StreamRoute
-	(*ServerTLS)(nil),               // 9: clew.plan.v1.ServerTLS
-	(*Preamble)(nil),                // 10: clew.plan.v1.Preamble
-	nil,                             // 11: clew.plan.v1.Workload.LabelsEntry
-	nil,                             // 12: clew.plan.v1.Preamble.LabelsEntry
-	(*Origin)(nil),                  // 13: clew.plan.v1.Origin
-	(*Policy)(nil),                  // 14: clew.plan.v1.Policy
-	(*TokenRule)(nil),               // 15: clew.plan.v1.TokenRule
-	(*Client)(nil),                  // 16: clew.plan.v1.Client
-	(*RateLimit)(nil),               // 17: clew.plan.v1.RateLimit
-	(*durationpb.Duration)(nil),     // 18: google.protobuf.Duration
-	(*Retry)(nil),                   // 19: clew.plan.v1.Retry
-	(Protocol)(0),                   // 20: clew.plan.v1.Protocol
-	(*Carriage)(nil),                // 21: clew.plan.v1.Carriage
-	(*StreamRule)(nil),              // 22: clew.plan.v1.StreamRule
+	(Topology_ClientCert)(0),        // 1: clew.plan.v1.Topology.ClientCert
+	(Settings_PathNormalization)(0), // 2: clew.plan.v1.Settings.PathNormalization
+	(InboundPort_Mode)(0),           // 3: clew.plan.v1.InboundPort.Mode
+	(ServerTLS_Clients)(0),          // 4: clew.plan.v1.ServerTLS.Clients
+	(*Workload)(nil),                // 5: clew.plan.v1.Workload
+	(*Topology)(nil),                // 6: clew.plan.v1.Topology
+	(*BoundPort)(nil),               // 7: clew.plan.v1.BoundPort
+	(*Settings)(nil),                // 8: clew.plan.v1.Settings
+	(*InboundPort)(nil),             // 9: clew.plan.v1.InboundPort
+	(*Listener)(nil),                // 10: clew.plan.v1.Listener
+	(*Server)(nil),                  // 11: clew.plan.v1.Server
+	(*ExposedHosts)(nil),            // 12: clew.plan.v1.ExposedHosts
+	(*StreamRoute)(nil),             // 13: clew.plan.v1.StreamRoute
+	(*ServerTLS)(nil),               // 14: clew.plan.v1.ServerTLS
+	(*KeyPair)(nil),                 // 15: clew.plan.v1.KeyPair
+	(*Preamble)(nil),                // 16: clew.plan.v1.Preamble
+	nil,                             // 17: clew.plan.v1.Workload.LabelsEntry
+	(*ExposedHosts_Pattern)(nil),    // 18: clew.plan.v1.ExposedHosts.Pattern
+	nil,                             // 19: clew.plan.v1.Preamble.LabelsEntry
+	(*Origin)(nil),                  // 20: clew.plan.v1.Origin
+	(*Policy)(nil),                  // 21: clew.plan.v1.Policy
+	(*TokenRule)(nil),               // 22: clew.plan.v1.TokenRule
+	(*Client)(nil),                  // 23: clew.plan.v1.Client
+	(*RateLimit)(nil),               // 24: clew.plan.v1.RateLimit
+	(*durationpb.Duration)(nil),     // 25: google.protobuf.Duration
+	(*Retry)(nil),                   // 26: clew.plan.v1.Retry
+	(Protocol)(0),                   // 27: clew.plan.v1.Protocol
+	(*Carriage)(nil),                // 28: clew.plan.v1.Carriage
+	(*StreamRule)(nil),              // 29: clew.plan.v1.StreamRule
 }
 var file_api_plan_v1_workload_proto_depIdxs = []int32{
-	11, // 0: clew.plan.v1.Workload.labels:type_name -> clew.plan.v1.Workload.LabelsEntry
+	17, // 0: clew.plan.v1.Workload.labels:type_name -> clew.plan.v1.Workload.LabelsEntry
 	0,  // 1: clew.plan.v1.Workload.role:type_name -> clew.plan.v1.Workload.Role
-	4,  // 2: clew.plan.v1.Workload.settings:type_name -> clew.plan.v1.Settings
-	13, // 3: clew.plan.v1.Workload.registry_only:type_name -> clew.plan.v1.Origin
-	5,  // 4: clew.plan.v1.Workload.inbound:type_name -> clew.plan.v1.InboundPort
-	5,  // 5: clew.plan.v1.Workload.default_inbound:type_name -> clew.plan.v1.InboundPort
-	14, // 6: clew.plan.v1.Workload.policies:type_name -> clew.plan.v1.Policy
-	15, // 7: clew.plan.v1.Workload.tokens:type_name -> clew.plan.v1.TokenRule
-	6,  // 8: clew.plan.v1.Workload.listeners:type_name -> clew.plan.v1.Listener
-	16, // 9: clew.plan.v1.Workload.client:type_name -> clew.plan.v1.Client
-	17, // 10: clew.plan.v1.Workload.rate_limit:type_name -> clew.plan.v1.RateLimit
-	1,  // 11: clew.plan.v1.Settings.path_normalization:type_name -> clew.plan.v1.Settings.PathNormalization
-	18, // 12: clew.plan.v1.Settings.connect_timeout:type_name -> google.protobuf.Duration
-	18, // 13: clew.plan.v1.Settings.sniff_timeout:type_name -> google.protobuf.Duration
-	19, // 14: clew.plan.v1.Settings.retry:type_name -> clew.plan.v1.Retry
-	19, // 15: clew.plan.v1.Settings.inbound_retry:type_name -> clew.plan.v1.Retry
-	20, // 16: clew.plan.v1.InboundPort.protocol:type_name -> clew.plan.v1.Protocol
-	2,  // 17: clew.plan.v1.InboundPort.mode:type_name -> clew.plan.v1.InboundPort.Mode
-	13, // 18: clew.plan.v1.InboundPort.mode_origin:type_name -> clew.plan.v1.Origin
-	21, // 19: clew.plan.v1.InboundPort.carriage:type_name -> clew.plan.v1.Carriage
-	7,  // 20: clew.plan.v1.Listener.servers:type_name -> clew.plan.v1.Server
-	13, // 21: clew.plan.v1.Server.origin:type_name -> clew.plan.v1.Origin
-	9,  // 22: clew.plan.v1.Server.tls:type_name -> clew.plan.v1.ServerTLS
-	8,  // 23: clew.plan.v1.Server.stream:type_name -> clew.plan.v1.StreamRoute
-	13, // 24: clew.plan.v1.StreamRoute.origin:type_name -> clew.plan.v1.Origin
-	22, // 25: clew.plan.v1.StreamRoute.rule:type_name -> clew.plan.v1.StreamRule
-	12, // 26: clew.plan.v1.Preamble.labels:type_name -> clew.plan.v1.Preamble.LabelsEntry
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	8,  // 2: clew.plan.v1.Workload.settings:type_name -> clew.plan.v1.Settings
+	20, // 3: clew.plan.v1.Workload.registry_only:type_name -> clew.plan.v1.Origin
+	9,  // 4: clew.plan.v1.Workload.inbound:type_name -> clew.plan.v1.InboundPort
+	9,  // 5: clew.plan.v1.Workload.default_inbound:type_name -> clew.plan.v1.InboundPort
+	21, // 6: clew.plan.v1.Workload.policies:type_name -> clew.plan.v1.Policy
+	22, // 7: clew.plan.v1.Workload.tokens:type_name -> clew.plan.v1.TokenRule
+	10, // 8: clew.plan.v1.Workload.listeners:type_name -> clew.plan.v1.Listener
+	23, // 9: clew.plan.v1.Workload.client:type_name -> clew.plan.v1.Client
+	24, // 10: clew.plan.v1.Workload.rate_limit:type_name -> clew.plan.v1.RateLimit
+	6,  // 11: clew.plan.v1.Workload.topology:type_name -> clew.plan.v1.Topology
+	7,  // 12: clew.plan.v1.Workload.bound_ports:type_name -> clew.plan.v1.BoundPort
+	1,  // 13: clew.plan.v1.Topology.client_cert:type_name -> clew.plan.v1.Topology.ClientCert
+	20, // 14: clew.plan.v1.BoundPort.origin:type_name -> clew.plan.v1.Origin
+	2,  // 15: clew.plan.v1.Settings.path_normalization:type_name -> clew.plan.v1.Settings.PathNormalization
+	25, // 16: clew.plan.v1.Settings.connect_timeout:type_name -> google.protobuf.Duration
+	25, // 17: clew.plan.v1.Settings.sniff_timeout:type_name -> google.protobuf.Duration
+	26, // 18: clew.plan.v1.Settings.retry:type_name -> clew.plan.v1.Retry
+	26, // 19: clew.plan.v1.Settings.inbound_retry:type_name -> clew.plan.v1.Retry
+	27, // 20: clew.plan.v1.InboundPort.protocol:type_name -> clew.plan.v1.Protocol
+	3,  // 21: clew.plan.v1.InboundPort.mode:type_name -> clew.plan.v1.InboundPort.Mode
+	20, // 22: clew.plan.v1.InboundPort.mode_origin:type_name -> clew.plan.v1.Origin
+	28, // 23: clew.plan.v1.InboundPort.carriage:type_name -> clew.plan.v1.Carriage
+	20, // 24: clew.plan.v1.InboundPort.listener:type_name -> clew.plan.v1.Origin
+	14, // 25: clew.plan.v1.InboundPort.tls:type_name -> clew.plan.v1.ServerTLS
+	11, // 26: clew.plan.v1.Listener.servers:type_name -> clew.plan.v1.Server
+	20, // 27: clew.plan.v1.Server.origin:type_name -> clew.plan.v1.Origin
+	14, // 28: clew.plan.v1.Server.tls:type_name -> clew.plan.v1.ServerTLS
+	13, // 29: clew.plan.v1.Server.stream:type_name -> clew.plan.v1.StreamRoute
+	12, // 30: clew.plan.v1.Server.by_sni:type_name -> clew.plan.v1.ExposedHosts
+	18, // 31: clew.plan.v1.ExposedHosts.patterns:type_name -> clew.plan.v1.ExposedHosts.Pattern
+	20, // 32: clew.plan.v1.StreamRoute.origin:type_name -> clew.plan.v1.Origin
+	29, // 33: clew.plan.v1.StreamRoute.rule:type_name -> clew.plan.v1.StreamRule
+	4,  // 34: clew.plan.v1.ServerTLS.clients:type_name -> clew.plan.v1.ServerTLS.Clients
+	15, // 35: clew.plan.v1.ServerTLS.alternatives:type_name -> clew.plan.v1.KeyPair
+	19, // 36: clew.plan.v1.Preamble.labels:type_name -> clew.plan.v1.Preamble.LabelsEntry
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_api_plan_v1_workload_proto_init() }
@@ -1032,17 +1768,18 @@ func file_api_plan_v1_workload_proto_init() {
 	file_api_plan_v1_policy_proto_init()
 	file_api_plan_v1_ratelimit_proto_init()
 	file_api_plan_v1_route_proto_init()
-	file_api_plan_v1_workload_proto_msgTypes[4].OneofWrappers = []any{
+	file_api_plan_v1_workload_proto_msgTypes[6].OneofWrappers = []any{
 		(*Server_VirtualHosts)(nil),
 		(*Server_Stream)(nil),
+		(*Server_BySni)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_plan_v1_workload_proto_rawDesc), len(file_api_plan_v1_workload_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   10,
+			NumEnums:      5,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
