@@ -22,6 +22,15 @@ func mergeRules(root, leaf httpRule) (httpRule, bool) {
 	route.DirectResponse = cmp.Or(route.DirectResponse, root.value.DirectResponse)
 	route.Timeout = cmp.Or(route.Timeout, root.value.Timeout)
 	route.Headers = cmp.Or(route.Headers, root.value.Headers)
+	route.Retries = cmp.Or(route.Retries, root.value.Retries)
+	route.Fault = cmp.Or(route.Fault, root.value.Fault)
+	route.CorsPolicy = cmp.Or(route.CorsPolicy, root.value.CorsPolicy)
+	route.Mirror = cmp.Or(route.Mirror, root.value.Mirror)
+	route.MirrorPercent = cmp.Or(route.MirrorPercent, root.value.MirrorPercent) //nolint:staticcheck // deprecated, and still obeyed
+	route.MirrorPercentage = cmp.Or(route.MirrorPercentage, root.value.MirrorPercentage)
+	if len(route.Mirrors) == 0 {
+		route.Mirrors = root.value.Mirrors
+	}
 
 	if len(root.matches) == 0 || len(leaf.matches) == 0 {
 		merged.matches = slices.Concat(root.matches, leaf.matches)

@@ -36,6 +36,10 @@ func compileHTTPRule(rule httpRule) *planv1.HTTPRule {
 			RewritePrefix:    route.Rewrite.GetUri(),
 			RewriteAuthority: cmp.Or(route.Rewrite.GetAuthority(), authority),
 			Timeout:          route.Timeout,
+			Retry:            retry(route.Retries, origin(rule.owner, rule.path.Field("retries")), defaultRetryOn),
+			Fault:            fault(rule),
+			Mirrors:          mirrorTargets(rule),
+			Cors:             cors(rule),
 			Targets: targets(rule.owner, rule.path, route.Route, func(d *networking.HTTPRouteDestination, target *planv1.Target) {
 				target.RequestHeaders, target.RewriteAuthority = headerEdits(d.Headers.GetRequest())
 				target.ResponseHeaders, _ = headerEdits(d.Headers.GetResponse())
@@ -54,8 +58,8 @@ func httpMatch(written written[*networking.HTTPMatchRequest]) *planv1.HTTPMatch 
 	out := &planv1.HTTPMatch{
 		Origin:         written.origin(),
 		Caller:         newCaller(in.Port, in.SourceNamespace, in.SourceLabels, nil),
-		Headers:        namedMatches(in.Headers, strings.ToLower),
-		WithoutHeaders: namedMatches(in.WithoutHeaders, strings.ToLower),
+		Headers:        namedMatches(in.Headers, headerName),
+		WithoutHeaders: namedMatches(in.WithoutHeaders, headerName),
 		Query:          namedMatches(in.QueryParams, strings.Clone),
 	}
 	if len(in.Gateways) > 0 {
@@ -70,6 +74,14 @@ func httpMatch(written written[*networking.HTTPMatchRequest]) *planv1.HTTPMatch 
 	maps.DeleteFunc(pseudoHeaders, func(_ string, match *networking.StringMatch) bool { return match == nil })
 	out.Headers = append(namedMatches(pseudoHeaders, strings.Clone), out.Headers...)
 	return out
+}
+
+// headerName keeps the case of a claim, which is written as a header whose name starts with @.
+func headerName(name string) string {
+	if strings.HasPrefix(name, "@") {
+		return name
+	}
+	return strings.ToLower(name)
 }
 
 func namedMatches(matches map[string]*networking.StringMatch, normal func(string) string) (out []*planv1.NamedMatch) {

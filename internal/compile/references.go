@@ -89,6 +89,9 @@ func (c *referenceCheck) virtualService(vs *config.VirtualService) {
 			}
 		}
 		checkRoute(c, audience, rule.path, rule.value.Route)
+		for _, m := range mirrorsOf(rule) {
+			c.destination(audience, m.value, m.path)
+		}
 	}
 	for i, rule := range vs.Spec.Tcp {
 		checkRoute(c, audience, config.Path("spec.tcp").Index(i), rule.Route)
@@ -98,14 +101,17 @@ func (c *referenceCheck) virtualService(vs *config.VirtualService) {
 	}
 }
 
-// checkRoute reports a destination that none of the audience can reach, as the first of them sees it.
 func checkRoute[D weighted](c *referenceCheck, audience []string, rule config.Path, route []D) {
 	for i, d := range route {
-		reached := func(viewer string) bool { return c.unreachable(viewer, d.GetDestination()).reason == "" }
-		if !slices.ContainsFunc(audience, reached) {
-			miss := c.unreachable(audience[0], d.GetDestination())
-			c.warn(miss.reason, rule.Field("route").Index(i).Field("destination").Field(miss.field), miss.message)
-		}
+		c.destination(audience, d.GetDestination(), rule.Field("route").Index(i).Field("destination"))
+	}
+}
+
+// destination reports one that none of the audience can reach, as the first of them sees it.
+func (c *referenceCheck) destination(audience []string, wanted *networking.Destination, path config.Path) {
+	if !slices.ContainsFunc(audience, func(viewer string) bool { return c.unreachable(viewer, wanted).reason == "" }) {
+		miss := c.unreachable(audience[0], wanted)
+		c.warn(miss.reason, path.Field(miss.field), miss.message)
 	}
 }
 

@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -81,7 +82,9 @@ func (c *Compiler) compileRoutes(r *memo.Reader, vs *config.VirtualService) (out
 			out.dropped = append(out.dropped, dropped...)
 		}
 		for _, rule := range rules {
-			out.http = append(out.http, compileHTTPRule(rule))
+			compiled := compileHTTPRule(rule)
+			compiled.RateLimit = c.ruleLimit(r, vs, rule)
+			out.http = append(out.http, compiled)
 		}
 	}
 	for i, rule := range vs.Spec.Tcp {
@@ -98,6 +101,18 @@ func (c *Compiler) compileRoutes(r *memo.Reader, vs *config.VirtualService) (out
 		out.tls = append(out.tls, compiled)
 	}
 	return out
+}
+
+// ruleLimit returns the rate limit of a rule's own VirtualService or, for a delegate with none, its root's.
+func (c *Compiler) ruleLimit(r *memo.Reader, root *config.VirtualService, rule httpRule) *planv1.RateLimit {
+	owner := root
+	if rule.owner != root.Ref {
+		owner = lookup[*config.VirtualService](r, c.index, rule.owner)
+	}
+	// Validation tells of one that cannot be read.
+	own, _ := rateLimit(owner.Ref, owner.Annotations)
+	inherited, _ := rateLimit(root.Ref, root.Annotations)
+	return cmp.Or(own, inherited)
 }
 
 func httpRules(vs *config.VirtualService) (rules []httpRule) {
@@ -203,6 +218,7 @@ func (r routes) destinations() (hosts []hostname.Name) {
 	}
 	for _, rule := range r.http {
 		add(rule.GetForward().GetTargets())
+		add(rule.GetForward().GetMirrors())
 	}
 	for _, rules := range [][]*planv1.StreamRule{r.tcp, r.tls} {
 		for _, rule := range rules {

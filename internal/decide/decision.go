@@ -62,10 +62,17 @@ type Decision struct {
 	Status   int
 	Location string
 	Body     []byte
+	// Header is for a response of the proxy's own, and ResponseHeader for whichever the client gets.
+	Header, ResponseHeader message.Header
 
 	// Targets are for Forward, and for a Reject because none of them exists.
 	Targets []Target
 	Timeout time.Duration
+	// Mirrors each get copies of their weight in a million requests.
+	Mirrors []Target
+
+	// permission is what CORS adds to the response.
+	permission message.Header
 
 	rule *planv1.HTTPRule
 	// rewritten replaces the request's target, if it is set.
@@ -129,7 +136,16 @@ func (d *Decision) EditResponse(header *message.Header, target *Target) {
 	if target != nil {
 		ofTarget = target.ResponseHeaders
 	}
+	for _, field := range d.Header {
+		if field.Is("content-type") {
+			header.Delete(field.Name)
+		}
+	}
+	*header = append(append(*header, d.Header...), d.ResponseHeader...)
 	d.edit(header, d.rule.GetResponseHeaders(), ofTarget)
+	for _, field := range d.permission {
+		header.Set(field.Name, field.Value)
+	}
 }
 
 // edit applies both sets of edits. As in Istio, a lone target has the last word, and one of several does not.

@@ -23,12 +23,13 @@ type httpRule struct {
 	*planv1.HTTPRule
 	matches []httpMatch
 	rewrite *regexp.Regexp
+	cors    *corsPolicy
 }
 
 func newTable(t *planv1.RouteTable) *table {
 	prepared := &table{RouteTable: t}
 	for _, r := range t.Http {
-		rule := httpRule{HTTPRule: r}
+		rule := httpRule{HTTPRule: r, cors: newCORSPolicy(r.GetForward().GetCors())}
 		for _, match := range r.Matches {
 			rule.matches = append(rule.matches, newHTTPMatch(match))
 		}
@@ -104,6 +105,14 @@ func (e *Engine) act(t *table, rule *httpRule, match *httpMatch, port uint32, r 
 		}
 		if trace != nil && d.rewritten != "" {
 			trace.Add(rule.Origin, "the path is rewritten to %s", d.rewritten)
+		}
+		if len(forward.Mirrors) > 0 {
+			var copies Decision
+			e.forward(&copies, forward.Mirrors, port, !e.IsGateway(), trace)
+			d.Mirrors = copies.Targets
+		}
+		if rule.cors != nil {
+			rule.cors.apply(&d, r, trace)
 		}
 	default:
 		d.Refusal = noRoute // an action that a newer control plane added

@@ -20,7 +20,8 @@ type Answer struct {
 	Authority      string  `json:"authority,omitempty"`
 	Path           string  `json:"path,omitempty"`
 	TimeoutSeconds float64 `json:"timeoutSeconds"`
-	Steps          []Step  `json:"steps"`
+	Treatment
+	Steps []Step `json:"steps"`
 }
 
 // Protocol is how a proxy treats a connection.

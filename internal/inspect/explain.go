@@ -141,6 +141,9 @@ func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decisio
 			a.Authority, a.Path = q.request.Authority, q.request.Target
 		}
 	}
+	if isHTTP {
+		q.treat(engine, d)
+	}
 	for _, target := range d.Targets {
 		q.note(q.compiler.DestinationNotes(q.id, hostname.Name(target.Host)))
 		q.noteCluster(target.Cluster)

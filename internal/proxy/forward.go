@@ -1,69 +1,189 @@
 package proxy
 
 import (
-	"cmp"
 	"errors"
+	"math/rand/v2"
 	"net/http"
+	"strconv"
+	"sync"
 	"time"
 
-	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/message"
 )
+
+const attemptHeader = "x-envoy-attempt-count"
 
 var (
 	errConnect   = errors.New("cannot connect")
 	errDiscarded = errors.New("the response was dropped for another attempt")
 )
 
-// forward tries endpoints for as long as it is certain that no app has acted on the request.
+// progress is how far the forwarding of one request has got.
+type progress struct {
+	policy  decide.Retry
+	retries int
+	// start is when the route's timeout began, unless the request's body is streamed.
+	start time.Time
+	// status is that of the current attempt's response, as health is judged by it, or 0.
+	status int
+	// exhausted is set once the policy has covered a failure for which no retry was left.
+	exhausted bool
+}
+
+// forward sends the request on, and again as often as its route says. One that a receiver's proxy has
+// turned away goes elsewhere whatever the route says, since it is certain that no app has acted on it.
 func (x *exchange) forward(r *message.Request) {
 	x.choices = chooser{session: x.session, engine: x.engine, request: r}
-	choices := &x.choices
+	defer x.choices.close()
 	if x.target != nil {
-		x.decision.EditRequest(r, x.target)
-		choices.cluster = x.target.Cluster
+		x.choices.cluster = x.target.Cluster
 	}
-	x.timing = message.Timing{Start: x.record.Start, Whole: x.decision.Timeout}
+	if r.Body != nil {
+		x.replay = newReplayBody(r.Body, r.Length, x.replayLimit())
+		r.Body = x.replay
+		defer x.replay.release()
+	}
+	x.mirror(r)
+
 	var err error
-	defer choices.close()
-	for attempts := 0; attempts < connectAttempts+min(choices.excused, maxTurnedAway); attempts++ {
-		c, none := choices.next()
+	for again := true; again; {
+		c, none := x.choices.next()
 		if none != nil {
-			err = cmp.Or(err, none)
+			// What went wrong at the last endpoint says more than that there is no other.
+			if err == nil || errors.Is(err, errDiscarded) {
+				err = none
+			}
 			break
 		}
 		x.noteChoice(c)
-		if r.Body != nil && x.replay == nil && c.security == planv1.ClientTLS_MESH {
-			x.replay = newReplayBody(r.Body, r.Length)
-			r.Body = x.replay
-		}
+		x.status, x.timing = 0, x.nextTiming()
 		err = x.attempt(c.upstream, r)
-		if choices.finished(x.record.Status, err); errors.Is(err, errUndelivered) && x.rewind() {
-			choices.turnedAway(x.deadline())
-		} else if !errors.Is(err, errConnect) {
-			break
+		x.choices.finished(x.status, err)
+		again, err = x.goesAgain(r, err)
+	}
+	if err != nil {
+		x.fail(err)
+	}
+}
+
+// replayLimit is generous only where somebody has asked for retries or mirrors.
+func (x *exchange) replayLimit() int {
+	if len(x.decision.Mirrors) > 0 || x.policy.GetOrigin() != nil && x.policy.Attempts > 0 {
+		return maxReplay
+	}
+	return defaultReplay
+}
+
+// nextTiming gives an attempt what is left of the route's timeout.
+func (x *exchange) nextTiming() message.Timing {
+	timing := message.Timing{Start: x.start, Whole: x.decision.Timeout}
+	if limit := x.policy.GetPerTryTimeout(); limit != nil {
+		timing.Head = limit.AsDuration()
+	}
+	if !x.timing.Start.IsZero() {
+		if timing.Start = time.Now(); !x.deadline().IsZero() {
+			timing.Whole = max(x.deadline().Sub(timing.Start), 1)
 		}
 	}
+	return timing
+}
+
+// deadline returns when the route's timeout ends, or the zero time. It starts once the request is whole.
+func (x *exchange) deadline() time.Time {
+	start := x.start
 	if x.replay != nil {
-		x.replay.release()
+		start = x.replay.endedAt()
 	}
-	if err == nil {
-		return
+	if x.decision.Timeout == 0 || start.IsZero() {
+		return time.Time{}
 	}
-	if x.record.Err = err; x.proof != "" && errors.Is(err, errConnect) {
-		x.record.Flag = connectFailure.Flag
-		x.reply(x.proof.notice(http.StatusServiceUnavailable))
-	} else {
-		x.refuse(refusalFor(err))
-	}
+	return start.Add(x.decision.Timeout)
 }
 
 // accept reports whether a response is the one for the client, and if so makes it ready.
 func (x *exchange) accept(response *message.Response) bool {
-	x.record.Status = response.Status
+	x.status = healthStatus(response)
+	if x.policy.AfterResponse(response) && x.claimRetry() {
+		return false
+	}
+	if x.replay != nil {
+		x.replay.stopKeeping()
+	}
+	if x.record.Status = response.Status; x.exhausted {
+		x.record.Flag = retriesExhaustedFlag
+	}
 	x.choices.editResponse(&response.Header)
 	x.decision.EditResponse(&response.Header, x.target)
 	return true
+}
+
+// healthStatus takes a gRPC failure in the head for the status that Envoy does.
+func healthStatus(response *message.Response) int {
+	if response.Status != http.StatusOK {
+		return response.Status
+	}
+	switch code, _ := response.Header.Get("grpc-status"); code {
+	case "2", "13", "15":
+		return http.StatusInternalServerError
+	case "4":
+		return http.StatusGatewayTimeout
+	case "12":
+		return http.StatusNotImplemented
+	case "14":
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusOK
+}
+
+// claimRetry takes one of the policy's retries, if there is one and the request can be sent again.
+func (x *exchange) claimRetry() bool {
+	if x.exhausted = x.retries >= int(x.policy.GetAttempts()); x.exhausted {
+		return false
+	}
+	if x.replay != nil && !x.replay.hold() || !x.choices.retry(x.policy.SameEndpoint, x.policy.OtherLocalities) {
+		return false
+	}
+	x.retries++
+	return true
+}
+
+// goesAgain takes the end of an attempt, and readies the next if there is to be one. It returns the
+// error that the client is to hear of if there is none after all.
+func (x *exchange) goesAgain(r *message.Request, err error) (bool, error) {
+	switch {
+	case err == nil:
+		return false, nil
+	case errors.Is(err, errUndelivered) && x.choices.excused < maxTurnedAway && x.rewind():
+		x.choices.turnedAway(x.deadline())
+		return true, err
+	case errors.Is(err, errDiscarded): // accept has claimed the retry
+	case !x.policy.AfterFailure(failureOf(err)) || !x.claimRetry():
+		return false, err
+	}
+	// A sidecar's own app either listens or does not, and a calling proxy is waiting to try another.
+	if x.proof == "" || !errors.Is(err, errConnect) {
+		if interrupted := x.pause(r, x.policy.Wait(x.retries, rand.Uint64()), x.deadline()); interrupted != nil {
+			return false, interrupted
+		}
+	}
+	if x.hop.Side != decide.Arriving {
+		r.Header.Set(attemptHeader, strconv.Itoa(x.retries+1))
+	}
+	return x.rewind(), err
+}
+
+func failureOf(err error) decide.Failure {
+	switch {
+	case errors.Is(err, message.ErrRefusedStream):
+		return decide.StreamRefused
+	case errors.Is(err, errConnect):
+		return decide.Unconnected
+	case errors.Is(err, errUndelivered), errors.Is(err, errOverflow), errors.Is(err, message.ErrTimeout),
+		errors.Is(err, message.ErrClientGone), errors.Is(err, message.ErrBadRequest):
+		return decide.Final
+	}
+	return decide.Broken
 }
 
 // rewind readies the request to be sent again, and reports whether it can be.
@@ -75,10 +195,33 @@ func (x *exchange) rewind() bool {
 	return x.replay.rewind()
 }
 
-// deadline returns when the route's timeout ends, or the zero time.
-func (x *exchange) deadline() time.Time {
-	if x.decision.Timeout == 0 {
-		return time.Time{}
+// pause waits, unless the client or the proxy leaves first, or a deadline other than the zero time passes.
+func (x *exchange) pause(r *message.Request, wait time.Duration, deadline time.Time) (err error) {
+	if left := time.Until(deadline); !deadline.IsZero() && left <= wait {
+		wait, err = left, message.ErrTimeout
 	}
-	return x.record.Start.Add(x.decision.Timeout)
+	gone := make(chan struct{})
+	if r.Body == nil { // what is still to be read would pass for a hang-up
+		defer x.stream.Watch(sync.OnceFunc(func() { close(gone) }))()
+	}
+	select {
+	case <-time.After(wait):
+		return err
+	case <-gone:
+	case <-x.proxy.ctx.Done():
+	}
+	return message.ErrClientGone
+}
+
+func (x *exchange) fail(err error) {
+	if x.record.Err = err; x.proof != "" && errors.Is(err, errConnect) {
+		x.record.Flag = connectFailure.Flag
+		x.reply(x.proof.notice(http.StatusServiceUnavailable))
+		return
+	}
+	refusal := refusalFor(err)
+	if x.exhausted && x.retries > 0 && x.hop.Side != decide.Arriving {
+		refusal.Flag += "," + retriesExhaustedFlag
+	}
+	x.refuse(refusal)
 }

@@ -6,14 +6,19 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/message"
 )
 
 const (
-	requestIDHeader = "x-request-id"
-	resetPrefix     = "upstream connect error or disconnect/reset before headers. reset reason: "
+	delayFlag            = "DI"
+	retriesExhaustedFlag = "URX"
+	requestIDHeader      = "x-request-id"
+	resetPrefix          = "upstream connect error or disconnect/reset before headers. reset reason: "
 )
 
 // The failures of forwarding, with the statuses, words and flags that Istio's users know.
@@ -37,7 +42,9 @@ type exchange struct {
 	target   *decide.Target // nil unless the decision is to forward
 	choices  chooser
 	timing   message.Timing // of the attempt under way
-	// replay holds what has been sent of a streamed body, once that is on its way to another proxy.
+	progress
+	delayed bool
+	// replay holds what has been sent of a streamed body, in case it must go again.
 	replay *replayBody
 }
 
@@ -57,6 +64,10 @@ func (s *session) Handle(stream message.Stream) {
 	record.Method, record.Authority, record.Path = r.Method, r.Authority, r.Path()
 
 	d := &x.decision
+	x.start = record.Start
+	if x.limit(r); d.Fault() != nil && d.Refusal != rateLimited && !x.injectFault(r) {
+		return
+	}
 	switch x.target = s.pick(d); {
 	case d.Outcome == decide.Redirect:
 		response := message.Text(d.Status, "")
@@ -69,8 +80,28 @@ func (s *session) Handle(stream message.Stream) {
 	case x.target != nil && x.target.Cluster == nil:
 		x.refuse(x.target.Refusal())
 	default:
+		if x.policy = engine.RetryOf(s.hop.Side, d); x.target != nil {
+			d.EditRequest(r, x.target)
+		}
 		x.forward(r)
 	}
+	if x.delayed {
+		record.Flag = strings.TrimSuffix(delayFlag+","+record.Flag, ",")
+	}
+}
+
+// injectFault holds the request and refuses it, as chance has it. It reports whether the client is still there.
+func (x *exchange) injectFault(r *message.Request) bool {
+	if delay := x.decision.Delay(rand.Uint64()); delay > 0 {
+		if x.pause(r, delay, time.Time{}) != nil {
+			x.pick(&x.decision)
+			x.record.Flag = delayFlag + "," + clientGone.Flag
+			return false
+		}
+		x.delayed, x.start = true, time.Now() // the route's timeout is for what follows
+	}
+	x.decision.Abort(rand.Uint64())
+	return true
 }
 
 // newRequestID returns a random UUID.
@@ -93,7 +124,7 @@ func refusalFor(err error) decide.Refusal {
 		return overflow
 	case errors.Is(err, errConnect), errors.Is(err, errUndelivered):
 		return connectFailure
-	case errors.Is(err, message.ErrTimeout):
+	case errors.Is(err, message.ErrTimeout), errors.Is(err, message.ErrTryTimeout):
 		return timedOut
 	case errors.Is(err, message.ErrBadResponse):
 		return badResponse
@@ -106,4 +137,8 @@ func refusalFor(err error) decide.Refusal {
 }
 
 // routeState is what a proxy remembers for its routes. The zero value is ready to use.
-type routeState struct{}
+type routeState struct {
+	limiter limiter
+	// These count the copies that are under way.
+	mirrors, mirrorBytes atomic.Int64
+}

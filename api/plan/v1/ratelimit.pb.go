@@ -9,6 +9,7 @@ package planv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,9 +22,20 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// RateLimit is a bucket of tokens in each proxy.
+// RateLimit is a bucket of tokens in each proxy, or one for each value of a key.
 type RateLimit struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Limits with the same kind, namespace and name share their buckets.
+	Origin *Origin `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	// A bucket gains this many tokens in each period, evenly, and holds burst at most.
+	Requests uint32               `protobuf:"varint,2,opt,name=requests,proto3" json:"requests,omitempty"`
+	Period   *durationpb.Duration `protobuf:"bytes,3,opt,name=period,proto3" json:"period,omitempty"`
+	Burst    uint32               `protobuf:"varint,4,opt,name=burst,proto3" json:"burst,omitempty"`
+	// Types that are valid to be assigned to Key:
+	//
+	//	*RateLimit_ByCaller
+	//	*RateLimit_ByHeader
+	Key           isRateLimit_Key `protobuf_oneof:"key"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -58,12 +70,90 @@ func (*RateLimit) Descriptor() ([]byte, []int) {
 	return file_api_plan_v1_ratelimit_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *RateLimit) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *RateLimit) GetRequests() uint32 {
+	if x != nil {
+		return x.Requests
+	}
+	return 0
+}
+
+func (x *RateLimit) GetPeriod() *durationpb.Duration {
+	if x != nil {
+		return x.Period
+	}
+	return nil
+}
+
+func (x *RateLimit) GetBurst() uint32 {
+	if x != nil {
+		return x.Burst
+	}
+	return 0
+}
+
+func (x *RateLimit) GetKey() isRateLimit_Key {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *RateLimit) GetByCaller() bool {
+	if x != nil {
+		if x, ok := x.Key.(*RateLimit_ByCaller); ok {
+			return x.ByCaller
+		}
+	}
+	return false
+}
+
+func (x *RateLimit) GetByHeader() string {
+	if x != nil {
+		if x, ok := x.Key.(*RateLimit_ByHeader); ok {
+			return x.ByHeader
+		}
+	}
+	return ""
+}
+
+type isRateLimit_Key interface {
+	isRateLimit_Key()
+}
+
+type RateLimit_ByCaller struct {
+	// The caller's identity or, with none, its address.
+	ByCaller bool `protobuf:"varint,5,opt,name=by_caller,json=byCaller,proto3,oneof"`
+}
+
+type RateLimit_ByHeader struct {
+	// In lower case.
+	ByHeader string `protobuf:"bytes,6,opt,name=by_header,json=byHeader,proto3,oneof"`
+}
+
+func (*RateLimit_ByCaller) isRateLimit_Key() {}
+
+func (*RateLimit_ByHeader) isRateLimit_Key() {}
+
 var File_api_plan_v1_ratelimit_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_ratelimit_proto_rawDesc = "" +
 	"\n" +
-	"\x1bapi/plan/v1/ratelimit.proto\x12\fclew.plan.v1\"\v\n" +
-	"\tRateLimitB-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
+	"\x1bapi/plan/v1/ratelimit.proto\x12\fclew.plan.v1\x1a\x17api/plan/v1/match.proto\x1a\x1egoogle/protobuf/duration.proto\"\xe3\x01\n" +
+	"\tRateLimit\x12,\n" +
+	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x1a\n" +
+	"\brequests\x18\x02 \x01(\rR\brequests\x121\n" +
+	"\x06period\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06period\x12\x14\n" +
+	"\x05burst\x18\x04 \x01(\rR\x05burst\x12\x1d\n" +
+	"\tby_caller\x18\x05 \x01(\bH\x00R\bbyCaller\x12\x1d\n" +
+	"\tby_header\x18\x06 \x01(\tH\x00R\bbyHeaderB\x05\n" +
+	"\x03keyB-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
 
 var (
 	file_api_plan_v1_ratelimit_proto_rawDescOnce sync.Once
@@ -79,20 +169,29 @@ func file_api_plan_v1_ratelimit_proto_rawDescGZIP() []byte {
 
 var file_api_plan_v1_ratelimit_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
 var file_api_plan_v1_ratelimit_proto_goTypes = []any{
-	(*RateLimit)(nil), // 0: clew.plan.v1.RateLimit
+	(*RateLimit)(nil),           // 0: clew.plan.v1.RateLimit
+	(*Origin)(nil),              // 1: clew.plan.v1.Origin
+	(*durationpb.Duration)(nil), // 2: google.protobuf.Duration
 }
 var file_api_plan_v1_ratelimit_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1, // 0: clew.plan.v1.RateLimit.origin:type_name -> clew.plan.v1.Origin
+	2, // 1: clew.plan.v1.RateLimit.period:type_name -> google.protobuf.Duration
+	2, // [2:2] is the sub-list for method output_type
+	2, // [2:2] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_api_plan_v1_ratelimit_proto_init() }
 func file_api_plan_v1_ratelimit_proto_init() {
 	if File_api_plan_v1_ratelimit_proto != nil {
 		return
+	}
+	file_api_plan_v1_match_proto_init()
+	file_api_plan_v1_ratelimit_proto_msgTypes[0].OneofWrappers = []any{
+		(*RateLimit_ByCaller)(nil),
+		(*RateLimit_ByHeader)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -22,6 +22,89 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Envoy's conditions, by its names.
+type Retry_Condition int32
+
+const (
+	Retry_UNKNOWN              Retry_Condition = 0
+	Retry_SERVER_ERROR         Retry_Condition = 1
+	Retry_GATEWAY_ERROR        Retry_Condition = 2
+	Retry_RESET                Retry_Condition = 3
+	Retry_RESET_BEFORE_REQUEST Retry_Condition = 4
+	Retry_CONNECT_FAILURE      Retry_Condition = 5
+	Retry_ENVOY_RATELIMITED    Retry_Condition = 6
+	Retry_RETRIABLE_4XX        Retry_Condition = 7
+	Retry_REFUSED_STREAM       Retry_Condition = 8
+	Retry_CANCELLED            Retry_Condition = 9
+	Retry_DEADLINE_EXCEEDED    Retry_Condition = 10
+	Retry_INTERNAL             Retry_Condition = 11
+	Retry_RESOURCE_EXHAUSTED   Retry_Condition = 12
+	Retry_UNAVAILABLE          Retry_Condition = 13
+)
+
+// Enum value maps for Retry_Condition.
+var (
+	Retry_Condition_name = map[int32]string{
+		0:  "UNKNOWN",
+		1:  "SERVER_ERROR",
+		2:  "GATEWAY_ERROR",
+		3:  "RESET",
+		4:  "RESET_BEFORE_REQUEST",
+		5:  "CONNECT_FAILURE",
+		6:  "ENVOY_RATELIMITED",
+		7:  "RETRIABLE_4XX",
+		8:  "REFUSED_STREAM",
+		9:  "CANCELLED",
+		10: "DEADLINE_EXCEEDED",
+		11: "INTERNAL",
+		12: "RESOURCE_EXHAUSTED",
+		13: "UNAVAILABLE",
+	}
+	Retry_Condition_value = map[string]int32{
+		"UNKNOWN":              0,
+		"SERVER_ERROR":         1,
+		"GATEWAY_ERROR":        2,
+		"RESET":                3,
+		"RESET_BEFORE_REQUEST": 4,
+		"CONNECT_FAILURE":      5,
+		"ENVOY_RATELIMITED":    6,
+		"RETRIABLE_4XX":        7,
+		"REFUSED_STREAM":       8,
+		"CANCELLED":            9,
+		"DEADLINE_EXCEEDED":    10,
+		"INTERNAL":             11,
+		"RESOURCE_EXHAUSTED":   12,
+		"UNAVAILABLE":          13,
+	}
+)
+
+func (x Retry_Condition) Enum() *Retry_Condition {
+	p := new(Retry_Condition)
+	*p = x
+	return p
+}
+
+func (x Retry_Condition) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Retry_Condition) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_plan_v1_route_proto_enumTypes[0].Descriptor()
+}
+
+func (Retry_Condition) Type() protoreflect.EnumType {
+	return &file_api_plan_v1_route_proto_enumTypes[0]
+}
+
+func (x Retry_Condition) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Retry_Condition.Descriptor instead.
+func (Retry_Condition) EnumDescriptor() ([]byte, []int) {
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{19, 0}
+}
+
 // Host is what a sidecar does with traffic for one name, which may be a wildcard.
 type Host struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -354,6 +437,7 @@ type HTTPRule struct {
 	Action          isHTTPRule_Action `protobuf_oneof:"action"`
 	RequestHeaders  *HeaderEdits      `protobuf:"bytes,7,opt,name=request_headers,json=requestHeaders,proto3" json:"request_headers,omitempty"`
 	ResponseHeaders *HeaderEdits      `protobuf:"bytes,8,opt,name=response_headers,json=responseHeaders,proto3" json:"response_headers,omitempty"`
+	RateLimit       *RateLimit        `protobuf:"bytes,9,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -453,6 +537,13 @@ func (x *HTTPRule) GetRequestHeaders() *HeaderEdits {
 func (x *HTTPRule) GetResponseHeaders() *HeaderEdits {
 	if x != nil {
 		return x.ResponseHeaders
+	}
+	return nil
+}
+
+func (x *HTTPRule) GetRateLimit() *RateLimit {
+	if x != nil {
+		return x.RateLimit
 	}
 	return nil
 }
@@ -626,8 +717,14 @@ type Forward struct {
 	RewriteRegex     *RegexRewrite        `protobuf:"bytes,3,opt,name=rewrite_regex,json=rewriteRegex,proto3" json:"rewrite_regex,omitempty"`
 	RewriteAuthority string               `protobuf:"bytes,4,opt,name=rewrite_authority,json=rewriteAuthority,proto3" json:"rewrite_authority,omitempty"`
 	Timeout          *durationpb.Duration `protobuf:"bytes,5,opt,name=timeout,proto3" json:"timeout,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Unset for the mesh's default.
+	Retry *Retry `protobuf:"bytes,6,opt,name=retry,proto3" json:"retry,omitempty"`
+	Fault *Fault `protobuf:"bytes,7,opt,name=fault,proto3" json:"fault,omitempty"`
+	// Each gets a copy of its weight in a million requests.
+	Mirrors       []*Target `protobuf:"bytes,8,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
+	Cors          *Cors     `protobuf:"bytes,9,opt,name=cors,proto3" json:"cors,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Forward) Reset() {
@@ -691,6 +788,34 @@ func (x *Forward) GetRewriteAuthority() string {
 func (x *Forward) GetTimeout() *durationpb.Duration {
 	if x != nil {
 		return x.Timeout
+	}
+	return nil
+}
+
+func (x *Forward) GetRetry() *Retry {
+	if x != nil {
+		return x.Retry
+	}
+	return nil
+}
+
+func (x *Forward) GetFault() *Fault {
+	if x != nil {
+		return x.Fault
+	}
+	return nil
+}
+
+func (x *Forward) GetMirrors() []*Target {
+	if x != nil {
+		return x.Mirrors
+	}
+	return nil
+}
+
+func (x *Forward) GetCors() *Cors {
+	if x != nil {
+		return x.Cors
 	}
 	return nil
 }
@@ -1389,9 +1514,21 @@ func (x *PortClaim) GetSubnets() []string {
 
 // Retry says when a request is sent again.
 type Retry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset for Istio's default.
+	Origin *Origin `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	// How many more times it may be sent. 0 turns retries off.
+	Attempts      uint32               `protobuf:"varint,2,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	PerTryTimeout *durationpb.Duration `protobuf:"bytes,3,opt,name=per_try_timeout,json=perTryTimeout,proto3" json:"per_try_timeout,omitempty"`
+	On            []Retry_Condition    `protobuf:"varint,4,rep,packed,name=on,proto3,enum=clew.plan.v1.Retry_Condition" json:"on,omitempty"`
+	Statuses      []uint32             `protobuf:"varint,5,rep,packed,name=statuses,proto3" json:"statuses,omitempty"`
+	// The bound of the first wait, which is random and grows from there.
+	Backoff *durationpb.Duration `protobuf:"bytes,6,opt,name=backoff,proto3" json:"backoff,omitempty"`
+	// A retry may go to an endpoint that has been tried, though there are others.
+	SameEndpoint    bool `protobuf:"varint,7,opt,name=same_endpoint,json=sameEndpoint,proto3" json:"same_endpoint,omitempty"`
+	OtherLocalities bool `protobuf:"varint,8,opt,name=other_localities,json=otherLocalities,proto3" json:"other_localities,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Retry) Reset() {
@@ -1424,11 +1561,284 @@ func (*Retry) Descriptor() ([]byte, []int) {
 	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{19}
 }
 
+func (x *Retry) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *Retry) GetAttempts() uint32 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
+func (x *Retry) GetPerTryTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.PerTryTimeout
+	}
+	return nil
+}
+
+func (x *Retry) GetOn() []Retry_Condition {
+	if x != nil {
+		return x.On
+	}
+	return nil
+}
+
+func (x *Retry) GetStatuses() []uint32 {
+	if x != nil {
+		return x.Statuses
+	}
+	return nil
+}
+
+func (x *Retry) GetBackoff() *durationpb.Duration {
+	if x != nil {
+		return x.Backoff
+	}
+	return nil
+}
+
+func (x *Retry) GetSameEndpoint() bool {
+	if x != nil {
+		return x.SameEndpoint
+	}
+	return false
+}
+
+func (x *Retry) GetOtherLocalities() bool {
+	if x != nil {
+		return x.OtherLocalities
+	}
+	return false
+}
+
+// Fault makes some requests slow or fail on purpose. Each share is in millionths, and drawn by itself.
+type Fault struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Origin     *Origin                `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	Delay      *durationpb.Duration   `protobuf:"bytes,2,opt,name=delay,proto3" json:"delay,omitempty"`
+	DelayShare uint32                 `protobuf:"varint,3,opt,name=delay_share,json=delayShare,proto3" json:"delay_share,omitempty"`
+	// Types that are valid to be assigned to Abort:
+	//
+	//	*Fault_HttpStatus
+	//	*Fault_GrpcStatus
+	Abort         isFault_Abort `protobuf_oneof:"abort"`
+	AbortShare    uint32        `protobuf:"varint,6,opt,name=abort_share,json=abortShare,proto3" json:"abort_share,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Fault) Reset() {
+	*x = Fault{}
+	mi := &file_api_plan_v1_route_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Fault) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Fault) ProtoMessage() {}
+
+func (x *Fault) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_route_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Fault.ProtoReflect.Descriptor instead.
+func (*Fault) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Fault) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *Fault) GetDelay() *durationpb.Duration {
+	if x != nil {
+		return x.Delay
+	}
+	return nil
+}
+
+func (x *Fault) GetDelayShare() uint32 {
+	if x != nil {
+		return x.DelayShare
+	}
+	return 0
+}
+
+func (x *Fault) GetAbort() isFault_Abort {
+	if x != nil {
+		return x.Abort
+	}
+	return nil
+}
+
+func (x *Fault) GetHttpStatus() uint32 {
+	if x != nil {
+		if x, ok := x.Abort.(*Fault_HttpStatus); ok {
+			return x.HttpStatus
+		}
+	}
+	return 0
+}
+
+func (x *Fault) GetGrpcStatus() uint32 {
+	if x != nil {
+		if x, ok := x.Abort.(*Fault_GrpcStatus); ok {
+			return x.GrpcStatus
+		}
+	}
+	return 0
+}
+
+func (x *Fault) GetAbortShare() uint32 {
+	if x != nil {
+		return x.AbortShare
+	}
+	return 0
+}
+
+type isFault_Abort interface {
+	isFault_Abort()
+}
+
+type Fault_HttpStatus struct {
+	HttpStatus uint32 `protobuf:"varint,4,opt,name=http_status,json=httpStatus,proto3,oneof"`
+}
+
+type Fault_GrpcStatus struct {
+	GrpcStatus uint32 `protobuf:"varint,5,opt,name=grpc_status,json=grpcStatus,proto3,oneof"`
+}
+
+func (*Fault_HttpStatus) isFault_Abort() {}
+
+func (*Fault_GrpcStatus) isFault_Abort() {}
+
+// Cors lets pages of other origins make requests. Its lists are as they go into headers.
+type Cors struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Origin        *Origin                `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	Origins       []*StringMatch         `protobuf:"bytes,2,rep,name=origins,proto3" json:"origins,omitempty"`
+	Methods       string                 `protobuf:"bytes,3,opt,name=methods,proto3" json:"methods,omitempty"`
+	Headers       string                 `protobuf:"bytes,4,opt,name=headers,proto3" json:"headers,omitempty"`
+	ExposeHeaders string                 `protobuf:"bytes,5,opt,name=expose_headers,json=exposeHeaders,proto3" json:"expose_headers,omitempty"`
+	MaxAge        string                 `protobuf:"bytes,6,opt,name=max_age,json=maxAge,proto3" json:"max_age,omitempty"`
+	Credentials   bool                   `protobuf:"varint,7,opt,name=credentials,proto3" json:"credentials,omitempty"`
+	// A preflight from another origin is answered with no permission, and not forwarded.
+	AnswerUnmatched bool `protobuf:"varint,8,opt,name=answer_unmatched,json=answerUnmatched,proto3" json:"answer_unmatched,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Cors) Reset() {
+	*x = Cors{}
+	mi := &file_api_plan_v1_route_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cors) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cors) ProtoMessage() {}
+
+func (x *Cors) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_route_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cors.ProtoReflect.Descriptor instead.
+func (*Cors) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Cors) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *Cors) GetOrigins() []*StringMatch {
+	if x != nil {
+		return x.Origins
+	}
+	return nil
+}
+
+func (x *Cors) GetMethods() string {
+	if x != nil {
+		return x.Methods
+	}
+	return ""
+}
+
+func (x *Cors) GetHeaders() string {
+	if x != nil {
+		return x.Headers
+	}
+	return ""
+}
+
+func (x *Cors) GetExposeHeaders() string {
+	if x != nil {
+		return x.ExposeHeaders
+	}
+	return ""
+}
+
+func (x *Cors) GetMaxAge() string {
+	if x != nil {
+		return x.MaxAge
+	}
+	return ""
+}
+
+func (x *Cors) GetCredentials() bool {
+	if x != nil {
+		return x.Credentials
+	}
+	return false
+}
+
+func (x *Cors) GetAnswerUnmatched() bool {
+	if x != nil {
+		return x.AnswerUnmatched
+	}
+	return false
+}
+
 var File_api_plan_v1_route_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_route_proto_rawDesc = "" +
 	"\n" +
-	"\x17api/plan/v1/route.proto\x12\fclew.plan.v1\x1a\x17api/plan/v1/match.proto\x1a\x1egoogle/protobuf/duration.proto\"\xe3\x01\n" +
+	"\x17api/plan/v1/route.proto\x12\fclew.plan.v1\x1a\x17api/plan/v1/match.proto\x1a\x1bapi/plan/v1/ratelimit.proto\x1a\x1egoogle/protobuf/duration.proto\"\xe3\x01\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\aservice\x18\x02 \x01(\v2\x14.clew.plan.v1.OriginR\aservice\x12,\n" +
@@ -1454,7 +1864,7 @@ const file_api_plan_v1_route_proto_rawDesc = "" +
 	"\vVirtualHost\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12;\n" +
 	"\x0ehttps_redirect\x18\x02 \x01(\v2\x14.clew.plan.v1.OriginR\rhttpsRedirect\x120\n" +
-	"\x06tables\x18\x03 \x03(\v2\x18.clew.plan.v1.RouteTableR\x06tables\"\xb6\x03\n" +
+	"\x06tables\x18\x03 \x03(\v2\x18.clew.plan.v1.RouteTableR\x06tables\"\xee\x03\n" +
 	"\bHTTPRule\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x121\n" +
@@ -1463,7 +1873,9 @@ const file_api_plan_v1_route_proto_rawDesc = "" +
 	"\bredirect\x18\x05 \x01(\v2\x16.clew.plan.v1.RedirectH\x00R\bredirect\x128\n" +
 	"\arespond\x18\x06 \x01(\v2\x1c.clew.plan.v1.DirectResponseH\x00R\arespond\x12B\n" +
 	"\x0frequest_headers\x18\a \x01(\v2\x19.clew.plan.v1.HeaderEditsR\x0erequestHeaders\x12D\n" +
-	"\x10response_headers\x18\b \x01(\v2\x19.clew.plan.v1.HeaderEditsR\x0fresponseHeadersB\b\n" +
+	"\x10response_headers\x18\b \x01(\v2\x19.clew.plan.v1.HeaderEditsR\x0fresponseHeaders\x126\n" +
+	"\n" +
+	"rate_limit\x18\t \x01(\v2\x17.clew.plan.v1.RateLimitR\trateLimitB\b\n" +
 	"\x06action\"\xbd\x02\n" +
 	"\tHTTPMatch\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12,\n" +
@@ -1475,13 +1887,17 @@ const file_api_plan_v1_route_proto_rawDesc = "" +
 	"\n" +
 	"NamedMatch\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
-	"\x05match\x18\x02 \x01(\v2\x19.clew.plan.v1.StringMatchR\x05match\"\x83\x02\n" +
+	"\x05match\x18\x02 \x01(\v2\x19.clew.plan.v1.StringMatchR\x05match\"\xb1\x03\n" +
 	"\aForward\x12.\n" +
 	"\atargets\x18\x01 \x03(\v2\x14.clew.plan.v1.TargetR\atargets\x12%\n" +
 	"\x0erewrite_prefix\x18\x02 \x01(\tR\rrewritePrefix\x12?\n" +
 	"\rrewrite_regex\x18\x03 \x01(\v2\x1a.clew.plan.v1.RegexRewriteR\frewriteRegex\x12+\n" +
 	"\x11rewrite_authority\x18\x04 \x01(\tR\x10rewriteAuthority\x123\n" +
-	"\atimeout\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"D\n" +
+	"\atimeout\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12)\n" +
+	"\x05retry\x18\x06 \x01(\v2\x13.clew.plan.v1.RetryR\x05retry\x12)\n" +
+	"\x05fault\x18\a \x01(\v2\x13.clew.plan.v1.FaultR\x05fault\x12.\n" +
+	"\amirrors\x18\b \x03(\v2\x14.clew.plan.v1.TargetR\amirrors\x12&\n" +
+	"\x04cors\x18\t \x01(\v2\x12.clew.plan.v1.CorsR\x04cors\"D\n" +
 	"\fRegexRewrite\x12\x18\n" +
 	"\apattern\x18\x01 \x01(\tR\apattern\x12\x1a\n" +
 	"\btemplate\x18\x02 \x01(\tR\btemplate\"\xc5\x02\n" +
@@ -1529,8 +1945,53 @@ const file_api_plan_v1_route_proto_rawDesc = "" +
 	"\x06claims\x18\x02 \x03(\v2\x17.clew.plan.v1.PortClaimR\x06claims\"9\n" +
 	"\tPortClaim\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x18\n" +
-	"\asubnets\x18\x02 \x03(\tR\asubnets\"\a\n" +
-	"\x05RetryB-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
+	"\asubnets\x18\x02 \x03(\tR\asubnets\"\xf9\x04\n" +
+	"\x05Retry\x12,\n" +
+	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x1a\n" +
+	"\battempts\x18\x02 \x01(\rR\battempts\x12A\n" +
+	"\x0fper_try_timeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\rperTryTimeout\x12-\n" +
+	"\x02on\x18\x04 \x03(\x0e2\x1d.clew.plan.v1.Retry.ConditionR\x02on\x12\x1a\n" +
+	"\bstatuses\x18\x05 \x03(\rR\bstatuses\x123\n" +
+	"\abackoff\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\abackoff\x12#\n" +
+	"\rsame_endpoint\x18\a \x01(\bR\fsameEndpoint\x12)\n" +
+	"\x10other_localities\x18\b \x01(\bR\x0fotherLocalities\"\x92\x02\n" +
+	"\tCondition\x12\v\n" +
+	"\aUNKNOWN\x10\x00\x12\x10\n" +
+	"\fSERVER_ERROR\x10\x01\x12\x11\n" +
+	"\rGATEWAY_ERROR\x10\x02\x12\t\n" +
+	"\x05RESET\x10\x03\x12\x18\n" +
+	"\x14RESET_BEFORE_REQUEST\x10\x04\x12\x13\n" +
+	"\x0fCONNECT_FAILURE\x10\x05\x12\x15\n" +
+	"\x11ENVOY_RATELIMITED\x10\x06\x12\x11\n" +
+	"\rRETRIABLE_4XX\x10\a\x12\x12\n" +
+	"\x0eREFUSED_STREAM\x10\b\x12\r\n" +
+	"\tCANCELLED\x10\t\x12\x15\n" +
+	"\x11DEADLINE_EXCEEDED\x10\n" +
+	"\x12\f\n" +
+	"\bINTERNAL\x10\v\x12\x16\n" +
+	"\x12RESOURCE_EXHAUSTED\x10\f\x12\x0f\n" +
+	"\vUNAVAILABLE\x10\r\"\xf7\x01\n" +
+	"\x05Fault\x12,\n" +
+	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12/\n" +
+	"\x05delay\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05delay\x12\x1f\n" +
+	"\vdelay_share\x18\x03 \x01(\rR\n" +
+	"delayShare\x12!\n" +
+	"\vhttp_status\x18\x04 \x01(\rH\x00R\n" +
+	"httpStatus\x12!\n" +
+	"\vgrpc_status\x18\x05 \x01(\rH\x00R\n" +
+	"grpcStatus\x12\x1f\n" +
+	"\vabort_share\x18\x06 \x01(\rR\n" +
+	"abortShareB\a\n" +
+	"\x05abort\"\xaa\x02\n" +
+	"\x04Cors\x12,\n" +
+	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x123\n" +
+	"\aorigins\x18\x02 \x03(\v2\x19.clew.plan.v1.StringMatchR\aorigins\x12\x18\n" +
+	"\amethods\x18\x03 \x01(\tR\amethods\x12\x18\n" +
+	"\aheaders\x18\x04 \x01(\tR\aheaders\x12%\n" +
+	"\x0eexpose_headers\x18\x05 \x01(\tR\rexposeHeaders\x12\x17\n" +
+	"\amax_age\x18\x06 \x01(\tR\x06maxAge\x12 \n" +
+	"\vcredentials\x18\a \x01(\bR\vcredentials\x12)\n" +
+	"\x10answer_unmatched\x18\b \x01(\bR\x0fanswerUnmatchedB-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
 
 var (
 	file_api_plan_v1_route_proto_rawDescOnce sync.Once
@@ -1544,77 +2005,95 @@ func file_api_plan_v1_route_proto_rawDescGZIP() []byte {
 	return file_api_plan_v1_route_proto_rawDescData
 }
 
-var file_api_plan_v1_route_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_api_plan_v1_route_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_api_plan_v1_route_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_api_plan_v1_route_proto_goTypes = []any{
-	(*Host)(nil),                // 0: clew.plan.v1.Host
-	(*HostPort)(nil),            // 1: clew.plan.v1.HostPort
-	(*RouteTable)(nil),          // 2: clew.plan.v1.RouteTable
-	(*VirtualHost)(nil),         // 3: clew.plan.v1.VirtualHost
-	(*HTTPRule)(nil),            // 4: clew.plan.v1.HTTPRule
-	(*HTTPMatch)(nil),           // 5: clew.plan.v1.HTTPMatch
-	(*NamedMatch)(nil),          // 6: clew.plan.v1.NamedMatch
-	(*Forward)(nil),             // 7: clew.plan.v1.Forward
-	(*RegexRewrite)(nil),        // 8: clew.plan.v1.RegexRewrite
-	(*Target)(nil),              // 9: clew.plan.v1.Target
-	(*Redirect)(nil),            // 10: clew.plan.v1.Redirect
-	(*DirectResponse)(nil),      // 11: clew.plan.v1.DirectResponse
-	(*HeaderEdits)(nil),         // 12: clew.plan.v1.HeaderEdits
-	(*Header)(nil),              // 13: clew.plan.v1.Header
-	(*StreamRule)(nil),          // 14: clew.plan.v1.StreamRule
-	(*StreamMatch)(nil),         // 15: clew.plan.v1.StreamMatch
-	(*Address)(nil),             // 16: clew.plan.v1.Address
-	(*Port)(nil),                // 17: clew.plan.v1.Port
-	(*PortClaim)(nil),           // 18: clew.plan.v1.PortClaim
-	(*Retry)(nil),               // 19: clew.plan.v1.Retry
-	(*Origin)(nil),              // 20: clew.plan.v1.Origin
-	(Protocol)(0),               // 21: clew.plan.v1.Protocol
-	(*Caller)(nil),              // 22: clew.plan.v1.Caller
-	(*StringMatch)(nil),         // 23: clew.plan.v1.StringMatch
-	(*durationpb.Duration)(nil), // 24: google.protobuf.Duration
+	(Retry_Condition)(0),        // 0: clew.plan.v1.Retry.Condition
+	(*Host)(nil),                // 1: clew.plan.v1.Host
+	(*HostPort)(nil),            // 2: clew.plan.v1.HostPort
+	(*RouteTable)(nil),          // 3: clew.plan.v1.RouteTable
+	(*VirtualHost)(nil),         // 4: clew.plan.v1.VirtualHost
+	(*HTTPRule)(nil),            // 5: clew.plan.v1.HTTPRule
+	(*HTTPMatch)(nil),           // 6: clew.plan.v1.HTTPMatch
+	(*NamedMatch)(nil),          // 7: clew.plan.v1.NamedMatch
+	(*Forward)(nil),             // 8: clew.plan.v1.Forward
+	(*RegexRewrite)(nil),        // 9: clew.plan.v1.RegexRewrite
+	(*Target)(nil),              // 10: clew.plan.v1.Target
+	(*Redirect)(nil),            // 11: clew.plan.v1.Redirect
+	(*DirectResponse)(nil),      // 12: clew.plan.v1.DirectResponse
+	(*HeaderEdits)(nil),         // 13: clew.plan.v1.HeaderEdits
+	(*Header)(nil),              // 14: clew.plan.v1.Header
+	(*StreamRule)(nil),          // 15: clew.plan.v1.StreamRule
+	(*StreamMatch)(nil),         // 16: clew.plan.v1.StreamMatch
+	(*Address)(nil),             // 17: clew.plan.v1.Address
+	(*Port)(nil),                // 18: clew.plan.v1.Port
+	(*PortClaim)(nil),           // 19: clew.plan.v1.PortClaim
+	(*Retry)(nil),               // 20: clew.plan.v1.Retry
+	(*Fault)(nil),               // 21: clew.plan.v1.Fault
+	(*Cors)(nil),                // 22: clew.plan.v1.Cors
+	(*Origin)(nil),              // 23: clew.plan.v1.Origin
+	(Protocol)(0),               // 24: clew.plan.v1.Protocol
+	(*RateLimit)(nil),           // 25: clew.plan.v1.RateLimit
+	(*Caller)(nil),              // 26: clew.plan.v1.Caller
+	(*StringMatch)(nil),         // 27: clew.plan.v1.StringMatch
+	(*durationpb.Duration)(nil), // 28: google.protobuf.Duration
 }
 var file_api_plan_v1_route_proto_depIdxs = []int32{
-	20, // 0: clew.plan.v1.Host.service:type_name -> clew.plan.v1.Origin
-	1,  // 1: clew.plan.v1.Host.ports:type_name -> clew.plan.v1.HostPort
-	2,  // 2: clew.plan.v1.Host.tables:type_name -> clew.plan.v1.RouteTable
-	21, // 3: clew.plan.v1.HostPort.protocol:type_name -> clew.plan.v1.Protocol
-	20, // 4: clew.plan.v1.RouteTable.origin:type_name -> clew.plan.v1.Origin
-	4,  // 5: clew.plan.v1.RouteTable.http:type_name -> clew.plan.v1.HTTPRule
-	14, // 6: clew.plan.v1.RouteTable.tcp:type_name -> clew.plan.v1.StreamRule
-	14, // 7: clew.plan.v1.RouteTable.tls:type_name -> clew.plan.v1.StreamRule
-	20, // 8: clew.plan.v1.VirtualHost.https_redirect:type_name -> clew.plan.v1.Origin
-	2,  // 9: clew.plan.v1.VirtualHost.tables:type_name -> clew.plan.v1.RouteTable
-	20, // 10: clew.plan.v1.HTTPRule.origin:type_name -> clew.plan.v1.Origin
-	5,  // 11: clew.plan.v1.HTTPRule.matches:type_name -> clew.plan.v1.HTTPMatch
-	7,  // 12: clew.plan.v1.HTTPRule.forward:type_name -> clew.plan.v1.Forward
-	10, // 13: clew.plan.v1.HTTPRule.redirect:type_name -> clew.plan.v1.Redirect
-	11, // 14: clew.plan.v1.HTTPRule.respond:type_name -> clew.plan.v1.DirectResponse
-	12, // 15: clew.plan.v1.HTTPRule.request_headers:type_name -> clew.plan.v1.HeaderEdits
-	12, // 16: clew.plan.v1.HTTPRule.response_headers:type_name -> clew.plan.v1.HeaderEdits
-	20, // 17: clew.plan.v1.HTTPMatch.origin:type_name -> clew.plan.v1.Origin
-	22, // 18: clew.plan.v1.HTTPMatch.caller:type_name -> clew.plan.v1.Caller
-	23, // 19: clew.plan.v1.HTTPMatch.path:type_name -> clew.plan.v1.StringMatch
-	6,  // 20: clew.plan.v1.HTTPMatch.headers:type_name -> clew.plan.v1.NamedMatch
-	6,  // 21: clew.plan.v1.HTTPMatch.without_headers:type_name -> clew.plan.v1.NamedMatch
-	6,  // 22: clew.plan.v1.HTTPMatch.query:type_name -> clew.plan.v1.NamedMatch
-	23, // 23: clew.plan.v1.NamedMatch.match:type_name -> clew.plan.v1.StringMatch
-	9,  // 24: clew.plan.v1.Forward.targets:type_name -> clew.plan.v1.Target
-	8,  // 25: clew.plan.v1.Forward.rewrite_regex:type_name -> clew.plan.v1.RegexRewrite
-	24, // 26: clew.plan.v1.Forward.timeout:type_name -> google.protobuf.Duration
-	20, // 27: clew.plan.v1.Target.origin:type_name -> clew.plan.v1.Origin
-	12, // 28: clew.plan.v1.Target.request_headers:type_name -> clew.plan.v1.HeaderEdits
-	12, // 29: clew.plan.v1.Target.response_headers:type_name -> clew.plan.v1.HeaderEdits
-	13, // 30: clew.plan.v1.HeaderEdits.set:type_name -> clew.plan.v1.Header
-	13, // 31: clew.plan.v1.HeaderEdits.add:type_name -> clew.plan.v1.Header
-	20, // 32: clew.plan.v1.StreamRule.origin:type_name -> clew.plan.v1.Origin
-	15, // 33: clew.plan.v1.StreamRule.matches:type_name -> clew.plan.v1.StreamMatch
-	9,  // 34: clew.plan.v1.StreamRule.targets:type_name -> clew.plan.v1.Target
-	22, // 35: clew.plan.v1.StreamMatch.caller:type_name -> clew.plan.v1.Caller
-	18, // 36: clew.plan.v1.Port.claims:type_name -> clew.plan.v1.PortClaim
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	23, // 0: clew.plan.v1.Host.service:type_name -> clew.plan.v1.Origin
+	2,  // 1: clew.plan.v1.Host.ports:type_name -> clew.plan.v1.HostPort
+	3,  // 2: clew.plan.v1.Host.tables:type_name -> clew.plan.v1.RouteTable
+	24, // 3: clew.plan.v1.HostPort.protocol:type_name -> clew.plan.v1.Protocol
+	23, // 4: clew.plan.v1.RouteTable.origin:type_name -> clew.plan.v1.Origin
+	5,  // 5: clew.plan.v1.RouteTable.http:type_name -> clew.plan.v1.HTTPRule
+	15, // 6: clew.plan.v1.RouteTable.tcp:type_name -> clew.plan.v1.StreamRule
+	15, // 7: clew.plan.v1.RouteTable.tls:type_name -> clew.plan.v1.StreamRule
+	23, // 8: clew.plan.v1.VirtualHost.https_redirect:type_name -> clew.plan.v1.Origin
+	3,  // 9: clew.plan.v1.VirtualHost.tables:type_name -> clew.plan.v1.RouteTable
+	23, // 10: clew.plan.v1.HTTPRule.origin:type_name -> clew.plan.v1.Origin
+	6,  // 11: clew.plan.v1.HTTPRule.matches:type_name -> clew.plan.v1.HTTPMatch
+	8,  // 12: clew.plan.v1.HTTPRule.forward:type_name -> clew.plan.v1.Forward
+	11, // 13: clew.plan.v1.HTTPRule.redirect:type_name -> clew.plan.v1.Redirect
+	12, // 14: clew.plan.v1.HTTPRule.respond:type_name -> clew.plan.v1.DirectResponse
+	13, // 15: clew.plan.v1.HTTPRule.request_headers:type_name -> clew.plan.v1.HeaderEdits
+	13, // 16: clew.plan.v1.HTTPRule.response_headers:type_name -> clew.plan.v1.HeaderEdits
+	25, // 17: clew.plan.v1.HTTPRule.rate_limit:type_name -> clew.plan.v1.RateLimit
+	23, // 18: clew.plan.v1.HTTPMatch.origin:type_name -> clew.plan.v1.Origin
+	26, // 19: clew.plan.v1.HTTPMatch.caller:type_name -> clew.plan.v1.Caller
+	27, // 20: clew.plan.v1.HTTPMatch.path:type_name -> clew.plan.v1.StringMatch
+	7,  // 21: clew.plan.v1.HTTPMatch.headers:type_name -> clew.plan.v1.NamedMatch
+	7,  // 22: clew.plan.v1.HTTPMatch.without_headers:type_name -> clew.plan.v1.NamedMatch
+	7,  // 23: clew.plan.v1.HTTPMatch.query:type_name -> clew.plan.v1.NamedMatch
+	27, // 24: clew.plan.v1.NamedMatch.match:type_name -> clew.plan.v1.StringMatch
+	10, // 25: clew.plan.v1.Forward.targets:type_name -> clew.plan.v1.Target
+	9,  // 26: clew.plan.v1.Forward.rewrite_regex:type_name -> clew.plan.v1.RegexRewrite
+	28, // 27: clew.plan.v1.Forward.timeout:type_name -> google.protobuf.Duration
+	20, // 28: clew.plan.v1.Forward.retry:type_name -> clew.plan.v1.Retry
+	21, // 29: clew.plan.v1.Forward.fault:type_name -> clew.plan.v1.Fault
+	10, // 30: clew.plan.v1.Forward.mirrors:type_name -> clew.plan.v1.Target
+	22, // 31: clew.plan.v1.Forward.cors:type_name -> clew.plan.v1.Cors
+	23, // 32: clew.plan.v1.Target.origin:type_name -> clew.plan.v1.Origin
+	13, // 33: clew.plan.v1.Target.request_headers:type_name -> clew.plan.v1.HeaderEdits
+	13, // 34: clew.plan.v1.Target.response_headers:type_name -> clew.plan.v1.HeaderEdits
+	14, // 35: clew.plan.v1.HeaderEdits.set:type_name -> clew.plan.v1.Header
+	14, // 36: clew.plan.v1.HeaderEdits.add:type_name -> clew.plan.v1.Header
+	23, // 37: clew.plan.v1.StreamRule.origin:type_name -> clew.plan.v1.Origin
+	16, // 38: clew.plan.v1.StreamRule.matches:type_name -> clew.plan.v1.StreamMatch
+	10, // 39: clew.plan.v1.StreamRule.targets:type_name -> clew.plan.v1.Target
+	26, // 40: clew.plan.v1.StreamMatch.caller:type_name -> clew.plan.v1.Caller
+	19, // 41: clew.plan.v1.Port.claims:type_name -> clew.plan.v1.PortClaim
+	23, // 42: clew.plan.v1.Retry.origin:type_name -> clew.plan.v1.Origin
+	28, // 43: clew.plan.v1.Retry.per_try_timeout:type_name -> google.protobuf.Duration
+	0,  // 44: clew.plan.v1.Retry.on:type_name -> clew.plan.v1.Retry.Condition
+	28, // 45: clew.plan.v1.Retry.backoff:type_name -> google.protobuf.Duration
+	23, // 46: clew.plan.v1.Fault.origin:type_name -> clew.plan.v1.Origin
+	28, // 47: clew.plan.v1.Fault.delay:type_name -> google.protobuf.Duration
+	23, // 48: clew.plan.v1.Cors.origin:type_name -> clew.plan.v1.Origin
+	27, // 49: clew.plan.v1.Cors.origins:type_name -> clew.plan.v1.StringMatch
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_api_plan_v1_route_proto_init() }
@@ -1623,23 +2102,29 @@ func file_api_plan_v1_route_proto_init() {
 		return
 	}
 	file_api_plan_v1_match_proto_init()
+	file_api_plan_v1_ratelimit_proto_init()
 	file_api_plan_v1_route_proto_msgTypes[4].OneofWrappers = []any{
 		(*HTTPRule_Forward)(nil),
 		(*HTTPRule_Redirect)(nil),
 		(*HTTPRule_Respond)(nil),
+	}
+	file_api_plan_v1_route_proto_msgTypes[20].OneofWrappers = []any{
+		(*Fault_HttpStatus)(nil),
+		(*Fault_GrpcStatus)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_plan_v1_route_proto_rawDesc), len(file_api_plan_v1_route_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   20,
+			NumEnums:      1,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_api_plan_v1_route_proto_goTypes,
 		DependencyIndexes: file_api_plan_v1_route_proto_depIdxs,
+		EnumInfos:         file_api_plan_v1_route_proto_enumTypes,
 		MessageInfos:      file_api_plan_v1_route_proto_msgTypes,
 	}.Build()
 	File_api_plan_v1_route_proto = out.File

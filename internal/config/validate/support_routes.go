@@ -1,6 +1,7 @@
 package validate
 
 import (
+	"errors"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -12,8 +13,17 @@ import (
 
 var routeSupport = support{
 	fields: map[protoreflect.Name]string{
-		"VirtualService":       "hosts gateways http tls tcp exportTo",
-		"HTTPRoute":            "name match route redirect directResponse delegate rewrite timeout headers",
+		"VirtualService": "hosts gateways http tls tcp exportTo",
+		"HTTPRoute": "name match route redirect directResponse delegate rewrite timeout headers " +
+			"retries fault mirror mirrors mirrorPercent mirrorPercentage corsPolicy",
+		"HTTPRetry":            "attempts perTryTimeout retryOn retryRemoteLocalities retryIgnorePreviousHosts backoff",
+		"HTTPFaultInjection":   "delay abort",
+		"Delay":                "percent fixedDelay percentage",
+		"Abort":                "httpStatus grpcStatus percentage",
+		"Percent":              "value",
+		"HTTPMirrorPolicy":     "destination percentage",
+		"CorsPolicy":           "allowOrigin allowOrigins allowMethods allowHeaders exposeHeaders maxAge allowCredentials unmatchedPreflights",
+		"MeshConfig":           "defaultHttpRetryPolicy defaultInboundHttpRetryPolicy",
 		"HTTPMatchRequest":     "name uri scheme method authority headers port sourceLabels gateways queryParams ignoreUriCase withoutHeaders sourceNamespace",
 		"HTTPRouteDestination": "destination weight headers",
 		"HTTPRedirect":         "uri authority port derivePort scheme redirectCode prefixRewrite",
@@ -49,4 +59,19 @@ func unsupportedOperators(message proto.Message, path config.Path) (flaws []conf
 		}
 	}
 	return flaws
+}
+
+func unusableRateLimit(meta *config.Meta) []config.Flaw {
+	text, found := meta.Annotations[config.RateLimitAnnotation]
+	if !found {
+		return nil
+	}
+	_, err := config.ParseRateLimit(text)
+	if meta.Kind != config.KindVirtualService {
+		err = errors.New("it belongs on a VirtualService or on a pod")
+	}
+	if err == nil {
+		return nil
+	}
+	return []config.Flaw{{Field: config.RateLimitPath(), Message: "sets no limit: " + err.Error()}}
 }

@@ -58,7 +58,7 @@ func Unsupported(object config.Object) []config.Flaw {
 	if object.Metadata().Kind == config.KindMeshConfig {
 		root = ""
 	}
-	return append(unsupportedFields(message.ProtoReflect(), root), object.Metadata().Unknown...)
+	return slices.Concat(unsupportedFields(message.ProtoReflect(), root), object.Metadata().Unknown, unusableRateLimit(object.Metadata()))
 }
 
 func unsupportedFields(message protoreflect.Message, path config.Path) (flaws []config.Flaw) {

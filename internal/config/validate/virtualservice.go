@@ -69,6 +69,7 @@ func (c *checker) httpRoute(rule *networking.HTTPRoute, inDelegate bool, path co
 	case c.require(len(rule.Route) > 0, path, "needs route, redirect, directResponse or delegate"):
 		destinations(c, rule.Route, path.Field("route"))
 	}
+	c.forwarding(rule, path)
 	c.redirect(rule.Redirect, path.Field("redirect"))
 	c.rewrite(rule.Rewrite, path.Field("rewrite"))
 	c.headerEdits(rule.Headers, path.Field("headers"))
@@ -118,17 +119,20 @@ type weightedDestination interface {
 	GetWeight() int32
 }
 
+func (c *checker) destination(destination *networking.Destination, path config.Path) {
+	if c.require(destination != nil, path, "is required") {
+		c.host(destination.Host, path.Field("host"))
+		c.require(destination.Host != "*", path.Field("host"), `cannot be "*"`)
+		if destination.Port != nil {
+			c.port(destination.Port.Number, path.Field("port"))
+		}
+	}
+}
+
 func destinations[D weightedDestination](c *checker, routes []D, path config.Path) {
 	var total int64
 	for i, route := range routes {
-		at, destination := path.Index(i).Field("destination"), route.GetDestination()
-		if c.require(destination != nil, at, "is required") {
-			c.host(destination.Host, at.Field("host"))
-			c.require(destination.Host != "*", at.Field("host"), `cannot be "*"`)
-			if destination.Port != nil {
-				c.port(destination.Port.Number, at.Field("port"))
-			}
-		}
+		c.destination(route.GetDestination(), path.Index(i).Field("destination"))
 		c.require(route.GetWeight() >= 0, path.Index(i).Field("weight"), "must not be negative")
 		total += int64(route.GetWeight())
 	}

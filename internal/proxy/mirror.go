@@ -1,0 +1,107 @@
+package proxy
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/message"
+	"github.com/clewmesh/clew/internal/plan"
+)
+
+// A mirror that is slow must not cost the real traffic anything, so copies past these bounds are dropped.
+const (
+	maxMirrors     = 256
+	maxMirrorBytes = 16 << 20
+	// mirrorTimeout is for a route that has none.
+	mirrorTimeout = 30 * time.Second
+)
+
+// mirror sends copies of a request, each once its body is whole. Nobody waits for them.
+func (x *exchange) mirror(r *message.Request) {
+	var targets []*decide.Target
+	for i := range x.decision.Mirrors {
+		if target := &x.decision.Mirrors[i]; target.Cluster != nil && r.Upgrade == "" && rand.Uint32N(plan.Million) < target.Weight {
+			targets = append(targets, target)
+		}
+	}
+	if len(targets) == 0 {
+		return
+	}
+	// The request is the connection's, and is soon another.
+	head := *r
+	head.Header, head.Body = slices.Clone(r.Header), nil
+	head.Header.Delete("expect")
+	shadow := shadow{x.proxy, x.engine, x.hop, head, cmp.Or(x.decision.Timeout, mirrorTimeout), targets}
+	if x.replay == nil {
+		shadow.send(r.Whole)
+	} else {
+		x.replay.whole = shadow.send
+	}
+}
+
+// shadow is a request that is to be copied.
+type shadow struct {
+	proxy   *Proxy
+	engine  *decide.Engine
+	hop     decide.Hop
+	head    message.Request
+	timeout time.Duration
+	targets []*decide.Target
+}
+
+func (s shadow) send(body []byte) {
+	s.head.Whole, s.head.Length = bytes.Clone(body), int64(len(body))
+	state := &s.proxy.routes
+	for _, target := range s.targets {
+		count, size := state.mirrors.Add(1), state.mirrorBytes.Add(s.head.Length)
+		done := func() {
+			state.mirrors.Add(-1)
+			state.mirrorBytes.Add(-s.head.Length)
+		}
+		if count > maxMirrors || size > maxMirrorBytes {
+			done()
+			continue
+		}
+		go func() {
+			defer done()
+			s.sendTo(target)
+		}()
+	}
+}
+
+func (s shadow) sendTo(target *decide.Target) {
+	stream := &unheard{s.head}
+	stream.request.Header = slices.Clone(s.head.Header)
+	x := exchange{session: &session{proxy: s.proxy, hop: s.hop}, engine: s.engine, stream: stream, target: target}
+	x.decision.Timeout, x.start = s.timeout, time.Now()
+	x.forward(&stream.request)
+}
+
+// unheard is a stream with no client: its response is read, to keep the connection, and dropped.
+type unheard struct{ request message.Request }
+
+func (u *unheard) Request() *message.Request    { return &u.request }
+func (*unheard) Inform(*message.Response) error { return nil }
+func (*unheard) Watch(func()) (stop func())     { return func() {} }
+func (*unheard) Reset() bool                    { return false }
+func (*unheard) Interrupt()                     {}
+func (*unheard) Resume()                        {}
+
+func (*unheard) Switch(*message.Response) (net.Conn, error) { return nil, errors.ErrUnsupported }
+
+func (*unheard) Respond(response *message.Response) (err error) {
+	for response.Body != nil && err == nil {
+		_, err = response.Body.Next()
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
