@@ -90,5 +90,5 @@ func (x *exchange) limitKey(limit *planv1.RateLimit, r *message.Request) string 
 	case x.hop.Peer.Principal != "":
 		return x.hop.Peer.Principal
 	}
-	return x.hop.Source.String()
+	return x.hop.ClientAddress(r).String()
 }
