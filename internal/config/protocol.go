@@ -14,6 +14,7 @@ const (
 	Undeclared Protocol = ""
 	HTTP       Protocol = "http"
 	HTTP2      Protocol = "http2"
+	GRPC       Protocol = "grpc"
 	GRPCWeb    Protocol = "grpc-web"
 	HTTPS      Protocol = "https"
 	TLS        Protocol = "tls"
@@ -32,8 +33,11 @@ func ParseProtocol(name string) Protocol {
 
 // IsHTTP reports whether p is HTTP of some version, in plain text.
 func (p Protocol) IsHTTP() bool {
-	return p == HTTP || p == HTTP2 || p == GRPCWeb || p == "grpc" || p == "http_proxy"
+	return p == HTTP || p.IsHTTP2() || p == "http_proxy"
 }
+
+// IsHTTP2 reports whether p is HTTP/2 in plain text. As in Istio, gRPC-Web counts.
+func (p Protocol) IsHTTP2() bool { return p == HTTP2 || p == GRPC || p == GRPCWeb }
 
 // IsTLS reports whether p starts with a TLS handshake.
 func (p Protocol) IsTLS() bool { return p == HTTPS || p == TLS }

@@ -13,9 +13,11 @@ var (
 	ErrUnanswered    = errors.New("the connection ended before any response")
 	ErrBadResponse   = errors.New("the response is malformed")
 	ErrBadRequest    = errors.New("the request's body is malformed")
-	ErrTimeout       = errors.New("the response took too long")
-	ErrTryTimeout    = errors.New("the response took too long to begin")
-	ErrClientGone    = errors.New("the client hung up")
+	// ErrMalformed is how reading a body fails if its sender breaks the rules.
+	ErrMalformed  = errors.New("the message is malformed")
+	ErrTimeout    = errors.New("the response took too long")
+	ErrTryTimeout = errors.New("the response took too long to begin")
+	ErrClientGone = errors.New("the client hung up")
 )
 
 // Timing bounds one attempt at a request. Its limits run from Start or, for a streamed request body,

@@ -20,6 +20,8 @@ type Request struct {
 	// URLHost is the authority in the target, where that was sent in absolute form.
 	URLHost string
 	Header  Header
+	// HTTP2 is set if the client speaks that.
+	HTTP2 bool
 	// Upgrade is the protocol that the client asks to switch to, if any.
 	Upgrade string
 	// Token is nil unless this proxy has verified one.
@@ -135,8 +137,8 @@ type Stream interface {
 	// Switch sends the response that accepts an upgrade or a CONNECT, and returns the tunnel, which
 	// the caller must close.
 	Switch(*Response) (net.Conn, error)
-	// Watch has gone called if the client hangs up before stop returns. The request's body must have
-	// been read.
+	// Watch has gone called if the client hangs up before stop returns. In HTTP/1.1, the request's body
+	// must have been read.
 	Watch(gone func()) (stop func())
 	// Reset reports whether the client is known to have broken off, also while its body is being read.
 	Reset() bool

@@ -7,14 +7,23 @@ import (
 
 	"github.com/clewmesh/clew/internal/message"
 	"github.com/clewmesh/clew/internal/proxy/http1"
+	"github.com/clewmesh/clew/internal/proxy/http2"
 )
 
 // attempt passes the request to one upstream, within x.timing. It returns an error only if the client
 // has not been answered: errDiscarded for a response that x.accept does not want.
-func (x *exchange) attempt(to upstream, r *message.Request) (err error) {
+func (x *exchange) attempt(to upstream, r *message.Request) error {
+	carriage := x.engine.Carriage(&x.hop, x.choices.cluster)
+	if x.engine.SendsHTTP2(carriage, r) {
+		return x.attemptHTTP2(to, r, termsOf(carriage))
+	}
+	return x.attemptHTTP1(to, r, termsOf(carriage))
+}
+
+func (x *exchange) attemptHTTP1(to upstream, r *message.Request, terms http2.Terms) (err error) {
 	pool, start := &x.proxy.pool, x.timing.Start
 	replayable := r.Body == nil && r.Idempotent()
-	group, client := pool.begin(to, start, replayable)
+	group, client := pool.begin(to, terms, start, replayable)
 	reusable := false
 	defer func() { pool.end(group, client, reusable) }()
 
@@ -23,6 +32,7 @@ func (x *exchange) attempt(to upstream, r *message.Request) (err error) {
 			if client, err = x.open(to); err != nil {
 				return err
 			}
+			client.terms = terms
 		}
 		response, err := client.RoundTrip(x.stream, x.timing)
 		if err == nil && !isNotice(response, client.Conn()) {
@@ -67,18 +77,28 @@ func (x *exchange) recheck(to upstream, dropped error) error {
 	return dropped
 }
 
-func (x *exchange) open(to upstream) (*http1.Client, error) {
-	var deadline time.Time
+func (x *exchange) open(to upstream) (*link, error) {
+	deadline, _ := x.attemptDeadline()
+	conn, err := x.proxy.connect(x.engine, to, asHTTP1, deadline)
+	if err != nil {
+		return nil, x.unconnected(err)
+	}
+	return &link{Client: http1.NewClient(conn), opened: time.Now()}, nil
+}
+
+// attemptDeadline returns when the attempt's time is up, or the zero time, and what passing that is.
+func (x *exchange) attemptDeadline() (deadline time.Time, passed error) {
 	limit, passed := x.timing.Limit()
 	if limit > 0 {
 		deadline = x.timing.Start.Add(limit)
 	}
-	conn, err := x.proxy.connect(x.engine, to, asHTTP1, deadline)
-	switch {
-	case err == nil:
-		return http1.NewClient(conn), nil
-	case !deadline.IsZero() && !time.Now().Before(deadline):
-		return nil, passed
+	return deadline, passed
+}
+
+// unconnected returns the error of an attempt that got no connection.
+func (x *exchange) unconnected(cause error) error {
+	if deadline, passed := x.attemptDeadline(); !deadline.IsZero() && !time.Now().Before(deadline) {
+		return passed
 	}
-	return nil, fmt.Errorf("%w: %w", errConnect, err)
+	return fmt.Errorf("%w: %w", errConnect, cause)
 }

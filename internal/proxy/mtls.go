@@ -28,6 +28,7 @@ const (
 	istioHTTP1ALPN = "istio-http/1.1"
 	istioHTTP2ALPN = "istio-h2"
 	http1ALPN      = "http/1.1"
+	http2ALPN      = "h2"
 )
 
 // usage is what the proxy will speak on a connection that it opens.
@@ -36,10 +37,28 @@ type usage uint8
 const (
 	asBytes usage = iota
 	asHTTP1
+	asHTTP2
 )
 
 // protocols returns the ALPN to offer to a server outside the mesh.
-func (u usage) protocols() []string { return nil }
+func (u usage) protocols() []string {
+	if u == asHTTP2 {
+		return []string{http2ALPN}
+	}
+	return nil
+}
+
+// meshProtocols returns the ALPN to offer to another proxy, which may be Istio's.
+func (u usage) meshProtocols() []string {
+	switch u {
+	case asHTTP1:
+		return []string{clewALPN, istioHTTP1ALPN, istioALPN, http1ALPN}
+	case asHTTP2:
+		return []string{clewALPN, istioHTTP2ALPN, istioALPN, http2ALPN}
+	default:
+		return []string{clewALPN, istioALPN}
+	}
+}
 
 // meshPeer is a caller that has completed the mesh's handshake.
 type meshPeer struct {
@@ -58,7 +77,7 @@ func (p *Proxy) acceptMesh(conn *wire.Conn, hello opening) (meshPeer, error) {
 	config := tlsconfig.MTLSServerConfig(p.config.Credentials, p.config.Credentials, tlsconfig.AuthorizeAny())
 	// A resumed session would skip the check of the peer's certificate.
 	config.SessionTicketsDisabled = true
-	for _, protocol := range []string{clewALPN, http1ALPN} {
+	for _, protocol := range []string{clewALPN, http2ALPN, http1ALPN} {
 		if hello.offers(protocol) {
 			config.NextProtos = append(config.NextProtos, protocol)
 		}
@@ -124,10 +143,7 @@ func (p *Proxy) startMesh(ctx context.Context, conn *wire.Conn, to upstream, sel
 		}
 		return nil
 	})
-	config.ServerName, config.NextProtos = to.serverName, []string{clewALPN, istioALPN}
-	if preamble.Http {
-		config.NextProtos = []string{clewALPN, istioHTTP1ALPN, istioALPN, http1ALPN}
-	}
+	config.ServerName, config.NextProtos = to.serverName, use.meshProtocols()
 	session := tls.Client(conn, config)
 	err := session.HandshakeContext(ctx)
 	if err == nil && session.ConnectionState().NegotiatedProtocol == clewALPN {

@@ -1,15 +1,19 @@
 package proxy
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/message"
 	"github.com/clewmesh/clew/internal/proxy/http1"
+	"github.com/clewmesh/clew/internal/proxy/http2"
 )
 
 const (
-	maxIdleTime = 5 * time.Minute
+	defaultIdleTime = 5 * time.Minute
 	// maxIdle is for each upstream.
 	maxIdle       = 1024
 	sweepInterval = 5 * time.Second
@@ -17,8 +21,21 @@ const (
 	trustedFor = 50 * time.Millisecond
 )
 
-// pool keeps idle connections, and counts the requests under way, for each upstream. The zero value
-// is ready to use.
+// termsOf returns how connections are kept, in either version of HTTP.
+func termsOf(c *planv1.Carriage) http2.Terms {
+	terms := http2.Terms{MaxIdle: defaultIdleTime, MaxStreams: c.GetMaxStreams(), MaxRequests: c.GetMaxRequests()}
+	if c == nil {
+		return terms
+	}
+	if c.IdleTimeout != nil {
+		terms.MaxIdle = c.IdleTimeout.AsDuration()
+	}
+	terms.MaxAge, terms.PingInterval, terms.PingTimeout = c.MaxAge.AsDuration(), c.PingInterval.AsDuration(), c.PingTimeout.AsDuration()
+	return terms
+}
+
+// pool keeps connections, and counts the requests under way, for each upstream. The zero value is
+// ready to use.
 type pool struct {
 	mu      sync.Mutex
 	groups  map[upstream]*group
@@ -28,12 +45,31 @@ type pool struct {
 
 type group struct {
 	active int
-	idle   []idleClient // the most recently used last
+	idle   []*link // the most recently used last
+	shared []*http2.Client
+	// opening is set while a connection is on its way into shared.
+	opening *pendingClient
 }
 
-type idleClient struct {
+// link is a connection in HTTP/1.1.
+type link struct {
 	*http1.Client
-	since time.Time
+	terms             http2.Terms
+	opened, idleSince time.Time
+	requests          uint32
+}
+
+// spent reports whether the connection's terms allow it no further request.
+func (l *link) spent(now time.Time) bool {
+	t := &l.terms
+	return t.MaxRequests > 0 && l.requests >= t.MaxRequests ||
+		t.MaxAge > 0 && now.Sub(l.opened) >= t.MaxAge ||
+		t.MaxIdle > 0 && now.Sub(l.idleSince) >= t.MaxIdle
+}
+
+type pendingClient struct {
+	done chan struct{}
+	err  error
 }
 
 func (p *pool) load(to upstream) int {
@@ -45,10 +81,8 @@ func (p *pool) load(to upstream) int {
 	return 0
 }
 
-// begin counts a request until end is called. It returns an idle connection that is still open, if
-// there is one.
-func (p *pool) begin(to upstream, now time.Time, replayable bool) (*group, *http1.Client) {
-	p.mu.Lock()
+// count adds a request to its group. The caller holds p.mu.
+func (p *pool) count(to upstream) *group {
 	g := p.groups[to]
 	if g == nil {
 		if g = new(group); p.groups == nil {
@@ -58,47 +92,112 @@ func (p *pool) begin(to upstream, now time.Time, replayable bool) (*group, *http
 			p.sweeper = time.AfterFunc(sweepInterval, p.sweep)
 		}
 	}
-	for g.active++; len(g.idle) > 0; p.mu.Lock() {
+	g.active++
+	return g
+}
+
+// begin counts a request in HTTP/1.1 until end is called. It returns an idle connection that is still
+// open, if there is one.
+func (p *pool) begin(to upstream, terms http2.Terms, now time.Time, replayable bool) (*group, *link) {
+	p.mu.Lock()
+	g := p.count(to)
+	for ; len(g.idle) > 0; p.mu.Lock() {
 		last := len(g.idle) - 1
-		client := g.idle[last]
-		g.idle[last], g.idle = idleClient{}, g.idle[:last]
+		l := g.idle[last]
+		g.idle[last], g.idle = nil, g.idle[:last]
 		p.mu.Unlock()
-		if replayable && now.Sub(client.since) < trustedFor || client.Conn().Quiet() {
-			return g, client.Client
+		if l.terms = terms; !l.spent(now) && (replayable && now.Sub(l.idleSince) < trustedFor || l.Conn().Quiet()) {
+			return g, l
 		}
-		client.Conn().Close()
+		l.Conn().Close()
 	}
 	p.mu.Unlock()
 	return g, nil
 }
 
-// end takes a request off the count, and keeps its connection if it is reusable. client may be nil.
-func (p *pool) end(g *group, client *http1.Client, reusable bool) {
-	now := time.Now()
+// end takes a request off the count, and keeps its connection if it is reusable. l may be nil.
+func (p *pool) end(g *group, l *link, reusable bool) {
+	if reusable {
+		l.requests++
+		l.idleSince = time.Now()
+		reusable = !l.spent(l.idleSince)
+	}
 	p.mu.Lock()
 	g.active--
 	if reusable = reusable && !p.closed && len(g.idle) < maxIdle; reusable {
-		g.idle = append(g.idle, idleClient{client, now})
+		g.idle = append(g.idle, l)
 	}
 	p.mu.Unlock()
-	if !reusable && client != nil {
-		client.Conn().Close()
+	if !reusable && l != nil {
+		l.Conn().Close()
 	}
+}
+
+// join counts a request in HTTP/2 until leave is called.
+func (p *pool) join(to upstream) *group {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.count(to)
+}
+
+func (p *pool) leave(g *group) { p.end(g, nil, false) }
+
+// reserve returns a place on a shared connection, or else the connection to wait for. If that is the
+// caller's to open, it must call opened.
+func (p *pool) reserve(g *group, terms http2.Terms, now time.Time) (call *http2.Call, opening *pendingClient, mine bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, client := range g.shared {
+		if call := client.Reserve(terms, now); call != nil {
+			return call, nil, false
+		}
+	}
+	if mine = g.opening == nil; mine {
+		g.opening = &pendingClient{done: make(chan struct{})}
+		g.shared = slices.DeleteFunc(g.shared, func(client *http2.Client) bool { return client.Sweep(now) })
+	}
+	return nil, g.opening, mine
+}
+
+// opened takes the result of opening a shared connection, and returns the first place on it.
+func (p *pool) opened(g *group, client *http2.Client, terms http2.Terms, err error) (call *http2.Call, _ error) {
+	if err == nil {
+		if call = client.Reserve(terms, time.Now()); call == nil {
+			client.Close()
+			err = fmt.Errorf("%w: %w", errConnect, message.ErrRefusedStream)
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil {
+		g.shared = append(g.shared, client)
+	}
+	g.opening.err = err
+	close(g.opening.done)
+	g.opening = nil
+	return call, err
 }
 
 // sweep closes the connections that are old, or that the other end has closed.
 func (p *pool) sweep() {
-	var unwanted []idleClient
+	var unwanted []*link
+	now := time.Now()
 	p.mu.Lock()
 	for to, g := range p.groups {
-		g.idle = slices.DeleteFunc(g.idle, func(client idleClient) bool {
-			if age := time.Since(client.since); !p.closed && (age < sweepInterval || age < maxIdleTime && client.Conn().Quiet()) {
+		g.idle = slices.DeleteFunc(g.idle, func(l *link) bool {
+			if !p.closed && !l.spent(now) && (now.Sub(l.idleSince) < sweepInterval || l.Conn().Quiet()) {
 				return false
 			}
-			unwanted = append(unwanted, client)
+			unwanted = append(unwanted, l)
 			return true
 		})
-		if g.active == 0 && len(g.idle) == 0 {
+		g.shared = slices.DeleteFunc(g.shared, func(client *http2.Client) bool {
+			if p.closed {
+				client.Close()
+			}
+			return client.Sweep(now)
+		})
+		if g.active == 0 && len(g.idle) == 0 && len(g.shared) == 0 {
 			delete(p.groups, to)
 		}
 	}
@@ -109,8 +208,8 @@ func (p *pool) sweep() {
 		p.sweeper = time.AfterFunc(sweepInterval, p.sweep)
 	}
 	p.mu.Unlock()
-	for _, client := range unwanted {
-		client.Conn().Close()
+	for _, l := range unwanted {
+		l.Conn().Close()
 	}
 }
 

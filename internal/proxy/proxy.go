@@ -54,7 +54,7 @@ type Proxy struct {
 	drainingApp, drainingCallers atomic.Bool
 	// busy counts the requests and the TCP streams under way.
 	busy atomic.Int64
-	// owedFarewell counts the connections of other proxies that must not be closed without a word.
+	// owedFarewell counts the connections that must not be closed without a word: other proxies', and HTTP/2.
 	owedFarewell atomic.Int64
 	keyPairs     keyPairs
 

@@ -8,12 +8,15 @@ import (
 	"github.com/clewmesh/clew/internal/message"
 )
 
-// reply sends a response of the proxy's own.
+// reply sends a response of the proxy's own. A client of gRPC gets it as a status.
 func (x *exchange) reply(response *message.Response) {
 	x.record.Status = response.Status
 	response.Header.Add("date", time.Now().UTC().Format(http.TimeFormat))
 	response.Header.Add("server", "clew")
 	x.decision.EditResponse(&response.Header, x.target)
+	if _, isNotice := response.Header.Get(noticeHeader); !isNotice && isGRPC(x.stream.Request()) {
+		response = asGRPC(response)
+	}
 	if x.stream.Respond(response) != nil {
 		x.record.Flag = clientGone.Flag
 	}

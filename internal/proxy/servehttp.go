@@ -2,7 +2,9 @@ package proxy
 
 import (
 	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/message"
 	"github.com/clewmesh/clew/internal/proxy/http1"
+	"github.com/clewmesh/clew/internal/proxy/http2"
 	"github.com/clewmesh/clew/internal/proxy/wire"
 )
 
@@ -11,12 +13,28 @@ import (
 const headSlack = 4 << 10
 
 func (s *session) serveHTTP(conn *wire.Conn) {
-	server := http1.Server{Handler: s, Closing: s.draining, Refused: func(err *http1.SyntaxError) { s.refused(err.Status, nil, err) }}
+	server := http1.Server{Handler: s, HTTP2: s.serveHTTP2, Closing: s.draining, Refused: func(err *http1.SyntaxError) { s.refused(err.Status, nil, err) }}
 	if s.caller != nil {
 		server.MaxHead = http1.MaxHead + headSlack
 	}
 	if s.proof != "" {
 		server.Farewell = &http1.Farewell{When: s.proxy.leaving, Response: s.proof.notice(farewellStatus)}
+	}
+	server.Serve(conn)
+}
+
+func (s *session) serveHTTP2(conn *wire.Conn) {
+	// The last responses may still be queued when no request is under way, and GOAWAY is owed too.
+	s.proxy.owedFarewell.Add(1)
+	defer s.proxy.owedFarewell.Add(-1)
+	server := http2.Server{
+		NewHandler: func() message.Handler { return new(*s) },
+		Closing:    s.draining,
+		Leaving:    s.proxy.leaving,
+		Refused:    func(status int, cause error) { s.refused(status, nil, cause) },
+	}
+	if s.caller != nil {
+		server.MaxHead = http2.MaxHead + headSlack
 	}
 	server.Serve(conn)
 }
@@ -29,4 +47,4 @@ func (s *session) draining() bool {
 }
 
 // offeredProtocols returns the ALPN of a gateway's server that ends TLS for HTTP.
-func offeredProtocols() []string { return []string{http1ALPN} }
+func offeredProtocols() []string { return []string{http2ALPN, http1ALPN} }

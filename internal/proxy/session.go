@@ -9,7 +9,8 @@ import (
 	"github.com/clewmesh/clew/internal/proxy/telemetry"
 )
 
-// session is one accepted connection. It handles one request at a time.
+// session is one accepted connection. It handles one request at a time: in HTTP/2, each of those that
+// are under way at once has a copy.
 type session struct {
 	proxy *Proxy
 	hop   decide.Hop

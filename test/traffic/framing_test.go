@@ -42,7 +42,6 @@ func TestAmbiguousRequestsAreRefusedAndTheConnectionClosed(t *testing.T) {
 		"upgrade with a body":    {request("GET", "/", "Connection: upgrade", "Upgrade: websocket", "Content-Length: 1") + "a", 400},
 		"unknown encoding":       {request("POST", "/", "Transfer-Encoding: gzip, chunked") + "0\r\n\r\n", 501},
 		"HTTP/1.0":               {"GET / HTTP/1.0\r\nHost: api\r\n\r\n", 426},
-		"HTTP/2":                 {"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 505},
 		"CONNECT":                {request("CONNECT", "api:80"), 403},
 		"another upgrade":        {request("GET", "/", "Connection: upgrade", "Upgrade: spdy/3.1"), 403},
 		"a head over 60 KiB":     {request("GET", "/", "Cookie: "+strings.Repeat("c", 60<<10)), 431},

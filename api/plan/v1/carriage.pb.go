@@ -9,6 +9,7 @@ package planv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,9 +22,79 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Carriage_Version int32
+
+const (
+	Carriage_HTTP1 Carriage_Version = 0
+	// The port declares it.
+	Carriage_HTTP2 Carriage_Version = 1
+	// HTTP/2, by h2UpgradePolicy.
+	Carriage_UPGRADED Carriage_Version = 2
+	// Whichever the client speaks, by useClientProtocol.
+	Carriage_CLIENT Carriage_Version = 3
+	// The port declares nothing. Sidecars follow the client, and gateways speak HTTP/1.1.
+	Carriage_UNDECLARED Carriage_Version = 4
+)
+
+// Enum value maps for Carriage_Version.
+var (
+	Carriage_Version_name = map[int32]string{
+		0: "HTTP1",
+		1: "HTTP2",
+		2: "UPGRADED",
+		3: "CLIENT",
+		4: "UNDECLARED",
+	}
+	Carriage_Version_value = map[string]int32{
+		"HTTP1":      0,
+		"HTTP2":      1,
+		"UPGRADED":   2,
+		"CLIENT":     3,
+		"UNDECLARED": 4,
+	}
+)
+
+func (x Carriage_Version) Enum() *Carriage_Version {
+	p := new(Carriage_Version)
+	*p = x
+	return p
+}
+
+func (x Carriage_Version) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Carriage_Version) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_plan_v1_carriage_proto_enumTypes[0].Descriptor()
+}
+
+func (Carriage_Version) Type() protoreflect.EnumType {
+	return &file_api_plan_v1_carriage_proto_enumTypes[0]
+}
+
+func (x Carriage_Version) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Carriage_Version.Descriptor instead.
+func (Carriage_Version) EnumDescriptor() ([]byte, []int) {
+	return file_api_plan_v1_carriage_proto_rawDescGZIP(), []int{0, 0}
+}
+
 // Carriage says in which version of HTTP requests go to a port, and how its connections are kept.
+// A limit that is 0 is none.
 type Carriage struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Version Carriage_Version       `protobuf:"varint,1,opt,name=version,proto3,enum=clew.plan.v1.Carriage_Version" json:"version,omitempty"`
+	// Unset for the proxy's own default.
+	IdleTimeout *durationpb.Duration `protobuf:"bytes,2,opt,name=idle_timeout,json=idleTimeout,proto3" json:"idle_timeout,omitempty"`
+	MaxAge      *durationpb.Duration `protobuf:"bytes,3,opt,name=max_age,json=maxAge,proto3" json:"max_age,omitempty"`
+	// For all the requests of a connection, and for those at once.
+	MaxRequests uint32 `protobuf:"varint,4,opt,name=max_requests,json=maxRequests,proto3" json:"max_requests,omitempty"`
+	MaxStreams  uint32 `protobuf:"varint,5,opt,name=max_streams,json=maxStreams,proto3" json:"max_streams,omitempty"`
+	// For HTTP/2's PING. Both are set, or neither.
+	PingInterval  *durationpb.Duration `protobuf:"bytes,6,opt,name=ping_interval,json=pingInterval,proto3" json:"ping_interval,omitempty"`
+	PingTimeout   *durationpb.Duration `protobuf:"bytes,7,opt,name=ping_timeout,json=pingTimeout,proto3" json:"ping_timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -58,13 +129,77 @@ func (*Carriage) Descriptor() ([]byte, []int) {
 	return file_api_plan_v1_carriage_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *Carriage) GetVersion() Carriage_Version {
+	if x != nil {
+		return x.Version
+	}
+	return Carriage_HTTP1
+}
+
+func (x *Carriage) GetIdleTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.IdleTimeout
+	}
+	return nil
+}
+
+func (x *Carriage) GetMaxAge() *durationpb.Duration {
+	if x != nil {
+		return x.MaxAge
+	}
+	return nil
+}
+
+func (x *Carriage) GetMaxRequests() uint32 {
+	if x != nil {
+		return x.MaxRequests
+	}
+	return 0
+}
+
+func (x *Carriage) GetMaxStreams() uint32 {
+	if x != nil {
+		return x.MaxStreams
+	}
+	return 0
+}
+
+func (x *Carriage) GetPingInterval() *durationpb.Duration {
+	if x != nil {
+		return x.PingInterval
+	}
+	return nil
+}
+
+func (x *Carriage) GetPingTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.PingTimeout
+	}
+	return nil
+}
+
 var File_api_plan_v1_carriage_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_carriage_proto_rawDesc = "" +
 	"\n" +
-	"\x1aapi/plan/v1/carriage.proto\x12\fclew.plan.v1\"\n" +
+	"\x1aapi/plan/v1/carriage.proto\x12\fclew.plan.v1\x1a\x1egoogle/protobuf/duration.proto\"\xc3\x03\n" +
+	"\bCarriage\x128\n" +
+	"\aversion\x18\x01 \x01(\x0e2\x1e.clew.plan.v1.Carriage.VersionR\aversion\x12<\n" +
+	"\fidle_timeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\vidleTimeout\x122\n" +
+	"\amax_age\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06maxAge\x12!\n" +
+	"\fmax_requests\x18\x04 \x01(\rR\vmaxRequests\x12\x1f\n" +
+	"\vmax_streams\x18\x05 \x01(\rR\n" +
+	"maxStreams\x12>\n" +
+	"\rping_interval\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\fpingInterval\x12<\n" +
+	"\fping_timeout\x18\a \x01(\v2\x19.google.protobuf.DurationR\vpingTimeout\"I\n" +
+	"\aVersion\x12\t\n" +
+	"\x05HTTP1\x10\x00\x12\t\n" +
+	"\x05HTTP2\x10\x01\x12\f\n" +
+	"\bUPGRADED\x10\x02\x12\n" +
 	"\n" +
-	"\bCarriageB-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
+	"\x06CLIENT\x10\x03\x12\x0e\n" +
+	"\n" +
+	"UNDECLARED\x10\x04B-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
 
 var (
 	file_api_plan_v1_carriage_proto_rawDescOnce sync.Once
@@ -78,16 +213,24 @@ func file_api_plan_v1_carriage_proto_rawDescGZIP() []byte {
 	return file_api_plan_v1_carriage_proto_rawDescData
 }
 
+var file_api_plan_v1_carriage_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_api_plan_v1_carriage_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
 var file_api_plan_v1_carriage_proto_goTypes = []any{
-	(*Carriage)(nil), // 0: clew.plan.v1.Carriage
+	(Carriage_Version)(0),       // 0: clew.plan.v1.Carriage.Version
+	(*Carriage)(nil),            // 1: clew.plan.v1.Carriage
+	(*durationpb.Duration)(nil), // 2: google.protobuf.Duration
 }
 var file_api_plan_v1_carriage_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	0, // 0: clew.plan.v1.Carriage.version:type_name -> clew.plan.v1.Carriage.Version
+	2, // 1: clew.plan.v1.Carriage.idle_timeout:type_name -> google.protobuf.Duration
+	2, // 2: clew.plan.v1.Carriage.max_age:type_name -> google.protobuf.Duration
+	2, // 3: clew.plan.v1.Carriage.ping_interval:type_name -> google.protobuf.Duration
+	2, // 4: clew.plan.v1.Carriage.ping_timeout:type_name -> google.protobuf.Duration
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_api_plan_v1_carriage_proto_init() }
@@ -100,13 +243,14 @@ func file_api_plan_v1_carriage_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_plan_v1_carriage_proto_rawDesc), len(file_api_plan_v1_carriage_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   1,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_api_plan_v1_carriage_proto_goTypes,
 		DependencyIndexes: file_api_plan_v1_carriage_proto_depIdxs,
+		EnumInfos:         file_api_plan_v1_carriage_proto_enumTypes,
 		MessageInfos:      file_api_plan_v1_carriage_proto_msgTypes,
 	}.Build()
 	File_api_plan_v1_carriage_proto = out.File

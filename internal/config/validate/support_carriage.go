@@ -5,5 +5,13 @@ import (
 )
 
 var carriageSupport = support{
-	fields: map[protoreflect.Name]string{},
+	fields: map[protoreflect.Name]string{
+		"MeshConfig":             "h2UpgradePolicy",
+		"TrafficPolicy":          "connectionPool",
+		"PortTrafficPolicy":      "connectionPool",
+		"ConnectionPoolSettings": "http tcp",
+		"HTTPSettings":           "h2UpgradePolicy useClientProtocol idleTimeout maxRequestsPerConnection maxConcurrentStreams http2KeepAlive",
+		"ConnectionKeepalive":    "interval timeout",
+		"TCPSettings":            "maxConnectionDuration",
+	},
 }

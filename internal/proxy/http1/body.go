@@ -126,7 +126,7 @@ func (b *body) readSize(data []byte) (used int, err error) {
 	text, hadCR := strings.CutSuffix(string(line), "\r")
 	digits, extension, _ := strings.Cut(text, ";")
 	size, err := strconv.ParseUint(strings.TrimRight(digits, " \t"), 16, 63)
-	if !complete || !hadCR || err != nil || hasControl(extension) {
+	if !complete || !hadCR || err != nil || message.HasControl(extension) {
 		return 0, malformed("a chunk's size line is malformed")
 	}
 	if b.state, b.remaining = inData, int64(size); size == 0 {
@@ -143,10 +143,8 @@ func (b *body) readTrailer(data []byte) (used int, err error) {
 	if b.trailer, err = block.fields(nil); err != nil {
 		return 0, err
 	}
-	// Some apps merge trailers into the header, so none may pass for what a proxy vouches for.
 	b.trailer = slices.DeleteFunc(b.trailer, func(f message.Field) bool {
-		name := strings.ToLower(f.Name)
-		return roleOf(f) != ordinary || strings.HasPrefix(name, "x-forwarded-") || strings.HasPrefix(name, "x-envoy-")
+		return roleOf(f) != ordinary || f.IsVouchedFor()
 	})
 	b.state = finished
 	return used, nil

@@ -89,7 +89,7 @@ func (c *Client) sendBody(body message.Body, chunked bool, done chan<- uploaded)
 	out := newOutput()
 	defer out.release()
 	readErr, writeErr := out.body(c.conn, body, chunked)
-	if _, ok := errors.AsType[*SyntaxError](readErr); ok {
+	if errors.Is(readErr, message.ErrMalformed) {
 		c.abort(fmt.Errorf("%w: %w", message.ErrBadRequest, readErr))
 	} else if readErr != nil {
 		c.abort(message.ErrClientGone)
@@ -122,7 +122,7 @@ func (c *Client) readResponse(r *message.Request) (*message.Response, error) {
 				return nil, message.ErrClientGone
 			}
 			continue
-		case hasBody(r.Method, response.Status):
+		case message.HasBody(r.Method, response.Status):
 			c.body.start(e.length, e.chunked)
 			response.Body = &c.body
 		default:

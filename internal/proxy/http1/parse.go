@@ -18,8 +18,6 @@ const (
 	// MaxHead is the default limit on a message's head, and on its trailers.
 	MaxHead   = 60 << 10
 	maxFields = 1000
-	// longestMethod is above that of any registered one.
-	longestMethod = 32
 )
 
 // SyntaxError is a message that cannot be passed on safely.
@@ -30,6 +28,9 @@ type SyntaxError struct {
 }
 
 func (e *SyntaxError) Error() string { return e.Cause }
+
+// Is makes every syntax error a [message.ErrMalformed].
+func (*SyntaxError) Is(target error) bool { return target == message.ErrMalformed }
 
 func malformed(cause string) error { return &SyntaxError{http.StatusBadRequest, cause} }
 
@@ -91,37 +92,18 @@ func (l *lines) fields(header message.Header) (message.Header, error) {
 			return header, err
 		}
 		name, value, found := strings.Cut(line, ":")
-		switch value = trimSpace(value); {
+		switch value = message.TrimSpace(value); {
 		case line[0] == ' ' || line[0] == '\t':
 			return header, malformed("a header is folded over lines")
 		case !found || !httpguts.ValidHeaderFieldName(name):
 			return header, malformed("a header has no valid name")
-		case hasControl(value):
+		case message.HasControl(value):
 			return header, malformed("a header's value holds a control character")
 		case len(header) == maxFields:
 			return header, &SyntaxError{http.StatusRequestHeaderFieldsTooLarge, "the head is over the limit of " + strconv.Itoa(maxFields) + " fields"}
 		}
 		header = append(header, message.Field{Name: name, Value: value})
 	}
-}
-
-func trimSpace(text string) string {
-	for text != "" && (text[0] == ' ' || text[0] == '\t') {
-		text = text[1:]
-	}
-	for text != "" && (text[len(text)-1] == ' ' || text[len(text)-1] == '\t') {
-		text = text[:len(text)-1]
-	}
-	return text
-}
-
-func hasControl(text string) bool {
-	for i := range len(text) {
-		if c := text[i]; c < ' ' && c != '\t' || c == 0x7f {
-			return true
-		}
-	}
-	return false
 }
 
 // role is what a field means to HTTP/1.1 itself.
@@ -228,7 +210,7 @@ func open(header *message.Header) (envelope, error) {
 
 func (e *envelope) readOptions(list string, named []string) []string {
 	for option := range strings.SplitSeq(list, ",") {
-		switch option = trimSpace(option); {
+		switch option = message.TrimSpace(option); {
 		case strings.EqualFold(option, "close"):
 			e.close = true
 		case strings.EqualFold(option, "keep-alive"):
@@ -252,13 +234,13 @@ func parseRequest(head string, r *message.Request) (envelope, error) {
 	*r = message.Request{Method: method, Target: target, Header: r.Header[:0]}
 	switch {
 	case line == "PRI * HTTP/2.0":
-		return envelope{}, &SyntaxError{http.StatusHTTPVersionNotSupported, "this proxy speaks only HTTP/1.1"}
-	case !isMethod(method):
+		return envelope{}, &SyntaxError{http.StatusHTTPVersionNotSupported, "HTTP/2 cannot begin here"}
+	case !message.IsMethod(method):
 		return envelope{}, malformed("the method is not a token in capitals")
-	case version != "HTTP/1.1" && version != "HTTP/1.0" || target == "" || hasControl(target) || strings.Contains(target, "\t"):
+	case version != "HTTP/1.1" && version != "HTTP/1.0" || target == "" || message.HasControl(target) || strings.Contains(target, "\t"):
 		return envelope{}, malformed("the request line is malformed")
 	case version == "HTTP/1.0" && method != http.MethodConnect:
-		return envelope{}, &SyntaxError{http.StatusUpgradeRequired, "this proxy speaks only HTTP/1.1"}
+		return envelope{}, &SyntaxError{http.StatusUpgradeRequired, "this proxy does not speak HTTP/1.0"}
 	}
 	if r.Header, err = block.fields(r.Header); err != nil {
 		return envelope{}, err
@@ -271,15 +253,6 @@ func parseRequest(head string, r *message.Request) (envelope, error) {
 		r.Length = message.UnknownLength
 	}
 	return e, parseTarget(r, e)
-}
-
-func isMethod(method string) bool {
-	for i := range len(method) {
-		if c := method[i]; (c < 'A' || c > 'Z') && c != '-' && c != '_' {
-			return false
-		}
-	}
-	return method != "" && len(method) <= longestMethod
 }
 
 func parseTarget(r *message.Request, e envelope) error {
@@ -319,7 +292,7 @@ func parseResponse(head string, r *message.Response) (envelope, error) {
 	version, rest, _ := strings.Cut(line, " ")
 	code, reason, _ := strings.Cut(rest, " ")
 	status, err := strconv.ParseUint(code, 10, 16)
-	if version != "HTTP/1.1" && version != "HTTP/1.0" || err != nil || len(code) != 3 || status < 100 || hasControl(reason) {
+	if version != "HTTP/1.1" && version != "HTTP/1.0" || err != nil || len(code) != 3 || status < 100 || message.HasControl(reason) {
 		return envelope{}, malformed("the status line is malformed")
 	}
 	*r = message.Response{Status: int(status), Reason: reason, Header: r.Header[:0]}
@@ -341,7 +314,7 @@ func Looks(data []byte) (isHTTP, undecided bool) {
 	method, rest, hasTarget := bytes.Cut(line, []byte(" "))
 	_, version, hasVersion := bytes.Cut(rest, []byte(" "))
 	switch {
-	case len(method) > longestMethod, len(method) > 0 && !httpguts.ValidHeaderFieldName(string(method)), len(method) == 0 && hasTarget:
+	case len(method) > message.LongestMethod, len(method) > 0 && !httpguts.ValidHeaderFieldName(string(method)), len(method) == 0 && hasTarget:
 		return false, false
 	case hasVersion && bytes.Contains(version, []byte("HTTP/")), hasTarget && len(line) > MaxHead:
 		return true, false

@@ -30,7 +30,7 @@ func (s *stream) Respond(r *message.Response) error {
 	// A client that still waits for 100 Continue may or may not go on to send its body.
 	unread := s.request.Body != nil && !s.body.done.Load() && (s.awaitsContinue || s.request.Length > maxDrain && r.Status >= http.StatusMultipleChoices)
 	s.closes = s.closes || unread || s.Closing != nil && s.Closing()
-	sendsBody := hasBody(s.method, r.Status)
+	sendsBody := message.HasBody(s.method, r.Status)
 	f := framing{length: r.Length, chunked: sendsBody && r.Length < 0, declareLength: r.Status != http.StatusNotModified, close: s.closes}
 	if r.Status == http.StatusNoContent {
 		f.length = message.UnknownLength

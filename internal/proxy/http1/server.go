@@ -28,6 +28,11 @@ const (
 	lingerLimit = 30 * time.Second
 )
 
+// prefaceHead is as much of the preface of HTTP/2 as looks like a head.
+const prefaceHead = "PRI * HTTP/2.0\r\n\r\n"
+
+var errPreface = errors.New("the client speaks HTTP/2")
+
 // Server serves connections.
 type Server struct {
 	Handler message.Handler
@@ -39,6 +44,8 @@ type Server struct {
 	Refused func(*SyntaxError)
 	// Farewell, if set, is how the connection ends when the server leaves.
 	Farewell *Farewell
+	// HTTP2, if set, takes over a connection that opens with the preface of HTTP/2, still unread.
+	HTTP2 func(*wire.Conn)
 }
 
 // stream is a connection and its current request. It implements [message.Stream].
@@ -54,6 +61,7 @@ type stream struct {
 	closes         bool
 	responded      bool // wholly
 	switched       bool
+	isHTTP2        bool
 
 	// turn is held except while a request is waited for, which is when a farewell may be sent.
 	turn sync.Mutex
@@ -67,23 +75,30 @@ func (s Server) Serve(conn *wire.Conn) {
 	st := &stream{Server: s, conn: conn}
 	st.MaxHead = cmp.Or(s.MaxHead, MaxHead)
 	st.body.conn, st.body.fill = conn, conn.Fill
-	defer st.takeTurn()()
-	for st.next() {
-		s.Handler.Handle(st)
+	if st.serve(); st.isHTTP2 {
+		s.HTTP2(conn)
+	} else if !st.switched {
+		conn.Close()
+	}
+}
+
+func (s *stream) serve() {
+	defer s.takeTurn()()
+	for s.next() {
+		s.HTTP2 = nil // only a connection's first bytes can be the preface
+		s.Handler.Handle(s)
 		switch {
-		case st.switched:
-			return
-		case !st.responded:
-			conn.Abort()
-		case st.closes && st.body.done.Load() && len(conn.Buffered()) == 0:
-		case st.closes || !st.drain():
-			st.linger()
+		case s.switched:
+		case !s.responded:
+			s.conn.Abort()
+		case s.closes && s.body.done.Load() && len(s.conn.Buffered()) == 0:
+		case s.closes || !s.drain():
+			s.linger()
 		default:
 			continue
 		}
-		break
+		return
 	}
-	conn.Close()
 }
 
 // next reads a request, and reports whether there is one to handle. It answers a malformed one itself.
@@ -100,6 +115,7 @@ func (s *stream) next() bool {
 		e, err = parseRequest(head, &s.request)
 	}
 	if err != nil {
+		s.isHTTP2 = errors.Is(err, errPreface)
 		if syntax, ok := errors.AsType[*SyntaxError](err); ok {
 			if s.closes = true; s.Refused != nil {
 				s.Refused(syntax)
@@ -137,12 +153,15 @@ func (s *stream) readHead() (string, error) {
 			return "", err
 		}
 		if searched = resume; end > 0 {
+			if s.HTTP2 != nil && string(data[:end]) == prefaceHead {
+				return "", errPreface
+			}
 			s.conn.Discard(end)
 			// One copy makes every string of the request safe to keep.
 			return string(data[:end]), nil
 		}
 		// Something else, such as a TLS handshake, may never send a line's end to wait for.
-		if len(data) > 0 && data[0] != '\r' && !isMethod(string(data[:1])) {
+		if len(data) > 0 && data[0] != '\r' && !message.IsMethod(string(data[:1])) {
 			return "", malformed("the method is not a token in capitals")
 		}
 		switch err := s.conn.Fill(); {

@@ -143,8 +143,3 @@ func (o *output) body(conn *wire.Conn, body message.Body, chunked bool) (readErr
 		}
 	}
 }
-
-// hasBody reports whether a response with this status to this method is followed by a body.
-func hasBody(method string, status int) bool {
-	return method != http.MethodHead && status >= http.StatusOK && status != http.StatusNoContent && status != http.StatusNotModified
-}

@@ -1,0 +1,73 @@
+package proxy
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/clewmesh/clew/internal/message"
+)
+
+const (
+	grpcType = "application/grpc"
+	// maxGRPCMessage keeps a status well within the 8 KiB of metadata that clients take by default.
+	maxGRPCMessage = 4 << 10
+)
+
+// isGRPC is false for gRPC-Web, whose clients read HTTP's own statuses.
+func isGRPC(r *message.Request) bool {
+	contentType, _ := r.Header.Get("content-type")
+	rest, found := strings.CutPrefix(contentType, grpcType)
+	return found && (rest == "" || rest[0] == '+' || rest[0] == ';')
+}
+
+// asGRPC returns a response of the proxy's own as a status with no messages, its body as the text.
+func asGRPC(response *message.Response) *message.Response {
+	header := response.Header
+	header.Delete("content-length")
+	header.Set("content-type", grpcType)
+	if _, found := header.Get("grpc-status"); !found {
+		header.Add("grpc-status", strconv.Itoa(int(grpcCode(response.Status))))
+	}
+	if _, found := header.Get("grpc-message"); !found && response.Body != nil {
+		header.Add("grpc-message", grpcMessage(response.Body))
+	}
+	return &message.Response{Status: http.StatusOK, Header: header}
+}
+
+func grpcCode(status int) codes.Code {
+	switch status {
+	case http.StatusBadRequest:
+		return codes.Internal
+	case http.StatusUnauthorized:
+		return codes.Unauthenticated
+	case http.StatusForbidden:
+		return codes.PermissionDenied
+	case http.StatusNotFound:
+		return codes.Unimplemented
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return codes.Unavailable
+	}
+	return codes.Unknown
+}
+
+// grpcMessage returns the start of a body, percent-encoded.
+func grpcMessage(body message.Body) string {
+	var text []byte
+	for piece, err := body.Next(); err == nil; piece, err = body.Next() {
+		for _, c := range piece {
+			switch {
+			case len(text) >= maxGRPCMessage:
+				return message.TrimSpace(string(text))
+			case c < ' ' || c > '~' || c == '%':
+				text = fmt.Appendf(text, "%%%02X", c)
+			default:
+				text = append(text, c)
+			}
+		}
+	}
+	return message.TrimSpace(string(text))
+}
