@@ -50,6 +50,7 @@ func (c *Compiler) compileDestination(r *memo.Reader, host scoped[hostname.Name]
 		AliasFor:       string(first.alias()),
 		KeepAddress:    first.keepsAddress(),
 		NeedsEndpoints: first.resolvesNames(),
+		OneAddress:     first.usesOneAddress(),
 		SidecarsOnly:   c.serviceVisibility(r, host.namespace)(first) == hidden,
 	}
 	mesh := c.index.mesh(r)
@@ -88,10 +89,7 @@ func (m mergedRule) variant(ports []servicePort, mesh *meshv1.MeshConfig) *planv
 		}
 		own := trafficPolicy{subset.value.GetTrafficPolicy(), subset.owner, subset.path.Field("trafficPolicy")}
 		for _, port := range ports {
-			policy := &planv1.PortPolicy{
-				Tls:      clientTLS(m.policy, own, port.number),
-				Carriage: carriage(port.declared, poolOn(m.policy, own, port.number), mesh, false),
-			}
+			policy := portPolicy(m.policy, own, port, mesh)
 			if proto.Size(policy) > 0 {
 				policy.Port = port.number
 				out.Ports = append(out.Ports, policy)
@@ -106,21 +104,6 @@ type (
 	trafficPolicy = written[*networking.TrafficPolicy]
 	tlsSettings   = written[*networking.ClientTLSSettings]
 )
-
-// poolOn returns the pool settings of a subset on a port, or nil. An entry for a port inherits nothing.
-func poolOn(rule, subset trafficPolicy, port uint32) *networking.ConnectionPoolSettings {
-	for _, policy := range []trafficPolicy{subset, rule} {
-		for _, settings := range policy.value.GetPortLevelSettings() {
-			if settings.Port.GetNumber() == port {
-				return settings.ConnectionPool
-			}
-		}
-		if pool := policy.value.GetConnectionPool(); pool != nil {
-			return pool
-		}
-	}
-	return nil
-}
 
 // tlsOn returns a policy's own TLS settings, and those of its entry for a port if it has one.
 func tlsOn(policy trafficPolicy, port uint32) (general, specific tlsSettings, hasPort bool) {
@@ -162,8 +145,8 @@ func translateTLS(settings tlsSettings, inherited bool) *planv1.ClientTLS {
 	case in.Mode == networking.ClientTLSSettings_ISTIO_MUTUAL:
 		out.Mode = planv1.ClientTLS_MESH
 	case in.Mode == networking.ClientTLSSettings_DISABLE:
-	case in.Mode == networking.ClientTLSSettings_SIMPLE && in.CredentialName+in.CaCertificates+in.CaCertCredentialName+in.CaCrl == "":
-		out.Mode = planv1.ClientTLS_SIMPLE
+	case startsOwnTLS(in):
+		out.Mode, out.Credential, out.Files = planv1.ClientTLS_SIMPLE, secretsOf(in).key(), credentialFiles(in)
 	default:
 		out.Mode = planv1.ClientTLS_REFUSE
 	}

@@ -38,7 +38,7 @@ func (c *Compiler) compileEndpoints(r *memo.Reader, key serviceKey) *planv1.Endp
 			out.Identities = append(out.Identities, s.entry.Spec.SubjectAltNames...)
 		}
 		for _, b := range c.backends(r, s) {
-			endpoint := &planv1.Endpoint{Address: b.address, Labels: b.Spec.Labels, Weight: max(b.Spec.Weight, 1)}
+			endpoint := &planv1.Endpoint{Address: b.address, Labels: b.Spec.Labels, Weight: max(b.Spec.Weight, 1), Place: c.placeOf(r, b.Workload)}
 			if b.Name != "" {
 				endpoint.Workload = string(plan.NewWorkloadID(b.Namespace, config.WorkloadName(b.Workload)))
 			}

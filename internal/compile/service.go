@@ -95,6 +95,11 @@ func (s service) resolvesNames() bool {
 	return s.entry != nil && !s.keepsAddress() && s.entry.Spec.Resolution != networking.ServiceEntry_STATIC
 }
 
+// usesOneAddress reports whether a name stands for one endpoint, however many addresses it has.
+func (s service) usesOneAddress() bool {
+	return s.entry != nil && s.entry.Spec.Resolution == networking.ServiceEntry_DNS_ROUND_ROBIN
+}
+
 // mergesWith reports whether s can add its ports to the first definition of its host. Those of one
 // that cannot are still listened for, but lead nowhere.
 func (s service) mergesWith(first service) bool {

@@ -1,8 +1,11 @@
 package config
 
 import (
+	"cmp"
 	"net/netip"
+	"strings"
 
+	"istio.io/api/label"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -14,6 +17,7 @@ import (
 type (
 	EndpointSlice = Resource[EndpointSliceSpec]
 	Namespace     = Resource[NamespaceSpec]
+	Node          = Resource[NodeSpec]
 	Secret        = Resource[SecretSpec]
 	Service       = Resource[ServiceSpec]
 	// Extension is one of Istio's kinds of which Clew acts on nothing, such as EnvoyFilter.
@@ -22,6 +26,22 @@ type (
 
 // NamespaceSpec is empty: only a namespace's labels matter.
 type NamespaceSpec struct{}
+
+// KindNode is that of a [Node].
+const KindNode Kind = "Node"
+
+// NodeSpec says where a Node is.
+type NodeSpec struct {
+	// Locality is "region/zone/subzone", or the start of that.
+	Locality string
+}
+
+// NewNodeSpec reads a Node's topology labels.
+func NewNodeSpec(labels map[string]string) *NodeSpec {
+	region := cmp.Or(labels[corev1.LabelTopologyRegion], labels[corev1.LabelFailureDomainBetaRegion])
+	zone := cmp.Or(labels[corev1.LabelTopologyZone], labels[corev1.LabelFailureDomainBetaZone])
+	return &NodeSpec{Locality: strings.TrimRight(region+"/"+zone+"/"+labels[label.TopologySubzone.Name], "/")}
+}
 
 // ExtensionSpec is empty: the object is only reported.
 type ExtensionSpec struct{}

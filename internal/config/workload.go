@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"istio.io/api/annotation"
 	"istio.io/api/label"
@@ -42,6 +43,9 @@ type WorkloadSpec struct {
 	// RunsRouter is set for a gateway that brings its own proxy, and so needs no injection.
 	RunsRouter bool
 	Weight     uint32
+	// Locality is "region/zone/subzone", or the start of that. A pod that has none takes its Node's.
+	Locality      string
+	Node, Network string
 
 	// Owner is the name of a running pod's Deployment or the like.
 	Owner string
@@ -96,6 +100,8 @@ func NewPodSpec(pod *corev1.PodTemplateSpec) *WorkloadSpec {
 		ServiceAccount: cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount, "default"),
 		Hostname:       pod.Spec.Hostname,
 		Subdomain:      pod.Spec.Subdomain,
+		Locality:       labelledLocality(pod.Labels),
+		Node:           pod.Spec.NodeName,
 	}
 	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
 		for _, port := range container.Ports {
@@ -127,6 +133,15 @@ func CanonicalLabels(workload string, labels map[string]string) map[string]strin
 	}
 }
 
+// labelledLocality reads the label that overrides a Node's. A label cannot hold a slash, so it has dots.
+func labelledLocality(labels map[string]string) string {
+	locality := cmp.Or(labels["topology.istio.io/locality"], labels["istio-locality"])
+	if strings.Contains(locality, "/") {
+		return locality
+	}
+	return strings.ReplaceAll(locality, ".", "/")
+}
+
 func runsRouter(args []string) bool {
 	i := slices.Index(args, "proxy")
 	return i >= 0 && i+1 < len(args) && args[i+1] == "router"
@@ -140,6 +155,7 @@ func EntryWorkload(meta Meta, entry *networking.WorkloadEntry) *Workload {
 	}
 	maps.Copy(spec.Labels, entry.Labels)
 	maps.Copy(spec.Labels, meta.Labels)
+	spec.Locality, spec.Network = cmp.Or(entry.Locality, labelledLocality(spec.Labels)), entry.Network
 	if spec.TakesMutualTLS() {
 		spec.Proxy = SidecarProxy
 	}

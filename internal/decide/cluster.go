@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"sort"
 	"strings"
+	"unique"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/hostname"
@@ -21,12 +21,23 @@ type Cluster struct {
 	// TLS is what a DestinationRule asks for, or nil.
 	TLS *planv1.ClientTLS
 	// Carriage is nil for the default.
-	Carriage  *planv1.Carriage
+	Carriage *planv1.Carriage
+	// Policy is all that a DestinationRule sets here, or nil.
+	Policy *planv1.PortPolicy
+	// Localities is the setting that gave the endpoints their ranks or their shares, if any did.
+	Localities *planv1.Localities
+	// Dialling is the zero handle for the defaults.
+	Dialling  unique.Handle[Dialling]
 	Endpoints []Endpoint
 	// KeepsAddress is set where there is nothing to choose: see [Cluster.Dialled].
 	KeepsAddress bool
+	// OneAddress is set where a name is one endpoint. Otherwise each of its addresses is.
+	OneAddress bool
 
 	kept Endpoint
+	// With Subset and Port, these are all that it was made from.
+	caller *planv1.Workload
+	listed *planv1.Endpoints
 }
 
 // Endpoint is somewhere to connect to, and how.
@@ -41,8 +52,10 @@ type Endpoint struct {
 	ServerName string
 	Identities Identities
 	Workload   plan.WorkloadID
-	// upTo is the sum of the weights of this endpoint and those before it.
-	upTo uint64
+	Weight     uint32
+	// Place may be nil.
+	Place *planv1.Place
+	Tier  Tier
 }
 
 // Identities lists the names of which a server must prove one. It is comparable, to key pools with.
@@ -55,12 +68,14 @@ func (i Identities) List() []string { return strings.Fields(string(i)) }
 // Allows reports whether a server with the given name will do.
 func (i Identities) Allows(name string) bool { return i == "" || slices.Contains(i.List(), name) }
 
-// Pick returns the index of the endpoint that a uniformly random number falls to, by weight. The
-// cluster must have endpoints.
-func (c *Cluster) Pick(random uint64) int {
-	point := random % c.Endpoints[len(c.Endpoints)-1].upTo
-	return sort.Search(len(c.Endpoints), func(i int) bool { return point < c.Endpoints[i].upTo })
+// Same reports whether two clusters were made from the same parts of a plan, as they are across
+// versions that change only others. other may be nil.
+func (c *Cluster) Same(other *Cluster) bool {
+	return other != nil && c.Subset == other.Subset && c.Port == other.Port && c.listed == other.listed && c.caller == other.caller
 }
+
+// Caller returns what the plan says of the proxy that reaches the cluster.
+func (c *Cluster) Caller() *planv1.Workload { return c.caller }
 
 // Dialled returns the endpoint for a connection that keeps the address that its caller dialled.
 func (c *Cluster) Dialled(address netip.AddrPort) Endpoint {
@@ -175,18 +190,22 @@ func (e *Engine) cluster(destination *planv1.Destination, port uint32, target *p
 	}
 	cluster := &Cluster{
 		Host: destination.Host, Port: port, Subset: subset, Service: destination.Service,
-		KeepsAddress: destination.KeepAddress && !e.IsGateway(),
-		kept:         Endpoint{Port: uint16(portNumbered(destination.GetPorts(), port).Override)},
+		OneAddress: destination.OneAddress,
+		caller:     e.Workload(),
+		listed:     e.get(plan.EndpointsKey(hostname.Name(destination.Host))).GetEndpoints(),
+		kept:       Endpoint{Port: uint16(portNumbered(destination.GetPorts(), port).Override)},
 	}
 	if i := slices.IndexFunc(subset.Ports, func(p *planv1.PortPolicy) bool { return p.Port == port }); i >= 0 {
-		cluster.TLS, cluster.Carriage = subset.Ports[i].Tls, subset.Ports[i].Carriage
+		cluster.Policy, cluster.TLS, cluster.Carriage = subset.Ports[i], subset.Ports[i].Tls, subset.Ports[i].Carriage
 	}
+	passes := cluster.Policy.GetBalancing().GetMethod() == planv1.Balancing_PASSTHROUGH
+	cluster.KeepsAddress = (destination.KeepAddress || passes) && !e.IsGateway()
+	cluster.Dialling = dialling(cluster.Policy, e.Workload().Client)
 	if cluster.kept.ServerName = cluster.TLS.GetSni(); cluster.kept.ServerName == "" && cluster.TLS.GetMode() != planv1.ClientTLS_SIMPLE {
 		// The form that Istio's sidecars send.
 		cluster.kept.ServerName = fmt.Sprintf("outbound_.%d_.%s_.%s", port, subset.Name, destination.Host)
 	}
-	cluster.addEndpoints(e.get(plan.EndpointsKey(hostname.Name(destination.Host))).GetEndpoints())
-	if destination.NeedsEndpoints && len(cluster.Endpoints) == 0 {
+	if matched := cluster.addEndpoints(); destination.NeedsEndpoints && !matched {
 		trace.Add(destination.Service, "%s is resolved by DNS, and has no endpoint for this destination", Resource(destination.Service))
 		return nil
 	}
@@ -194,9 +213,10 @@ func (e *Engine) cluster(destination *planv1.Destination, port uint32, target *p
 	return cluster
 }
 
-func (c *Cluster) addEndpoints(all *planv1.Endpoints) {
+// addEndpoints reports whether the subset has any, be they all in localities that get no traffic.
+func (c *Cluster) addEndpoints() (matched bool) {
+	all, tierOf := c.listed, c.tiering()
 	var every []string
-	var weights uint64
 	for _, endpoint := range all.GetEndpoints() {
 		var own []string
 		if endpoint.Identity != "" {
@@ -204,22 +224,26 @@ func (c *Cluster) addEndpoints(all *planv1.Endpoints) {
 		}
 		every = append(every, own...)
 		i := slices.IndexFunc(endpoint.Ports, func(p *planv1.EndpointPort) bool { return p.ServicePort == c.Port })
-		if i < 0 || !plan.Selects(c.Subset.Labels, endpoint.Labels) {
+		if i < 0 || !selectsPlaced(c.Subset.Labels, endpoint) {
+			continue
+		}
+		tier, used := tierOf(endpoint)
+		if matched = true; !used || c.OneAddress && len(c.Endpoints) > 0 {
 			continue
 		}
 		ip, _ := netip.ParseAddr(endpoint.Address)
-		weights += uint64(max(endpoint.Weight, 1))
 		c.Endpoints = append(c.Endpoints, Endpoint{
 			ServerName: c.kept.ServerName,
 			IP:         ip, Name: endpoint.Address, Port: uint16(endpoint.Ports[i].TargetPort),
 			Security: c.security(automaticFor(c.TLS.GetMode(), endpoint, endpoint.Ports[i])), Identities: c.identities(own, all),
-			Workload: plan.WorkloadID(endpoint.Workload), upTo: weights,
+			Workload: plan.WorkloadID(endpoint.Workload), Weight: max(endpoint.Weight, 1), Place: endpoint.Place, Tier: tier,
 		})
 	}
 	if c.KeepsAddress {
 		slices.Sort(every)
 		c.kept.Security, c.kept.Identities = c.security(all.GetKeptAddressMtls()), c.identities(slices.Compact(every), all)
 	}
+	return matched
 }
 
 func automaticFor(mode planv1.ClientTLS_Mode, endpoint *planv1.Endpoint, port *planv1.EndpointPort) bool {

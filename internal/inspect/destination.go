@@ -18,6 +18,8 @@ type Destination struct {
 	Addresses []string `json:"addresses,omitempty"`
 	// Missing is set where there is no such host, port or subset.
 	Missing bool `json:"missing,omitempty"`
+	// Policy is nil unless a DestinationRule sets one of its parts.
+	Policy *TrafficPolicy `json:"policy,omitempty"`
 }
 
 // describe returns one share of a decision, as yet without its receivers.
@@ -25,6 +27,7 @@ func (q *inquiry) describe(d *decide.Decision, target *decide.Target) Destinatio
 	return Destination{
 		Host: target.Host, Port: target.Port, Subset: target.Subset, Missing: target.Cluster == nil,
 		Percent: 100 * float64(target.Weight) / float64(d.TotalWeight()),
+		Policy:  trafficPolicyOf(target.Cluster),
 	}
 }
 
@@ -32,8 +35,11 @@ func (q *inquiry) noteCluster(cluster *decide.Cluster) {
 	switch {
 	case cluster == nil:
 		return
+	case cluster.Policy.GetBalancing().GetMethod() == planv1.Balancing_PASSTHROUGH && cluster.KeepsAddress:
 	case cluster.KeepsAddress:
 		q.trace.Add(cluster.Service, "%s keeps the address that the caller dialled", decide.Resource(cluster.Service))
+	case len(cluster.Endpoints) == 0 && len(cluster.Localities.GetDistribute()) > 0:
+		q.trace.Add(cluster.Localities.Origin, "no workload stands behind this destination in the localities that get this caller's traffic")
 	case len(cluster.Endpoints) == 0:
 		q.trace.Add(cmp.Or(cluster.Subset.Origin, cluster.Service), "no workload stands behind this destination")
 	}
@@ -46,7 +52,9 @@ func (q *inquiry) noteCluster(cluster *decide.Cluster) {
 			planv1.ClientTLS_SIMPLE:       "has the proxy start TLS",
 			planv1.ClientTLS_REFUSE:       "asks for TLS settings that Clew does not act on, so nothing is sent",
 		}[tls.Mode])
+		q.noteClientCredential(cluster)
 	}
+	q.noteTrafficPolicy(cluster)
 }
 
 func (q *inquiry) endpoints(cluster *decide.Cluster) (endpoints []decide.Endpoint) {

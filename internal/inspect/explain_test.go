@@ -182,8 +182,8 @@ func TestRulesBeyondTheConformanceCases(t *testing.T) {
 		"a mode that a port does not inherit replaces only the receiver's own": {
 			[]string{
 				configtest.Pod("old", "app: api, sidecar.istio.io/inject: 'false'"), object("Service", "peers", "clusterIP: None, selector: {app: web}, ports: [{name: http, port: 80}]"),
-				object("DestinationRule", "api", "host: api, trafficPolicy: {tls: {mode: ISTIO_MUTUAL}, portLevelSettings: [{port: {number: 80}}]}"),
-				object("DestinationRule", "peers", "host: peers, trafficPolicy: {tls: {mode: DISABLE}, portLevelSettings: [{port: {number: 80}}]}"),
+				object("DestinationRule", "api", "host: api, trafficPolicy: {tls: {mode: ISTIO_MUTUAL}, portLevelSettings: [{port: {number: 80}, connectionPool: {tcp: {}}}]}"),
+				object("DestinationRule", "peers", "host: peers, trafficPolicy: {tls: {mode: DISABLE}, portLevelSettings: [{port: {number: 80}, connectionPool: {tcp: {}}}]}"),
 			},
 			map[string]string{"shop/web http://api/": "api.shop:80 plain", "shop/web tcp://api:90": "api.shop:90 refused 0", "shop/api http://peers/": "peers.shop:80"},
 		},

@@ -2,16 +2,17 @@ package proxy
 
 import (
 	"cmp"
+	"context"
 	"errors"
-	"math/rand/v2"
-	"slices"
 	"time"
+	"unique"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/message"
 	"github.com/clewmesh/clew/internal/plan"
+	"github.com/clewmesh/clew/internal/proxy/balance"
 )
 
 const (
@@ -27,6 +28,14 @@ const (
 	planInterval  = 10 * time.Millisecond
 )
 
+// errOverflow is for a request that a limit of its destination holds back.
+var errOverflow = balance.ErrOverflow
+
+// balancers is what a proxy remembers of its destinations. The zero value is ready to use.
+type balancers struct{ balance.Set }
+
+func (b *balancers) close() { b.Close() }
+
 // choice is where one attempt goes.
 type choice struct {
 	upstream
@@ -41,60 +50,154 @@ type chooser struct {
 	cluster *decide.Cluster
 	// request is nil for a connection that is not handled as HTTP.
 	request *message.Request
+	// deadline, unless it is the zero time, ends a wait for a connection to come free or for DNS.
+	deadline time.Time
 
-	attempts int
-	// last joins failed only when another is asked for, so that a first attempt allocates nothing.
-	last   *decide.Endpoint
-	failed []*decide.Endpoint
+	balancer *balance.Balancer
+	want     balance.Want
+	// setCookie is the header for a cookie that has been made for the request.
+	setCookie string
+	// last joins those that were tried only when another is asked for, so that a first attempt allocates nothing.
+	last *balance.Host
+	// forget has the next choice take no account of those before it.
+	forget bool
+	// dialled is set once the address that was dialled has had its attempt.
+	dialled bool
+	// What the balancer is counting: an attempt, of this use, and a retry.
+	admitted, retrying bool
+	use                balance.Use
 	// excused counts the attempts that were turned away. The first of them sets waitUntil.
 	excused   int
 	waitUntil time.Time
 }
 
-// errOverflow is for a request that a limit of its destination holds back.
-var errOverflow = errors.New("the destination's limits are reached")
+// next returns an endpoint that has not been tried, or why there is none. Each choice must be followed
+// by finished.
+func (c *chooser) next() (choice, error) {
+	if c.dialled {
+		return choice{}, errNoEndpoint
+	}
+	hop := &c.session.hop
+	if c.cluster == nil {
+		c.dialled = true
+		return choice{upstream: upstream{ip: hop.Destination.Addr(), port: hop.Destination.Port(), app: hop.Side == decide.Arriving, security: planv1.ClientTLS_PLAIN}}, nil
+	}
+	if err := c.admit(); err != nil {
+		return choice{}, err
+	}
+	if c.dialled = c.cluster.KeepsAddress; c.dialled {
+		endpoint := c.cluster.Dialled(hop.Destination)
+		return c.choice(c.cluster, &endpoint), nil
+	}
+	for {
+		c.balancer.Refresh(c.session.proxy.ctx, c.session.proxy.config.Network, c.deadline)
+		if picked, ok := c.balancer.Pick(c.want); ok {
+			c.last, c.want.Repeat = picked.Host, false
+			return c.choice(picked.Cluster, picked.Endpoint), nil
+		}
+		if c.excused == 0 || !c.awaitPlan() {
+			c.finished(0, nil)
+			return choice{}, errNoEndpoint
+		}
+	}
+}
+
+// admit takes an attempt's place within the destination's limits.
+func (c *chooser) admit() error {
+	if c.balancer == nil {
+		c.follow()
+		c.hashKey()
+	}
+	if c.forget {
+		c.want.Tried = nil
+	} else if c.last != nil {
+		c.want.Tried = append(c.want.Tried, c.last)
+	}
+	c.last, c.forget = nil, false
+	c.use = c.useOfLimits()
+	err := c.balancer.Admit(c.session.proxy.ctx, c.use, c.deadline)
+	if c.admitted = err == nil; errors.Is(err, context.DeadlineExceeded) {
+		return message.ErrTimeout
+	}
+	return err
+}
+
+func (c *chooser) useOfLimits() balance.Use {
+	if c.request == nil {
+		return balance.Stream
+	}
+	return balance.Exclusive
+}
+
+// follow finds the cluster's balancer. A request that was decided before the plan changed goes by the
+// newer plan if it can, so as not to take the balancer back to the older.
+func (c *chooser) follow() {
+	if engine := c.session.proxy.engine.Load(); engine != c.engine {
+		if successor := engine.Successor(c.cluster); successor != nil && successor.KeepsAddress == c.cluster.KeepsAddress {
+			c.engine, c.cluster = engine, successor
+		}
+	}
+	c.balancer = c.session.proxy.balancers.For(c.cluster)
+}
+
+// awaitPlan moves on to the cluster's endpoints in a newer plan, and reports whether one came in time.
+func (c *chooser) awaitPlan() bool {
+	for ; time.Now().Before(c.waitUntil); time.Sleep(planInterval) {
+		if earlier := c.engine; c.session.proxy.engine.Load() != earlier {
+			c.follow()
+			return c.engine != earlier
+		}
+	}
+	return false
+}
+
+// connected notes that the last choice has taken a connection that is not handled as HTTP.
+func (c *chooser) connected() {
+	if c.last != nil {
+		c.balancer.Report(c.last, balance.Connected)
+	}
+}
+
+// finished ends the attempt at the last choice. status is that of its response, or 0 for none.
+func (c *chooser) finished(status int, err error) {
+	if !c.admitted {
+		return
+	}
+	if c.admitted = false; c.last != nil {
+		c.balancer.Finish(c.last, outcomeOf(status, err))
+	}
+	c.balancer.Release(c.use)
+}
+
+func outcomeOf(status int, err error) balance.Outcome {
+	switch {
+	case status != 0 && (err == nil || errors.Is(err, errDiscarded)):
+		return balance.Outcome(status)
+	case err == nil, errors.Is(err, message.ErrClientGone), errors.Is(err, message.ErrBadRequest), errors.Is(err, errNoCredential):
+		return balance.Unknown
+	}
+	return balance.Unreachable
+}
 
 // retry readies the chooser for a retry that a route asks for, and reports whether the destination's
 // budget has room for one. The next choice may then be an endpoint that has been tried: any of them
 // with sameAgain, and otherwise only if there is no other. elsewhere prefers another locality.
 func (c *chooser) retry(sameAgain, elsewhere bool) bool {
-	c.attempts = 0
-	if sameAgain || c.cluster != nil && len(c.failed)+1 >= len(c.cluster.Endpoints) {
-		c.last, c.failed = nil, nil
+	if c.endRetry(); c.balancer != nil {
+		if c.retrying = c.balancer.BeginRetry(); !c.retrying {
+			return false
+		}
 	}
+	c.dialled, c.want.Repeat, c.want.Elsewhere = false, true, elsewhere
+	c.forget = sameAgain && !elsewhere
 	return true
 }
 
-// close ends the request's or the connection's use of its destination.
-func (c *chooser) close() {}
-
-// next returns an endpoint that has not been tried, or why there is none. Each choice must be followed
-// by finished.
-func (c *chooser) next() (choice, error) {
-	if next, ok := c.choose(); ok {
-		return next, nil
+func (c *chooser) endRetry() {
+	if c.retrying {
+		c.retrying = false
+		c.balancer.EndRetry()
 	}
-	return choice{}, errNoEndpoint
-}
-
-// finished ends the attempt at the last choice. status is that of its response, or 0 for none.
-func (c *chooser) finished(status int, err error) {}
-
-// editResponse adds what the last choice wants the client to know.
-func (c *chooser) editResponse(header *message.Header) {}
-
-func (c *chooser) choose() (choice, bool) {
-	dialled := c.session.hop.Destination
-	switch c.attempts++; {
-	case c.cluster != nil && !c.cluster.KeepsAddress:
-		return c.balance()
-	case c.attempts > 1:
-		return choice{}, false
-	case c.cluster != nil:
-		endpoint := c.cluster.Dialled(dialled)
-		return c.choice(&endpoint), true
-	}
-	return choice{upstream: upstream{ip: dialled.Addr(), port: dialled.Port(), app: c.session.hop.Side == decide.Arriving, security: planv1.ClientTLS_PLAIN}}, true
 }
 
 // turnedAway notes that the last choice has a proxy but no app. deadline is the request's, or the zero time.
@@ -106,75 +209,38 @@ func (c *chooser) turnedAway(deadline time.Time) {
 	}
 }
 
-func (c *chooser) balance() (choice, bool) {
-	if c.last != nil {
-		c.failed = append(c.failed, c.last)
+// editResponse adds what the last choice wants the client to know.
+func (c *chooser) editResponse(header *message.Header) {
+	if c.setCookie != "" {
+		header.Add("set-cookie", c.setCookie)
 	}
-	for c.last = c.leastLoaded(); c.last == nil; c.last = c.leastLoaded() {
-		if c.excused == 0 || !c.awaitPlan() {
-			return choice{}, false
-		}
-	}
-	return c.choice(c.last), true
 }
 
-// awaitPlan moves on to the cluster's endpoints in a newer plan, and reports whether one came in time.
-func (c *chooser) awaitPlan() bool {
-	for ; time.Now().Before(c.waitUntil); time.Sleep(planInterval) {
-		if engine := c.session.proxy.engine.Load(); engine != c.engine {
-			c.engine, c.cluster = engine, engine.Successor(c.cluster)
-			return c.cluster != nil && !c.cluster.KeepsAddress
-		}
-	}
-	return false
+// close ends the request's or the connection's use of its destination.
+func (c *chooser) close() {
+	c.finished(0, nil)
+	c.endRetry()
 }
 
-// leastLoaded draws two endpoints by weight, and takes the one with fewer requests under way.
-func (c *chooser) leastLoaded() *decide.Endpoint {
-	a, b := c.draw(), c.draw()
-	if pool := &c.session.proxy.pool; a != b && pool.load(c.choice(b).upstream) < pool.load(c.choice(a).upstream) {
-		return b
-	}
-	return a
-}
-
-// draw returns an endpoint that has not failed, or nil.
-func (c *chooser) draw() *decide.Endpoint {
-	endpoints := c.cluster.Endpoints
-	if len(endpoints) == 0 {
-		return nil
-	}
-	first := c.cluster.Pick(rand.Uint64())
-	for i := range endpoints {
-		e := &endpoints[(first+i)%len(endpoints)]
-		if !slices.ContainsFunc(c.failed, func(failed *decide.Endpoint) bool { return failed.Name == e.Name && failed.Port == e.Port }) {
-			return e
-		}
-	}
-	return nil
-}
-
-func (c *chooser) choice(e *decide.Endpoint) choice {
-	to := upstream{ip: e.IP, port: e.Port, security: e.Security}
+func (c *chooser) choice(cluster *decide.Cluster, e *decide.Endpoint) choice {
+	to := upstream{ip: e.IP, port: e.Port, security: e.Security, dialling: cluster.Dialling}
 	if !e.IP.IsValid() {
 		to.name = e.Name
 	}
+	if header := cluster.Policy.GetProxyHeader(); header != nil {
+		to.proxyHeader = unique.Make(announceCaller(header.Version, c.session.hop.Source, c.session.hop.Destination))
+	}
 	switch e.Security {
 	case planv1.ClientTLS_MESH:
-		to.serverName, to.identities, to.self, to.service = e.ServerName, e.Identities, c.engine.Workload().Identity, c.cluster.Host
+		to.serverName, to.identities, to.self, to.service = e.ServerName, e.Identities, c.engine.Workload().Identity, cluster.Host
 	case planv1.ClientTLS_SIMPLE:
 		var host string
 		if c.request != nil {
 			host, _ = hostname.SplitAuthority(c.request.Authority)
 		}
-		to.serverName, to.skipVerify = cmp.Or(e.ServerName, host, c.cluster.Host), c.cluster.TLS.SkipVerify
+		to.serverName, to.skipVerify = cmp.Or(e.ServerName, host, cluster.Host), cluster.TLS.SkipVerify
 		to.identities = e.Identities
 	default:
 	}
 	return choice{to, e.Workload}
 }
-
-// balancers is what a proxy remembers of its destinations. The zero value is ready to use.
-type balancers struct{}
-
-func (b *balancers) close() {}

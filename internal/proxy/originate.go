@@ -1,43 +1,132 @@
 package proxy
 
 import (
-	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
+	"time"
 
-	"github.com/clewmesh/clew/internal/proxy/wire"
+	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/trust"
 )
 
-// startSimple runs TLS with a server outside the mesh.
-func (p *Proxy) startSimple(ctx context.Context, conn *wire.Conn, to upstream, alpn []string) (*wire.Conn, error) {
-	config := &tls.Config{NextProtos: alpn, ServerName: to.serverName, RootCAs: p.config.OutsideRoots, MinVersion: tls.VersionTLS12, InsecureSkipVerify: to.skipVerify}
-	if to.identities != "" && !to.skipVerify {
-		// The names that are listed take the place of the server's own.
-		config.InsecureSkipVerify = true
-		config.VerifyConnection = func(state tls.ConnectionState) error { return p.verifyNames(state.PeerCertificates, to) }
+// maxCredentialFile leaves room for a system's whole bundle of roots.
+const maxCredentialFile = 1 << 20
+
+var errNoCredential = errors.New("the DestinationRule's certificates cannot be used")
+
+// outsideTLS returns the settings for a handshake with a server outside the mesh. Files are read for
+// each, so that a renewed certificate needs no restart.
+func (p *Proxy) outsideTLS(to upstream, credential decide.Credential, alpn []string) (*tls.Config, error) {
+	check := serverCheck{roots: p.config.OutsideRoots, serverName: to.serverName, identities: to.identities}
+	own, err := loadCredential(credential, &check)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errNoCredential, err)
 	}
-	session := tls.Client(conn, config)
-	return conn.Secure(session), session.HandshakeContext(ctx)
+	config := &tls.Config{
+		NextProtos: alpn, ServerName: to.serverName, MinVersion: tls.VersionTLS12,
+		// The standard check knows neither revocation nor names other than the server's own. serverCheck takes its place.
+		InsecureSkipVerify: true,
+		// As in Envoy, the certificate is offered whichever issuers the server names.
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &own, nil },
+	}
+	if !to.skipVerify {
+		config.VerifyConnection = check.verify
+	}
+	return config, nil
 }
 
-func (p *Proxy) verifyNames(chain []*x509.Certificate, to upstream) error {
-	options := x509.VerifyOptions{Roots: p.config.OutsideRoots, Intermediates: x509.NewCertPool()}
-	for _, certificate := range chain[1:] {
-		options.Intermediates.AddCert(certificate)
+// loadCredential returns the caller's certificate, which may be empty, and tells check what to trust.
+func loadCredential(credential decide.Credential, check *serverCheck) (own tls.Certificate, err error) {
+	if credential.Unavailable != "" {
+		return own, errors.New(credential.Unavailable)
 	}
-	leaf := chain[0]
-	if _, err := leaf.Verify(options); err != nil {
-		return err
+	read := func(material decide.Material) []byte {
+		if material.PEM != "" || material.Path == "" {
+			return []byte(material.PEM)
+		}
+		text, failure := readCredentialFile(material.Path)
+		err = errors.Join(err, failure)
+		return text
 	}
-	for _, uri := range leaf.URIs {
-		if to.identities.Allows(uri.String()) {
-			return nil
+	certificate, key, roots, revoked := read(credential.Certificate), read(credential.Key), read(credential.Roots), read(credential.Revoked)
+	if err != nil {
+		return own, err
+	}
+	if len(roots) > 0 {
+		if check.roots, err = trust.ParseRoots(roots); err != nil {
+			return own, fmt.Errorf("caCertificates %w", err)
 		}
 	}
-	if slices.ContainsFunc(to.identities.List(), func(name string) bool { return leaf.VerifyHostname(name) == nil }) {
+	if check.revocations, err = trust.ParseRevocations(revoked); err != nil {
+		return own, fmt.Errorf("caCrl %w", err)
+	}
+	if len(certificate) == 0 {
+		return own, nil
+	}
+	return tls.X509KeyPair(certificate, key)
+}
+
+// readCredentialFile reads only a plain file of a fair size, since the rule that names it may be another
+// team's. A pipe or a device could block for ever, and the files of /proc have no size.
+func readCredentialFile(path string) ([]byte, error) {
+	info, err := os.Stat(filepath.Clean(path))
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > maxCredentialFile {
+		return nil, fmt.Errorf("%q is not a plain file of 1 to %d bytes", path, maxCredentialFile)
+	}
+	file, err := os.Open(filepath.Clean(path))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, maxCredentialFile))
+}
+
+// serverCheck is what a server outside the mesh must prove.
+type serverCheck struct {
+	roots       *x509.CertPool // nil for the system's
+	revocations trust.Revocations
+	serverName  string
+	// identities, if there are any, take the place of serverName.
+	identities decide.Identities
+}
+
+func (c *serverCheck) verify(state tls.ConnectionState) error {
+	leaf, options := state.PeerCertificates[0], x509.VerifyOptions{Roots: c.roots, Intermediates: x509.NewCertPool()}
+	for _, certificate := range state.PeerCertificates[1:] {
+		options.Intermediates.AddCert(certificate)
+	}
+	chains, err := leaf.Verify(options)
+	for _, chain := range chains {
+		if err = c.revocations.Check(chain, time.Now()); err == nil {
+			break
+		}
+	}
+	switch {
+	case err != nil:
+		return err
+	case c.identities == "":
+		return leaf.VerifyHostname(c.serverName)
+	case slices.ContainsFunc(c.identities.List(), func(name string) bool { return provesName(leaf, name) }):
 		return nil
 	}
-	return fmt.Errorf("the server's certificate has none of the names %s", to.identities)
+	return fmt.Errorf("the server's certificate has none of the names %s", c.identities)
+}
+
+// provesName lets a wildcard in the certificate stand for one label.
+func provesName(leaf *x509.Certificate, name string) bool {
+	if !strings.Contains(name, "://") {
+		return leaf.VerifyHostname(name) == nil || slices.Contains(leaf.EmailAddresses, name)
+	}
+	return slices.ContainsFunc(leaf.URIs, func(uri *url.URL) bool { return uri.String() == name })
 }

@@ -1,8 +1,10 @@
 package proxy
 
 import (
+	"errors"
 	"time"
 
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/proxy/wire"
 )
@@ -13,11 +15,14 @@ func (s *session) serveStream(engine *decide.Engine, conn *wire.Conn, d *decide.
 	defer s.end()
 	defer s.admitStream(conn, d)()
 	choices := chooser{session: s, engine: engine}
+	defer choices.close()
+	var policy *planv1.PortPolicy
 	if target := s.pick(d); target != nil {
 		if choices.cluster = target.Cluster; target.Cluster == nil {
 			record.Flag = target.Refusal().Flag
 			return
 		}
+		policy = target.Cluster.Policy
 	} else if d.Outcome != decide.Passthrough {
 		return
 	}
@@ -25,15 +30,64 @@ func (s *session) serveStream(engine *decide.Engine, conn *wire.Conn, d *decide.
 	for range connectAttempts {
 		c, none := choices.next()
 		if none != nil {
+			if errors.Is(none, errOverflow) {
+				record.Flag = overflow.Flag
+			}
 			return
 		}
 		s.noteChoice(c)
 		upstream, err := s.proxy.connect(engine, c.upstream, asBytes, time.Time{})
+		if tunnel := policy.GetTunnel(); err == nil && tunnel != nil {
+			upstream, err = openTunnel(upstream, tunnel)
+		}
 		if record.Err = err; err == nil {
 			record.Flag = ""
-			wire.Splice(conn, upstream)
+			choices.connected()
+			spliceWithin(conn, upstream, policy.GetSockets())
 			return
 		}
 		record.Flag = connectFailure.Flag
+		choices.finished(0, err)
 	}
+}
+
+// spliceWithin is [wire.Splice] for as long as a destination's settings allow. They may be nil.
+func spliceWithin(client, server *wire.Conn, settings *planv1.Sockets) {
+	abort := func() {
+		client.Abort()
+		server.Abort()
+	}
+	if lifetime := settings.GetLifetime().AsDuration(); lifetime > 0 {
+		defer time.AfterFunc(lifetime, abort).Stop()
+	}
+	if timeout := settings.GetIdleTimeout().AsDuration(); timeout > 0 {
+		watched := &idleWatch{Conn: server, timeout: timeout, timer: time.AfterFunc(timeout, abort)}
+		defer watched.timer.Stop()
+		wire.Splice(client, wire.New(watched))
+		return
+	}
+	wire.Splice(client, server)
+}
+
+// idleWatch puts a timer off whenever bytes pass, in either direction.
+type idleWatch struct {
+	*wire.Conn
+	timeout time.Duration
+	timer   *time.Timer
+}
+
+func (w *idleWatch) Read(p []byte) (int, error)  { return w.passed(w.Conn.Read(p)) }
+func (w *idleWatch) Write(p []byte) (int, error) { return w.passed(w.Conn.Write(p)) }
+
+func (w *idleWatch) passed(n int, err error) (int, error) {
+	if n > 0 {
+		w.timer.Reset(w.timeout)
+	}
+	return n, err
+}
+
+// Close must not wait to say goodbye, since it is also how the wrapped connection is aborted.
+func (w *idleWatch) Close() error {
+	w.Abort()
+	return w.Conn.Close()
 }

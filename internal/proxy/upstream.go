@@ -3,11 +3,14 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"time"
+	"unique"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/decide"
@@ -33,16 +36,34 @@ type upstream struct {
 	identities decide.Identities
 	self       string
 	service    string
+	// Both are the zero handle unless a DestinationRule says otherwise. proxyHeader is sent first.
+	dialling    unique.Handle[decide.Dialling]
+	proxyHeader unique.Handle[string]
+}
+
+// held returns the value of a handle, which may be the zero one.
+func held[T comparable](handle unique.Handle[T]) (value T) {
+	if handle != (unique.Handle[T]{}) {
+		value = handle.Value()
+	}
+	return value
 }
 
 // connect opens a connection, with any handshake done. A deadline other than the zero time may cut
-// the mesh's connect timeout short.
+// the connect timeout short.
 func (p *Proxy) connect(engine *decide.Engine, to upstream, use usage, deadline time.Time) (*wire.Conn, error) {
 	if to.security != planv1.ClientTLS_PLAIN && to.security != planv1.ClientTLS_MESH && to.security != planv1.ClientTLS_SIMPLE {
 		return nil, errUnsupportedTLS
 	}
-	self := engine.Workload()
-	if limit := time.Now().Add(self.Settings.GetConnectTimeout().AsDuration()); deadline.IsZero() || limit.Before(deadline) {
+	self, dialling := engine.Workload(), held(to.dialling)
+	var outside *tls.Config
+	if to.security == planv1.ClientTLS_SIMPLE {
+		var err error
+		if outside, err = p.outsideTLS(to, dialling.Credential, use.protocols()); err != nil {
+			return nil, fmt.Errorf("TLS: %w", err)
+		}
+	}
+	if limit := time.Now().Add(cmp.Or(dialling.ConnectTimeout, self.Settings.GetConnectTimeout().AsDuration())); deadline.IsZero() || limit.Before(deadline) {
 		deadline = limit
 	}
 	ctx, cancel := context.WithDeadline(p.ctx, deadline)
@@ -51,6 +72,12 @@ func (p *Proxy) connect(engine *decide.Engine, to upstream, use usage, deadline 
 	if err != nil {
 		return nil, err
 	}
+	if !to.app {
+		if err := prepareSocket(socket, dialling.Probes.Over(self.Client.GetProbes()), held(to.proxyHeader)); err != nil {
+			socket.Close()
+			return nil, err
+		}
+	}
 	conn := wire.New(socket)
 	conn.AbortWith(p.ctx)
 	secured := conn
@@ -58,7 +85,8 @@ func (p *Proxy) connect(engine *decide.Engine, to upstream, use usage, deadline 
 	case planv1.ClientTLS_MESH:
 		secured, err = p.startMesh(ctx, conn, to, self, use)
 	case planv1.ClientTLS_SIMPLE:
-		secured, err = p.startSimple(ctx, conn, to, use.protocols())
+		session := tls.Client(conn, outside)
+		secured, err = conn.Secure(session), session.HandshakeContext(ctx)
 	default:
 	}
 	if err != nil {
@@ -66,6 +94,21 @@ func (p *Proxy) connect(engine *decide.Engine, to upstream, use usage, deadline 
 		return nil, fmt.Errorf("TLS: %w", err)
 	}
 	return secured, nil
+}
+
+func prepareSocket(socket net.Conn, probes decide.Probes, proxyHeader string) (err error) {
+	if tcp, ok := socket.(interface {
+		SetKeepAliveConfig(net.KeepAliveConfig) error
+	}); ok && probes.Enabled {
+		// A negative value leaves the socket's own. A system that lacks one of these still gives a good connection.
+		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{
+			Enable: true, Idle: cmp.Or(probes.Idle, -1), Interval: cmp.Or(probes.Interval, -1), Count: cmp.Or(probes.Count, -1),
+		})
+	}
+	if proxyHeader != "" {
+		_, err = io.WriteString(socket, proxyHeader)
+	}
+	return err
 }
 
 func (p *Proxy) dial(ctx context.Context, to upstream) (conn net.Conn, err error) {

@@ -9,6 +9,7 @@ package planv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -29,7 +30,7 @@ const (
 	ClientTLS_PLAIN ClientTLS_Mode = 1
 	// Mutual TLS with the mesh's certificates.
 	ClientTLS_MESH ClientTLS_Mode = 2
-	// TLS to a server outside the mesh, verified by the system's roots.
+	// TLS to a server outside the mesh, verified by the system's roots or a credential's.
 	ClientTLS_SIMPLE ClientTLS_Mode = 3
 	// Settings that cannot be honoured. Nothing is sent.
 	ClientTLS_REFUSE ClientTLS_Mode = 4
@@ -85,7 +86,7 @@ func (x ClientTLS_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ClientTLS_Mode.Descriptor instead.
 func (ClientTLS_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{5, 0}
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{9, 0}
 }
 
 // Destination says how to reach one service.
@@ -104,7 +105,10 @@ type Destination struct {
 	// A subset with no endpoints does not exist, as for Istio's services that are resolved by DNS.
 	NeedsEndpoints bool `protobuf:"varint,7,opt,name=needs_endpoints,json=needsEndpoints,proto3" json:"needs_endpoints,omitempty"`
 	// Gateways do not see it.
-	SidecarsOnly  bool `protobuf:"varint,8,opt,name=sidecars_only,json=sidecarsOnly,proto3" json:"sidecars_only,omitempty"`
+	SidecarsOnly bool `protobuf:"varint,8,opt,name=sidecars_only,json=sidecarsOnly,proto3" json:"sidecars_only,omitempty"`
+	// It has one endpoint, whose name is looked up for each connection. Otherwise each address of an
+	// endpoint's name counts as an endpoint.
+	OneAddress    bool `protobuf:"varint,9,opt,name=one_address,json=oneAddress,proto3" json:"one_address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -191,6 +195,13 @@ func (x *Destination) GetNeedsEndpoints() bool {
 func (x *Destination) GetSidecarsOnly() bool {
 	if x != nil {
 		return x.SidecarsOnly
+	}
+	return false
+}
+
+func (x *Destination) GetOneAddress() bool {
+	if x != nil {
+		return x.OneAddress
 	}
 	return false
 }
@@ -384,6 +395,13 @@ type PortPolicy struct {
 	Port          uint32                 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
 	Tls           *ClientTLS             `protobuf:"bytes,2,opt,name=tls,proto3" json:"tls,omitempty"`
 	Carriage      *Carriage              `protobuf:"bytes,3,opt,name=carriage,proto3" json:"carriage,omitempty"`
+	Balancing     *Balancing             `protobuf:"bytes,4,opt,name=balancing,proto3" json:"balancing,omitempty"`
+	Outliers      *Outliers              `protobuf:"bytes,5,opt,name=outliers,proto3" json:"outliers,omitempty"`
+	Limits        *Limits                `protobuf:"bytes,6,opt,name=limits,proto3" json:"limits,omitempty"`
+	RetryBudget   *RetryBudget           `protobuf:"bytes,7,opt,name=retry_budget,json=retryBudget,proto3" json:"retry_budget,omitempty"`
+	Sockets       *Sockets               `protobuf:"bytes,8,opt,name=sockets,proto3" json:"sockets,omitempty"`
+	ProxyHeader   *ProxyHeader           `protobuf:"bytes,9,opt,name=proxy_header,json=proxyHeader,proto3" json:"proxy_header,omitempty"`
+	Tunnel        *Tunnel                `protobuf:"bytes,10,opt,name=tunnel,proto3" json:"tunnel,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -439,6 +457,311 @@ func (x *PortPolicy) GetCarriage() *Carriage {
 	return nil
 }
 
+func (x *PortPolicy) GetBalancing() *Balancing {
+	if x != nil {
+		return x.Balancing
+	}
+	return nil
+}
+
+func (x *PortPolicy) GetOutliers() *Outliers {
+	if x != nil {
+		return x.Outliers
+	}
+	return nil
+}
+
+func (x *PortPolicy) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *PortPolicy) GetRetryBudget() *RetryBudget {
+	if x != nil {
+		return x.RetryBudget
+	}
+	return nil
+}
+
+func (x *PortPolicy) GetSockets() *Sockets {
+	if x != nil {
+		return x.Sockets
+	}
+	return nil
+}
+
+func (x *PortPolicy) GetProxyHeader() *ProxyHeader {
+	if x != nil {
+		return x.ProxyHeader
+	}
+	return nil
+}
+
+func (x *PortPolicy) GetTunnel() *Tunnel {
+	if x != nil {
+		return x.Tunnel
+	}
+	return nil
+}
+
+// Sockets says how connections to a destination are made and kept.
+type Sockets struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Origin         *Origin                `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	ConnectTimeout *durationpb.Duration   `protobuf:"bytes,2,opt,name=connect_timeout,json=connectTimeout,proto3" json:"connect_timeout,omitempty"`
+	Probes         *TCPProbes             `protobuf:"bytes,3,opt,name=probes,proto3" json:"probes,omitempty"`
+	// These two end connections that are not handled as HTTP.
+	IdleTimeout   *durationpb.Duration `protobuf:"bytes,4,opt,name=idle_timeout,json=idleTimeout,proto3" json:"idle_timeout,omitempty"`
+	Lifetime      *durationpb.Duration `protobuf:"bytes,5,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sockets) Reset() {
+	*x = Sockets{}
+	mi := &file_api_plan_v1_destination_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sockets) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sockets) ProtoMessage() {}
+
+func (x *Sockets) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_destination_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sockets.ProtoReflect.Descriptor instead.
+func (*Sockets) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Sockets) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *Sockets) GetConnectTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.ConnectTimeout
+	}
+	return nil
+}
+
+func (x *Sockets) GetProbes() *TCPProbes {
+	if x != nil {
+		return x.Probes
+	}
+	return nil
+}
+
+func (x *Sockets) GetIdleTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.IdleTimeout
+	}
+	return nil
+}
+
+func (x *Sockets) GetLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.Lifetime
+	}
+	return nil
+}
+
+// TCPProbes is TCP's keep-alive. What is not set is the system's to choose.
+type TCPProbes struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Count         uint32                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	Idle          *durationpb.Duration   `protobuf:"bytes,2,opt,name=idle,proto3" json:"idle,omitempty"`
+	Interval      *durationpb.Duration   `protobuf:"bytes,3,opt,name=interval,proto3" json:"interval,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TCPProbes) Reset() {
+	*x = TCPProbes{}
+	mi := &file_api_plan_v1_destination_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TCPProbes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TCPProbes) ProtoMessage() {}
+
+func (x *TCPProbes) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_destination_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TCPProbes.ProtoReflect.Descriptor instead.
+func (*TCPProbes) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *TCPProbes) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *TCPProbes) GetIdle() *durationpb.Duration {
+	if x != nil {
+		return x.Idle
+	}
+	return nil
+}
+
+func (x *TCPProbes) GetInterval() *durationpb.Duration {
+	if x != nil {
+		return x.Interval
+	}
+	return nil
+}
+
+// ProxyHeader has each connection start with a header of the PROXY protocol.
+type ProxyHeader struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Origin *Origin                `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	// 1 or 2.
+	Version       uint32 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProxyHeader) Reset() {
+	*x = ProxyHeader{}
+	mi := &file_api_plan_v1_destination_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProxyHeader) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProxyHeader) ProtoMessage() {}
+
+func (x *ProxyHeader) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_destination_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProxyHeader.ProtoReflect.Descriptor instead.
+func (*ProxyHeader) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ProxyHeader) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *ProxyHeader) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+// Tunnel takes the destination for an HTTP proxy, for connections that are not handled as HTTP.
+type Tunnel struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Origin *Origin                `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	// As "host:port".
+	Target string `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
+	// The bytes go as the bodies of a POST and its response, rather than after a CONNECT.
+	Post          bool `protobuf:"varint,3,opt,name=post,proto3" json:"post,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tunnel) Reset() {
+	*x = Tunnel{}
+	mi := &file_api_plan_v1_destination_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tunnel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tunnel) ProtoMessage() {}
+
+func (x *Tunnel) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_destination_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tunnel.ProtoReflect.Descriptor instead.
+func (*Tunnel) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Tunnel) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *Tunnel) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *Tunnel) GetPost() bool {
+	if x != nil {
+		return x.Post
+	}
+	return false
+}
+
 type ClientTLS struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Mode   ClientTLS_Mode         `protobuf:"varint,1,opt,name=mode,proto3,enum=clew.plan.v1.ClientTLS_Mode" json:"mode,omitempty"`
@@ -447,13 +770,17 @@ type ClientTLS struct {
 	// If set, the server must prove one of these names.
 	SubjectAltNames []string `protobuf:"bytes,4,rep,name=subject_alt_names,json=subjectAltNames,proto3" json:"subject_alt_names,omitempty"`
 	SkipVerify      bool     `protobuf:"varint,5,opt,name=skip_verify,json=skipVerify,proto3" json:"skip_verify,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// With SIMPLE, a key of Client.credentials. A caller that lacks it sends nothing.
+	Credential string `protobuf:"bytes,6,opt,name=credential,proto3" json:"credential,omitempty"`
+	// With SIMPLE, paths in the proxy's own file system.
+	Files         *ClientCredential `protobuf:"bytes,7,opt,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClientTLS) Reset() {
 	*x = ClientTLS{}
-	mi := &file_api_plan_v1_destination_proto_msgTypes[5]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -465,7 +792,7 @@ func (x *ClientTLS) String() string {
 func (*ClientTLS) ProtoMessage() {}
 
 func (x *ClientTLS) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_destination_proto_msgTypes[5]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -478,7 +805,7 @@ func (x *ClientTLS) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClientTLS.ProtoReflect.Descriptor instead.
 func (*ClientTLS) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{5}
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ClientTLS) GetMode() ClientTLS_Mode {
@@ -516,6 +843,99 @@ func (x *ClientTLS) GetSkipVerify() bool {
 	return false
 }
 
+func (x *ClientTLS) GetCredential() string {
+	if x != nil {
+		return x.Credential
+	}
+	return ""
+}
+
+func (x *ClientTLS) GetFiles() *ClientCredential {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+// ClientCredential is what a caller proves itself with and trusts, each in PEM or as a path to that.
+// Any part may be empty.
+type ClientCredential struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Certificate []byte                 `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	Key         []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Roots       []byte                 `protobuf:"bytes,3,opt,name=roots,proto3" json:"roots,omitempty"`
+	Revoked     []byte                 `protobuf:"bytes,4,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	// Set where nothing may be sent. It says why.
+	Unavailable   string `protobuf:"bytes,5,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClientCredential) Reset() {
+	*x = ClientCredential{}
+	mi := &file_api_plan_v1_destination_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClientCredential) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClientCredential) ProtoMessage() {}
+
+func (x *ClientCredential) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_destination_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClientCredential.ProtoReflect.Descriptor instead.
+func (*ClientCredential) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ClientCredential) GetCertificate() []byte {
+	if x != nil {
+		return x.Certificate
+	}
+	return nil
+}
+
+func (x *ClientCredential) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *ClientCredential) GetRoots() []byte {
+	if x != nil {
+		return x.Roots
+	}
+	return nil
+}
+
+func (x *ClientCredential) GetRevoked() []byte {
+	if x != nil {
+		return x.Revoked
+	}
+	return nil
+}
+
+func (x *ClientCredential) GetUnavailable() string {
+	if x != nil {
+		return x.Unavailable
+	}
+	return ""
+}
+
 // Endpoints lists what stands behind one service.
 type Endpoints struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -530,7 +950,7 @@ type Endpoints struct {
 
 func (x *Endpoints) Reset() {
 	*x = Endpoints{}
-	mi := &file_api_plan_v1_destination_proto_msgTypes[6]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -542,7 +962,7 @@ func (x *Endpoints) String() string {
 func (*Endpoints) ProtoMessage() {}
 
 func (x *Endpoints) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_destination_proto_msgTypes[6]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -555,7 +975,7 @@ func (x *Endpoints) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoints.ProtoReflect.Descriptor instead.
 func (*Endpoints) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{6}
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Endpoints) GetEndpoints() []*Endpoint {
@@ -591,14 +1011,15 @@ type Endpoint struct {
 	Weight   uint32          `protobuf:"varint,5,opt,name=weight,proto3" json:"weight,omitempty"`
 	Ports    []*EndpointPort `protobuf:"bytes,6,rep,name=ports,proto3" json:"ports,omitempty"`
 	// What automatic TLS would choose, but for the endpoint's own PeerAuthentication.
-	EagerMtls     bool `protobuf:"varint,7,opt,name=eager_mtls,json=eagerMtls,proto3" json:"eager_mtls,omitempty"`
+	EagerMtls     bool   `protobuf:"varint,7,opt,name=eager_mtls,json=eagerMtls,proto3" json:"eager_mtls,omitempty"`
+	Place         *Place `protobuf:"bytes,8,opt,name=place,proto3" json:"place,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_api_plan_v1_destination_proto_msgTypes[7]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -610,7 +1031,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_destination_proto_msgTypes[7]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -623,7 +1044,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{7}
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Endpoint) GetAddress() string {
@@ -675,6 +1096,13 @@ func (x *Endpoint) GetEagerMtls() bool {
 	return false
 }
 
+func (x *Endpoint) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
 type EndpointPort struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	ServicePort uint32                 `protobuf:"varint,1,opt,name=service_port,json=servicePort,proto3" json:"service_port,omitempty"`
@@ -687,7 +1115,7 @@ type EndpointPort struct {
 
 func (x *EndpointPort) Reset() {
 	*x = EndpointPort{}
-	mi := &file_api_plan_v1_destination_proto_msgTypes[8]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -699,7 +1127,7 @@ func (x *EndpointPort) String() string {
 func (*EndpointPort) ProtoMessage() {}
 
 func (x *EndpointPort) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_destination_proto_msgTypes[8]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -712,7 +1140,7 @@ func (x *EndpointPort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndpointPort.ProtoReflect.Descriptor instead.
 func (*EndpointPort) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{8}
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *EndpointPort) GetServicePort() uint32 {
@@ -738,14 +1166,20 @@ func (x *EndpointPort) GetMtls() bool {
 
 // Client is what one proxy needs to choose endpoints and to connect to them, and that no other may have.
 type Client struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state       protoimpl.MessageState       `protogen:"open.v1"`
+	Place       *Place                       `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	Credentials map[string]*ClientCredential `protobuf:"bytes,2,rep,name=credentials,proto3" json:"credentials,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The mesh's settings, for destinations that have none of their own.
+	Localities    *Localities          `protobuf:"bytes,3,opt,name=localities,proto3" json:"localities,omitempty"`
+	Probes        *TCPProbes           `protobuf:"bytes,4,opt,name=probes,proto3" json:"probes,omitempty"`
+	DnsRefresh    *durationpb.Duration `protobuf:"bytes,5,opt,name=dns_refresh,json=dnsRefresh,proto3" json:"dns_refresh,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Client) Reset() {
 	*x = Client{}
-	mi := &file_api_plan_v1_destination_proto_msgTypes[9]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -757,7 +1191,7 @@ func (x *Client) String() string {
 func (*Client) ProtoMessage() {}
 
 func (x *Client) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_destination_proto_msgTypes[9]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -770,14 +1204,49 @@ func (x *Client) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Client.ProtoReflect.Descriptor instead.
 func (*Client) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{9}
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Client) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *Client) GetCredentials() map[string]*ClientCredential {
+	if x != nil {
+		return x.Credentials
+	}
+	return nil
+}
+
+func (x *Client) GetLocalities() *Localities {
+	if x != nil {
+		return x.Localities
+	}
+	return nil
+}
+
+func (x *Client) GetProbes() *TCPProbes {
+	if x != nil {
+		return x.Probes
+	}
+	return nil
+}
+
+func (x *Client) GetDnsRefresh() *durationpb.Duration {
+	if x != nil {
+		return x.DnsRefresh
+	}
+	return nil
 }
 
 var File_api_plan_v1_destination_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\n" +
-	"\x1dapi/plan/v1/destination.proto\x12\fclew.plan.v1\x1a\x1aapi/plan/v1/carriage.proto\x1a\x17api/plan/v1/match.proto\"\xc7\x02\n" +
+	"\x1dapi/plan/v1/destination.proto\x12\fclew.plan.v1\x1a\x19api/plan/v1/balance.proto\x1a\x1aapi/plan/v1/carriage.proto\x1a\x17api/plan/v1/match.proto\x1a\x1egoogle/protobuf/duration.proto\"\xe8\x02\n" +
 	"\vDestination\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12.\n" +
 	"\aservice\x18\x02 \x01(\v2\x14.clew.plan.v1.OriginR\aservice\x123\n" +
@@ -786,7 +1255,9 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\fkeep_address\x18\x05 \x01(\bR\vkeepAddress\x121\n" +
 	"\bvariants\x18\x06 \x03(\v2\x15.clew.plan.v1.VariantR\bvariants\x12'\n" +
 	"\x0fneeds_endpoints\x18\a \x01(\bR\x0eneedsEndpoints\x12#\n" +
-	"\rsidecars_only\x18\b \x01(\bR\fsidecarsOnly\"E\n" +
+	"\rsidecars_only\x18\b \x01(\bR\fsidecarsOnly\x12\x1f\n" +
+	"\vone_address\x18\t \x01(\bR\n" +
+	"oneAddress\"E\n" +
 	"\x0fDestinationPort\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x1a\n" +
 	"\boverride\x18\x02 \x01(\rR\boverride\"\x95\x01\n" +
@@ -801,19 +1272,48 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\x05ports\x18\x04 \x03(\v2\x18.clew.plan.v1.PortPolicyR\x05ports\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x7f\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf3\x03\n" +
 	"\n" +
 	"PortPolicy\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\rR\x04port\x12)\n" +
 	"\x03tls\x18\x02 \x01(\v2\x17.clew.plan.v1.ClientTLSR\x03tls\x122\n" +
-	"\bcarriage\x18\x03 \x01(\v2\x16.clew.plan.v1.CarriageR\bcarriage\"\xab\x02\n" +
+	"\bcarriage\x18\x03 \x01(\v2\x16.clew.plan.v1.CarriageR\bcarriage\x125\n" +
+	"\tbalancing\x18\x04 \x01(\v2\x17.clew.plan.v1.BalancingR\tbalancing\x122\n" +
+	"\boutliers\x18\x05 \x01(\v2\x16.clew.plan.v1.OutliersR\boutliers\x12,\n" +
+	"\x06limits\x18\x06 \x01(\v2\x14.clew.plan.v1.LimitsR\x06limits\x12<\n" +
+	"\fretry_budget\x18\a \x01(\v2\x19.clew.plan.v1.RetryBudgetR\vretryBudget\x12/\n" +
+	"\asockets\x18\b \x01(\v2\x15.clew.plan.v1.SocketsR\asockets\x12<\n" +
+	"\fproxy_header\x18\t \x01(\v2\x19.clew.plan.v1.ProxyHeaderR\vproxyHeader\x12,\n" +
+	"\x06tunnel\x18\n" +
+	" \x01(\v2\x14.clew.plan.v1.TunnelR\x06tunnel\"\xa1\x02\n" +
+	"\aSockets\x12,\n" +
+	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12B\n" +
+	"\x0fconnect_timeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x0econnectTimeout\x12/\n" +
+	"\x06probes\x18\x03 \x01(\v2\x17.clew.plan.v1.TCPProbesR\x06probes\x12<\n" +
+	"\fidle_timeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\vidleTimeout\x125\n" +
+	"\blifetime\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\blifetime\"\x87\x01\n" +
+	"\tTCPProbes\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\rR\x05count\x12-\n" +
+	"\x04idle\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04idle\x125\n" +
+	"\binterval\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\binterval\"U\n" +
+	"\vProxyHeader\x12,\n" +
+	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\rR\aversion\"b\n" +
+	"\x06Tunnel\x12,\n" +
+	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x16\n" +
+	"\x06target\x18\x02 \x01(\tR\x06target\x12\x12\n" +
+	"\x04post\x18\x03 \x01(\bR\x04post\"\x81\x03\n" +
 	"\tClientTLS\x120\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x1c.clew.plan.v1.ClientTLS.ModeR\x04mode\x12,\n" +
 	"\x06origin\x18\x02 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x10\n" +
 	"\x03sni\x18\x03 \x01(\tR\x03sni\x12*\n" +
 	"\x11subject_alt_names\x18\x04 \x03(\tR\x0fsubjectAltNames\x12\x1f\n" +
 	"\vskip_verify\x18\x05 \x01(\bR\n" +
-	"skipVerify\"_\n" +
+	"skipVerify\x12\x1e\n" +
+	"\n" +
+	"credential\x18\x06 \x01(\tR\n" +
+	"credential\x124\n" +
+	"\x05files\x18\a \x01(\v2\x1e.clew.plan.v1.ClientCredentialR\x05files\"_\n" +
 	"\x04Mode\x12\b\n" +
 	"\x04AUTO\x10\x00\x12\t\n" +
 	"\x05PLAIN\x10\x01\x12\b\n" +
@@ -824,13 +1324,19 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\x06REFUSE\x10\x04\x12\x0e\n" +
 	"\n" +
 	"AUTO_EAGER\x10\x05\x12\x10\n" +
-	"\fAUTO_IF_KEPT\x10\x06\"\x8d\x01\n" +
+	"\fAUTO_IF_KEPT\x10\x06\"\x98\x01\n" +
+	"\x10ClientCredential\x12 \n" +
+	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x14\n" +
+	"\x05roots\x18\x03 \x01(\fR\x05roots\x12\x18\n" +
+	"\arevoked\x18\x04 \x01(\fR\arevoked\x12 \n" +
+	"\vunavailable\x18\x05 \x01(\tR\vunavailable\"\x8d\x01\n" +
 	"\tEndpoints\x124\n" +
 	"\tendpoints\x18\x01 \x03(\v2\x16.clew.plan.v1.EndpointR\tendpoints\x12*\n" +
 	"\x11kept_address_mtls\x18\x02 \x01(\bR\x0fkeptAddressMtls\x12\x1e\n" +
 	"\n" +
 	"identities\x18\x03 \x03(\tR\n" +
-	"identities\"\xbc\x02\n" +
+	"identities\"\xe7\x02\n" +
 	"\bEndpoint\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1a\n" +
 	"\bworkload\x18\x02 \x01(\tR\bworkload\x12:\n" +
@@ -839,7 +1345,8 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\x06weight\x18\x05 \x01(\rR\x06weight\x120\n" +
 	"\x05ports\x18\x06 \x03(\v2\x1a.clew.plan.v1.EndpointPortR\x05ports\x12\x1d\n" +
 	"\n" +
-	"eager_mtls\x18\a \x01(\bR\teagerMtls\x1a9\n" +
+	"eager_mtls\x18\a \x01(\bR\teagerMtls\x12)\n" +
+	"\x05place\x18\b \x01(\v2\x13.clew.plan.v1.PlaceR\x05place\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"f\n" +
@@ -847,8 +1354,19 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\fservice_port\x18\x01 \x01(\rR\vservicePort\x12\x1f\n" +
 	"\vtarget_port\x18\x02 \x01(\rR\n" +
 	"targetPort\x12\x12\n" +
-	"\x04mtls\x18\x03 \x01(\bR\x04mtls\"\b\n" +
-	"\x06ClientB-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
+	"\x04mtls\x18\x03 \x01(\bR\x04mtls\"\x83\x03\n" +
+	"\x06Client\x12)\n" +
+	"\x05place\x18\x01 \x01(\v2\x13.clew.plan.v1.PlaceR\x05place\x12G\n" +
+	"\vcredentials\x18\x02 \x03(\v2%.clew.plan.v1.Client.CredentialsEntryR\vcredentials\x128\n" +
+	"\n" +
+	"localities\x18\x03 \x01(\v2\x18.clew.plan.v1.LocalitiesR\n" +
+	"localities\x12/\n" +
+	"\x06probes\x18\x04 \x01(\v2\x17.clew.plan.v1.TCPProbesR\x06probes\x12:\n" +
+	"\vdns_refresh\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"dnsRefresh\x1a^\n" +
+	"\x10CredentialsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x124\n" +
+	"\x05value\x18\x02 \x01(\v2\x1e.clew.plan.v1.ClientCredentialR\x05value:\x028\x01B-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
 
 var (
 	file_api_plan_v1_destination_proto_rawDescOnce sync.Once
@@ -863,47 +1381,84 @@ func file_api_plan_v1_destination_proto_rawDescGZIP() []byte {
 }
 
 var file_api_plan_v1_destination_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_api_plan_v1_destination_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_api_plan_v1_destination_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_api_plan_v1_destination_proto_goTypes = []any{
-	(ClientTLS_Mode)(0),     // 0: clew.plan.v1.ClientTLS.Mode
-	(*Destination)(nil),     // 1: clew.plan.v1.Destination
-	(*DestinationPort)(nil), // 2: clew.plan.v1.DestinationPort
-	(*Variant)(nil),         // 3: clew.plan.v1.Variant
-	(*Subset)(nil),          // 4: clew.plan.v1.Subset
-	(*PortPolicy)(nil),      // 5: clew.plan.v1.PortPolicy
-	(*ClientTLS)(nil),       // 6: clew.plan.v1.ClientTLS
-	(*Endpoints)(nil),       // 7: clew.plan.v1.Endpoints
-	(*Endpoint)(nil),        // 8: clew.plan.v1.Endpoint
-	(*EndpointPort)(nil),    // 9: clew.plan.v1.EndpointPort
-	(*Client)(nil),          // 10: clew.plan.v1.Client
-	nil,                     // 11: clew.plan.v1.Subset.LabelsEntry
-	nil,                     // 12: clew.plan.v1.Endpoint.LabelsEntry
-	(*Origin)(nil),          // 13: clew.plan.v1.Origin
-	(*Caller)(nil),          // 14: clew.plan.v1.Caller
-	(*Carriage)(nil),        // 15: clew.plan.v1.Carriage
+	(ClientTLS_Mode)(0),         // 0: clew.plan.v1.ClientTLS.Mode
+	(*Destination)(nil),         // 1: clew.plan.v1.Destination
+	(*DestinationPort)(nil),     // 2: clew.plan.v1.DestinationPort
+	(*Variant)(nil),             // 3: clew.plan.v1.Variant
+	(*Subset)(nil),              // 4: clew.plan.v1.Subset
+	(*PortPolicy)(nil),          // 5: clew.plan.v1.PortPolicy
+	(*Sockets)(nil),             // 6: clew.plan.v1.Sockets
+	(*TCPProbes)(nil),           // 7: clew.plan.v1.TCPProbes
+	(*ProxyHeader)(nil),         // 8: clew.plan.v1.ProxyHeader
+	(*Tunnel)(nil),              // 9: clew.plan.v1.Tunnel
+	(*ClientTLS)(nil),           // 10: clew.plan.v1.ClientTLS
+	(*ClientCredential)(nil),    // 11: clew.plan.v1.ClientCredential
+	(*Endpoints)(nil),           // 12: clew.plan.v1.Endpoints
+	(*Endpoint)(nil),            // 13: clew.plan.v1.Endpoint
+	(*EndpointPort)(nil),        // 14: clew.plan.v1.EndpointPort
+	(*Client)(nil),              // 15: clew.plan.v1.Client
+	nil,                         // 16: clew.plan.v1.Subset.LabelsEntry
+	nil,                         // 17: clew.plan.v1.Endpoint.LabelsEntry
+	nil,                         // 18: clew.plan.v1.Client.CredentialsEntry
+	(*Origin)(nil),              // 19: clew.plan.v1.Origin
+	(*Caller)(nil),              // 20: clew.plan.v1.Caller
+	(*Carriage)(nil),            // 21: clew.plan.v1.Carriage
+	(*Balancing)(nil),           // 22: clew.plan.v1.Balancing
+	(*Outliers)(nil),            // 23: clew.plan.v1.Outliers
+	(*Limits)(nil),              // 24: clew.plan.v1.Limits
+	(*RetryBudget)(nil),         // 25: clew.plan.v1.RetryBudget
+	(*durationpb.Duration)(nil), // 26: google.protobuf.Duration
+	(*Place)(nil),               // 27: clew.plan.v1.Place
+	(*Localities)(nil),          // 28: clew.plan.v1.Localities
 }
 var file_api_plan_v1_destination_proto_depIdxs = []int32{
-	13, // 0: clew.plan.v1.Destination.service:type_name -> clew.plan.v1.Origin
+	19, // 0: clew.plan.v1.Destination.service:type_name -> clew.plan.v1.Origin
 	2,  // 1: clew.plan.v1.Destination.ports:type_name -> clew.plan.v1.DestinationPort
 	3,  // 2: clew.plan.v1.Destination.variants:type_name -> clew.plan.v1.Variant
-	14, // 3: clew.plan.v1.Variant.caller:type_name -> clew.plan.v1.Caller
-	13, // 4: clew.plan.v1.Variant.origin:type_name -> clew.plan.v1.Origin
+	20, // 3: clew.plan.v1.Variant.caller:type_name -> clew.plan.v1.Caller
+	19, // 4: clew.plan.v1.Variant.origin:type_name -> clew.plan.v1.Origin
 	4,  // 5: clew.plan.v1.Variant.subsets:type_name -> clew.plan.v1.Subset
-	13, // 6: clew.plan.v1.Subset.origin:type_name -> clew.plan.v1.Origin
-	11, // 7: clew.plan.v1.Subset.labels:type_name -> clew.plan.v1.Subset.LabelsEntry
+	19, // 6: clew.plan.v1.Subset.origin:type_name -> clew.plan.v1.Origin
+	16, // 7: clew.plan.v1.Subset.labels:type_name -> clew.plan.v1.Subset.LabelsEntry
 	5,  // 8: clew.plan.v1.Subset.ports:type_name -> clew.plan.v1.PortPolicy
-	6,  // 9: clew.plan.v1.PortPolicy.tls:type_name -> clew.plan.v1.ClientTLS
-	15, // 10: clew.plan.v1.PortPolicy.carriage:type_name -> clew.plan.v1.Carriage
-	0,  // 11: clew.plan.v1.ClientTLS.mode:type_name -> clew.plan.v1.ClientTLS.Mode
-	13, // 12: clew.plan.v1.ClientTLS.origin:type_name -> clew.plan.v1.Origin
-	8,  // 13: clew.plan.v1.Endpoints.endpoints:type_name -> clew.plan.v1.Endpoint
-	12, // 14: clew.plan.v1.Endpoint.labels:type_name -> clew.plan.v1.Endpoint.LabelsEntry
-	9,  // 15: clew.plan.v1.Endpoint.ports:type_name -> clew.plan.v1.EndpointPort
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	10, // 9: clew.plan.v1.PortPolicy.tls:type_name -> clew.plan.v1.ClientTLS
+	21, // 10: clew.plan.v1.PortPolicy.carriage:type_name -> clew.plan.v1.Carriage
+	22, // 11: clew.plan.v1.PortPolicy.balancing:type_name -> clew.plan.v1.Balancing
+	23, // 12: clew.plan.v1.PortPolicy.outliers:type_name -> clew.plan.v1.Outliers
+	24, // 13: clew.plan.v1.PortPolicy.limits:type_name -> clew.plan.v1.Limits
+	25, // 14: clew.plan.v1.PortPolicy.retry_budget:type_name -> clew.plan.v1.RetryBudget
+	6,  // 15: clew.plan.v1.PortPolicy.sockets:type_name -> clew.plan.v1.Sockets
+	8,  // 16: clew.plan.v1.PortPolicy.proxy_header:type_name -> clew.plan.v1.ProxyHeader
+	9,  // 17: clew.plan.v1.PortPolicy.tunnel:type_name -> clew.plan.v1.Tunnel
+	19, // 18: clew.plan.v1.Sockets.origin:type_name -> clew.plan.v1.Origin
+	26, // 19: clew.plan.v1.Sockets.connect_timeout:type_name -> google.protobuf.Duration
+	7,  // 20: clew.plan.v1.Sockets.probes:type_name -> clew.plan.v1.TCPProbes
+	26, // 21: clew.plan.v1.Sockets.idle_timeout:type_name -> google.protobuf.Duration
+	26, // 22: clew.plan.v1.Sockets.lifetime:type_name -> google.protobuf.Duration
+	26, // 23: clew.plan.v1.TCPProbes.idle:type_name -> google.protobuf.Duration
+	26, // 24: clew.plan.v1.TCPProbes.interval:type_name -> google.protobuf.Duration
+	19, // 25: clew.plan.v1.ProxyHeader.origin:type_name -> clew.plan.v1.Origin
+	19, // 26: clew.plan.v1.Tunnel.origin:type_name -> clew.plan.v1.Origin
+	0,  // 27: clew.plan.v1.ClientTLS.mode:type_name -> clew.plan.v1.ClientTLS.Mode
+	19, // 28: clew.plan.v1.ClientTLS.origin:type_name -> clew.plan.v1.Origin
+	11, // 29: clew.plan.v1.ClientTLS.files:type_name -> clew.plan.v1.ClientCredential
+	13, // 30: clew.plan.v1.Endpoints.endpoints:type_name -> clew.plan.v1.Endpoint
+	17, // 31: clew.plan.v1.Endpoint.labels:type_name -> clew.plan.v1.Endpoint.LabelsEntry
+	14, // 32: clew.plan.v1.Endpoint.ports:type_name -> clew.plan.v1.EndpointPort
+	27, // 33: clew.plan.v1.Endpoint.place:type_name -> clew.plan.v1.Place
+	27, // 34: clew.plan.v1.Client.place:type_name -> clew.plan.v1.Place
+	18, // 35: clew.plan.v1.Client.credentials:type_name -> clew.plan.v1.Client.CredentialsEntry
+	28, // 36: clew.plan.v1.Client.localities:type_name -> clew.plan.v1.Localities
+	7,  // 37: clew.plan.v1.Client.probes:type_name -> clew.plan.v1.TCPProbes
+	26, // 38: clew.plan.v1.Client.dns_refresh:type_name -> google.protobuf.Duration
+	11, // 39: clew.plan.v1.Client.CredentialsEntry.value:type_name -> clew.plan.v1.ClientCredential
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_api_plan_v1_destination_proto_init() }
@@ -911,6 +1466,7 @@ func file_api_plan_v1_destination_proto_init() {
 	if File_api_plan_v1_destination_proto != nil {
 		return
 	}
+	file_api_plan_v1_balance_proto_init()
 	file_api_plan_v1_carriage_proto_init()
 	file_api_plan_v1_match_proto_init()
 	type x struct{}
@@ -919,7 +1475,7 @@ func file_api_plan_v1_destination_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_plan_v1_destination_proto_rawDesc), len(file_api_plan_v1_destination_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

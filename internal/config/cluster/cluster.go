@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -35,6 +36,8 @@ type source struct {
 	what     string
 	read     func(context.Context, func(Update)) error
 	informer func(func(Update)) cache.Controller
+	// optional is for what [Load] does without if it may not be read.
+	optional bool
 }
 
 func newSource[O any](what string, objects cache.ListerWatcher, ref func(types.NamespacedName) config.Ref, cut func(*O) Update) source {
@@ -72,7 +75,10 @@ func sources(cluster *kube.Cluster, installation kube.Installation, watching boo
 	running := fields.AndSelectors(
 		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodSucceeded)),
 		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodFailed)))
+	nodes := newSource("nodes", kube.All(core.Nodes()), refOf(config.KindNode), cutNode)
+	nodes.optional = true
 	all := []source{
+		nodes,
 		newSource("the mesh's settings", kube.Named(core.ConfigMaps(installation.Namespace), installation.MeshConfigMap()),
 			func(types.NamespacedName) config.Ref { return config.MeshRef() }, cutMesh),
 		newSource("pods", kube.Select(core.Pods(""), running), refOf(config.KindPod), cutPod),
@@ -110,7 +116,7 @@ func Load(ctx context.Context, cluster *kube.Cluster, installation kube.Installa
 				objects.Add(update.Object)
 			}
 		})
-		if err != nil {
+		if withheld := apierrors.IsForbidden(err) || apierrors.IsNotFound(err); err != nil && (!withheld || !s.optional) {
 			return nil, fmt.Errorf("reading %s from the cluster: %w", s.what, err)
 		}
 	}

@@ -25,7 +25,7 @@ type lists map[string]string
 // serve answers for Kubernetes' own resources, and with 404 for any other that is not given.
 func serve(t *testing.T, given lists) *kube.Cluster {
 	t.Helper()
-	kinds := map[string]string{"v1/pods": "Pod", "v1/services": "Service", "v1/endpointslices": "EndpointSlice", "istio-system/configmaps": "ConfigMap"}
+	kinds := map[string]string{"v1/pods": "Pod", "v1/nodes": "Node", "v1/services": "Service", "v1/endpointslices": "EndpointSlice", "istio-system/configmaps": "ConfigMap"}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		parts := strings.Split(r.URL.Path, "/")
 		key := strings.Join(parts[len(parts)-2:], "/")
@@ -33,6 +33,10 @@ func serve(t *testing.T, given lists) *kube.Cluster {
 		document := fmt.Sprintf("{kind: %sList, items: [%s]}", kinds[key], items)
 		if key == "/version" {
 			document = "gitVersion: v1.34.0"
+		} else if !isGiven && key == "v1/nodes" {
+			// Few users may list them.
+			http.Error(w, "forbidden", http.StatusForbidden)
+			return
 		} else if !isGiven && kinds[key] == "" {
 			http.NotFound(w, r)
 			return

@@ -73,6 +73,11 @@ func cutPod(pod *corev1.Pod) Update {
 	return Update{Ref: workload.Ref, Object: workload, Pod: about}
 }
 
+func cutNode(node *corev1.Node) Update {
+	object := &config.Node{Meta: metaOf(config.KindNode, &node.ObjectMeta), Spec: config.NewNodeSpec(node.Labels)}
+	return Update{Ref: object.Ref, Object: object}
+}
+
 func cutService(service *corev1.Service) Update {
 	object := &config.Service{Meta: metaOf(config.KindService, &service.ObjectMeta), Spec: config.NewServiceSpec(&service.Spec)}
 	if exportTo, ok := service.Annotations[annotation.NetworkingExportTo.Name]; ok {

@@ -76,7 +76,7 @@ func TestWhatClewDoesNotActOnIsNamed(t *testing.T) {
 	for _, c := range []struct{ kind, spec, want string }{
 		{"VirtualService", "http: [{timeout: 1s, match: [{headers: {a: {exact: b}}}]}, {retries: {attempts: 1}, match: [{statPrefix: x}]}]", "http[1].match[0].statPrefix"},
 		{"VirtualService", "http: [{headers: {request: {set: {a: '100%%', b: '%REQ(x)%'}}}}]", "http[0].headers.request.set.b"},
-		{"DestinationRule", "trafficPolicy: {tls: {mode: MUTUAL}}, subsets: [{trafficPolicy: {tls: {mode: SIMPLE}}}]", "trafficPolicy.tls.mode"},
+		{"DestinationRule", "trafficPolicy: {tls: {credentialName: 'configmap://a'}}, subsets: [{trafficPolicy: {tls: {mode: SIMPLE}}}]", "trafficPolicy.tls"},
 		{"AuthorizationPolicy", "rules: [{when: [{key: 'request.auth.claims[a]', values: [b]}, {key: source.ip, values: [1.1.1.1]}]}]", "rules[0].when[0].key"},
 		{"EnvoyFilter", "anything: 1", ""},
 	} {

@@ -1,0 +1,146 @@
+package traffic
+
+import (
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"strings"
+	"testing"
+
+	"github.com/clewmesh/clew/internal/meshtest"
+)
+
+// heldHand tells of each request that arrives, and answers only once it has been released.
+func heldHand(t *testing.T) (hands []*farmhand, arrived <-chan struct{}, release func()) {
+	arrivals, released := make(chan struct{}, 10), make(chan struct{})
+	address := httpServer(t, func(_ http.ResponseWriter, r *http.Request) {
+		arrivals <- struct{}{}
+		select {
+		case <-released:
+		case <-r.Context().Done():
+		}
+	})
+	return []*farmhand{{port: portOf(address)}}, arrivals, func() { close(released) }
+}
+
+func TestWhatIsBeyondTheLimitsOverflows(t *testing.T) {
+	for pool, admitted := range map[string]int{
+		"http: {http2MaxRequests: 1}":                                  1,
+		"tcp: {maxConnections: 1}, http: {http1MaxPendingRequests: 1}": 2,
+	} {
+		hands, arrived, release := heldHand(t)
+		mesh, replies := startFarm(t, hands, "connectionPool: {"+pool+"}"), make(chan meshtest.Reply, 3)
+		for range 3 {
+			go func() { replies <- mesh.Get(near, farmURL) }()
+		}
+		for range 3 - admitted {
+			if reply := <-replies; reply.Status != 503 || !strings.HasSuffix(reply.Body, "overflow") {
+				t.Errorf("with %s: %+v", pool, reply)
+			}
+		}
+		if <-arrived; len(arrived) > 0 {
+			t.Errorf("with %s, two requests are under way", pool)
+		}
+		release()
+		for range admitted {
+			wantStatus(t, <-replies, 200)
+		}
+		mesh.Log.Await(t, "UO")
+	}
+}
+
+func TestAStreamBeyondMaxConnectionsIsClosed(t *testing.T) {
+	mesh := startFarm(t, farmhands(t, "a"), "connectionPool: {tcp: {maxConnections: 1}}")
+	first := mesh.Connect(near, "240.9.0.1:90")
+	wantStatus(t, roundTrip(first, request("GET", "/")), 200)
+	if body := overTCP(mesh); body != "" {
+		t.Errorf("a second connection got %q", body)
+	}
+	first.Close()
+	if !meshtest.Eventually(func() bool { return overTCP(mesh) == "a" }) {
+		t.Error("the first connection's place never came free")
+	}
+}
+
+func TestRetriesUnderWayAreLimited(t *testing.T) {
+	for _, limit := range []string{"connectionPool: {http: {maxRetries: 1}}", "retryBudget: {percent: 1, minRetryConcurrency: 1, budgetInterval: 1h}"} {
+		retried, release := make(chan struct{}, 2), make(chan struct{})
+		address := httpServer(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("x-envoy-attempt-count") != "2" {
+				w.WriteHeader(http.StatusBadGateway)
+				return
+			}
+			retried <- struct{}{}
+			<-release
+		})
+		mesh := startFarm(t, []*farmhand{{port: portOf(address)}}, limit, object("VirtualService", "farm",
+			"hosts: [farm.example], http: [{retries: {attempts: 1, retryOn: 5xx}, route: [{destination: {host: farm.example}}]}]"))
+		first := make(chan meshtest.Reply)
+		go func() { first <- mesh.Get(near, farmURL) }()
+		<-retried
+		wantStatus(t, mesh.Get(near, farmURL), 502)
+		close(release)
+		wantStatus(t, <-first, 200)
+	}
+}
+
+func TestAStreamIsClosedWhenIdleOrOld(t *testing.T) {
+	silent := []*farmhand{{port: portOf(rawServer(t, func(conn *meshtest.Conn) { _, _ = io.Copy(io.Discard, conn) }))}}
+	for _, limit := range []string{"idleTimeout: 20ms", "maxConnectionDuration: 20ms"} {
+		startFarm(t, silent, "connectionPool: {tcp: {"+limit+"}}").Connect(near, "240.9.0.1:90").Rest()
+	}
+	if body := overTCP(startFarm(t, farmhands(t, "a"), "connectionPool: {tcp: {idleTimeout: 1h, maxConnectionDuration: 1h}}")); body != "a" {
+		t.Errorf("within the limits, got %q", body)
+	}
+}
+
+func TestAnEndpointThatDropsConnectionsIsEjected(t *testing.T) {
+	dropper := []*farmhand{{port: portOf(rawServer(t, func(conn *meshtest.Conn) { conn.Head() }))}}
+	mesh := startFarm(t, dropper, "outlierDetection: {splitExternalLocalOriginErrors: true, consecutiveLocalOriginFailures: 1, baseEjectionTime: 1h, maxEjectionPercent: 100}")
+	wantStatus(t, mesh.Get(near, farmURL), 503)
+	wantReply(t, mesh.Get(near, farmURL), 503, "no healthy upstream")
+}
+
+func TestAConnectionCanStartWithThePROXYProtocol(t *testing.T) {
+	for version, want := range map[string][2]string{
+		"V1": {"PROXY TCP4 ", " 240.9.0.1 0 90\r\nGET"},
+		"V2": {"\r\n\r\n\x00\r\nQUIT\n\x21\x11\x00\x0c", "\xf0\x09\x00\x01\x00\x00\x00\x5aGET"},
+	} {
+		seen := make(chan string, 1)
+		server := rawServer(t, func(conn *meshtest.Conn) { seen <- conn.Rest() })
+		conn := startFarm(t, []*farmhand{{port: portOf(server)}}, "proxyProtocol: {version: "+version+"}").Connect(near, "240.9.0.1:90")
+		conn.Send("GET")
+		_ = conn.CloseWrite()
+		if got := <-seen; !strings.HasPrefix(got, want[0]) || !strings.HasSuffix(got, want[1]) {
+			t.Errorf("%s: %q", version, got)
+		}
+	}
+}
+
+func TestAStreamCanGoThroughAnHTTPProxy(t *testing.T) {
+	// The proxy plays the target too: it greets, and then echoes.
+	proxy := []*farmhand{{port: portOf(rawServer(t, func(conn *meshtest.Conn) {
+		switch head := conn.Head(); {
+		case strings.HasPrefix(head, "CONNECT db.example:5432 "):
+			conn.Send("HTTP/1.1 200 OK\r\n\r\nhello ")
+			_, _ = io.Copy(conn.TCPConn, conn.Reader)
+		case strings.HasPrefix(head, "POST / ") && strings.Contains(head, "host: db.example:5432\r\n"):
+			conn.Send("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n6\r\nhello \r\n")
+			_, _ = io.Copy(httputil.NewChunkedWriter(conn.TCPConn), httputil.NewChunkedReader(conn.Reader))
+			conn.Head()
+			conn.Send("0\r\n\r\n")
+		default:
+			conn.Send("HTTP/1.1 403 Forbidden\r\n\r\nno")
+		}
+	}))}}
+	for tunnel, want := range map[string]string{
+		"targetPort: 5432": "hello there", "targetPort: 5432, protocol: POST": "hello there", "targetPort: 1": "",
+	} {
+		conn := startFarm(t, proxy, "tunnel: {targetHost: db.example, "+tunnel+"}").Connect(near, "240.9.0.1:90")
+		conn.Send("there")
+		_ = conn.CloseWrite()
+		if got := conn.Rest(); got != want {
+			t.Errorf("with %s: %q", tunnel, got)
+		}
+	}
+}
