@@ -25,6 +25,7 @@ type explainFlags struct {
 	from    string
 	method  string
 	headers []string
+	claims  []string
 }
 
 func explainCommand() *cobra.Command {
@@ -58,6 +59,7 @@ on that port of the gateway's Service; use https:// where the gateway ends TLS.`
 	cmd.Flags().StringVar(&flags.from, "from", "", "the `workload` or gateway that sends the request, as NAMESPACE/NAME")
 	cmd.Flags().StringVarP(&flags.method, "request", "X", "GET", "the request's `method`")
 	cmd.Flags().StringArrayVarP(&flags.headers, "header", "H", nil, "a `header`, as 'name: value' (repeatable)")
+	cmd.Flags().StringArrayVar(&flags.claims, "claim", nil, "a `claim` of the request's token, as name=value or a.b=value (repeatable)")
 	complete(cmd, "from", flags.completeWorkloads(""))
 	complete(cmd, "request", cobra.FixedCompletions(strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS"), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
@@ -70,7 +72,7 @@ func (f *explainFlags) question(args []string) (inspect.Question, error) {
 	if f.from == "" {
 		return inspect.Question{}, errors.New("name the caller with --from NAMESPACE/WORKLOAD")
 	}
-	question := inspect.Question{From: f.workloadID(f.from), Method: f.method, URL: args[0]}
+	question := inspect.Question{From: f.workloadID(f.from), Method: f.method, Claims: f.claims, URL: args[0]}
 	for _, header := range f.headers {
 		name, value, found := strings.Cut(header, ":")
 		if !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {

@@ -28,6 +28,7 @@ type Compiler struct {
 	objects map[config.Ref]admitted
 	wanted  map[plan.WorkloadID]func()
 	checked map[config.Ref]func()
+	guards  guards
 
 	// Each function reads only the index and those above it.
 	covering          *memo.Func[hostname.Name, []hostname.Name]
@@ -74,6 +75,7 @@ func New() *Compiler {
 	c.covering = memo.NewFunc(g, c.index.covering, slices.Equal)
 	c.routes = memo.NewFunc(g, c.compileRoutes, nil)
 	c.policy = memo.NewFunc(g, c.compilePolicy, sameMessage)
+	c.guards = newGuards(c)
 	c.endpoints = memo.NewFunc(g, c.compileEndpoints, sameMessage)
 	c.egress = memo.NewFunc(g, c.compileEgress, sameValue)
 	c.offer = memo.NewFunc(g, c.compileOffer, sameValue)
@@ -116,6 +118,7 @@ func (c *Compiler) Put(object config.Object) {
 	// In this order, what both have in common never leaves the index.
 	c.index.count(next.indexed, 1)
 	c.index.count(old.indexed, -1)
+	c.guards.replace(ref, next.indexed)
 }
 
 // Delete removes an object.
@@ -123,6 +126,7 @@ func (c *Compiler) Delete(ref config.Ref) {
 	c.index.count(c.objects[ref].indexed, -1)
 	c.findings.replace(c.objects[ref].findings, nil)
 	delete(c.objects, ref)
+	c.guards.replace(ref, nil)
 	if unpin := c.checked[ref]; unpin != nil {
 		unpin()
 		delete(c.checked, ref)
@@ -229,6 +233,7 @@ type Output struct {
 // Commit compiles what has changed. With an error, the output lacks the resources that it names.
 func (c *Compiler) Commit() (Output, error) {
 	c.graph.Settle()
+	c.guards.checkNew()
 	out := Output{Work: c.graph.TakeRuns(), Findings: c.findings.takeChanged()}
 	for name, entry := range c.pending {
 		switch old := c.committed.Get(name); {

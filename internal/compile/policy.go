@@ -28,7 +28,12 @@ func (c *Compiler) compilePolicy(r *memo.Reader, policy *config.AuthorizationPol
 	case security.AuthorizationPolicy_AUDIT:
 		out.Action = planv1.Policy_AUDIT
 	case security.AuthorizationPolicy_CUSTOM:
-		out.FailsClosed = fmt.Sprintf("Clew cannot ask the provider %q", policy.Spec.GetProvider().GetName())
+		var err error
+		if out.Authorizer, err = c.compileAuthorizer(r, policy.Spec.GetProvider().GetName()); err != nil {
+			out.FailsClosed = err.Error()
+		} else {
+			out.Action = planv1.Policy_CUSTOM
+		}
 	case security.AuthorizationPolicy_DENY:
 	}
 	if len(policy.Flaws) > 0 {
@@ -81,6 +86,7 @@ var planAttributes = map[config.Attribute]planv1.Condition_Attribute{
 	config.RequestMethod:        planv1.Condition_METHOD,
 	config.RequestPath:          planv1.Condition_PATH,
 	config.RequestHeader:        planv1.Condition_HEADER,
+	config.RequestPrincipal:     planv1.Condition_REQUEST_PRINCIPAL,
 	config.TokenClaim:           planv1.Condition_CLAIM,
 }
 
@@ -88,6 +94,9 @@ func (t clauseTranslator) allOf(clauses []config.Clause) *planv1.AllOf {
 	all := &planv1.AllOf{}
 	for _, clause := range clauses {
 		condition := &planv1.Condition{Attribute: planAttributes[clause.Attribute], Key: clause.Key, Negated: clause.Negated, Field: string(clause.Field)}
+		if clause.Attribute == config.TokenClaim {
+			condition.Claim = config.ClaimPath(clause.Key)
+		}
 		for _, value := range clause.Values {
 			switch {
 			case clause.Attribute.IsAddress():
@@ -108,14 +117,7 @@ func (t clauseTranslator) matches(attribute config.Attribute, value string) (mat
 	values, translate := []string{value}, edgeWildcard
 	switch attribute {
 	case config.SourcePrincipal:
-		// "cluster.local" stands for the mesh's trust domain, whatever that is.
-		domain, rest, _ := strings.Cut(value, "/")
-		if strings.Count(value, "/") == 4 && (domain == config.ClusterDomain || slices.Contains(t.trustDomains, domain)) {
-			values = nil
-			for _, domain := range t.trustDomains {
-				values = append(values, domain+"/"+rest)
-			}
-		}
+		values = t.withAliases(value)
 	case config.SourceTrustDomain:
 		if translate = anyWildcard; slices.Contains(t.trustDomains, value) {
 			values = t.trustDomains
@@ -138,6 +140,26 @@ func (t clauseTranslator) matches(attribute config.Attribute, value string) (mat
 		matches = append(matches, match)
 	}
 	return matches
+}
+
+// withAliases returns a principal under each of the mesh's trust domains, if it names one of them.
+// "cluster.local" stands for the mesh's own, whatever that is.
+func (t clauseTranslator) withAliases(principal string) (principals []string) {
+	domain, rest, _ := strings.Cut(principal, "/")
+	suffix, wild := strings.CutPrefix(domain, "*")
+	names := func(known string) bool {
+		return known == domain || wild && suffix != "" && strings.HasSuffix(known, suffix)
+	}
+	if strings.Count(principal, "/") != 4 || domain != config.ClusterDomain && !slices.ContainsFunc(t.trustDomains, names) {
+		return []string{principal}
+	}
+	for _, known := range t.trustDomains {
+		if names(known) {
+			known = domain
+		}
+		principals = append(principals, known+"/"+rest)
+	}
+	return principals
 }
 
 // edgeWildcard reads a value in which * is special only at the start or the end.
@@ -165,31 +187,4 @@ func anyWildcard(value string) *planv1.StringMatch {
 func pathTemplate(template string) *planv1.StringMatch {
 	operators := strings.NewReplacer(regexp.QuoteMeta(config.OneSegment), "[^/]+", regexp.QuoteMeta(config.AnySegments), ".*")
 	return &planv1.StringMatch{Kind: planv1.StringMatch_REGEX, Value: operators.Replace(regexp.QuoteMeta(template))}
-}
-
-// tokenRules says where a RequestAuthentication looks for tokens.
-func tokenRules(policy *config.RequestAuthentication) (rules []*planv1.TokenRule) {
-	for i, jwt := range policy.Spec.JwtRules {
-		rule := &planv1.TokenRule{
-			Origin:   origin(policy.Ref, config.Path("spec.jwtRules").Index(i)),
-			Query:    jwt.FromParams,
-			Cookies:  jwt.FromCookies,
-			Required: jwt.Presence == security.JWTRule_REQUIRED,
-		}
-		for _, header := range jwt.FromHeaders {
-			rule.Headers = append(rule.Headers, &planv1.TokenHeader{Name: header.Name, Prefix: header.Prefix})
-		}
-		if len(rule.Headers)+len(rule.Query)+len(rule.Cookies) == 0 {
-			rule.Headers, rule.Query = []*planv1.TokenHeader{{Name: "authorization", Prefix: "Bearer "}}, []string{"access_token"}
-		}
-		// The app trusts these to come from a verified token, so a caller must not supply them.
-		if jwt.OutputPayloadToHeader != "" {
-			rule.Headers = append(rule.Headers, &planv1.TokenHeader{Name: jwt.OutputPayloadToHeader})
-		}
-		for _, output := range jwt.OutputClaimToHeaders {
-			rule.Headers = append(rule.Headers, &planv1.TokenHeader{Name: output.Header})
-		}
-		rules = append(rules, rule)
-	}
-	return rules
 }

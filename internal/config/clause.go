@@ -27,12 +27,18 @@ const (
 	RequestMethod
 	RequestPath
 	RequestHeader
+	RequestPrincipal
 	TokenClaim
 	EnvoyMetadata
 )
 
 // IsAddress reports whether the attribute's values are ranges of IP addresses.
 func (a Attribute) IsAddress() bool { return a == SourceIP || a == RemoteIP || a == DestinationIP }
+
+// IsIdentity reports whether the attribute is proved by a certificate or a token.
+func (a Attribute) IsIdentity() bool {
+	return slices.Contains([]Attribute{SourcePrincipal, SourceNamespace, SourceServiceAccount, SourceTrustDomain, RequestPrincipal, TokenClaim}, a)
+}
 
 // The operators of a path template.
 const (
@@ -78,7 +84,7 @@ func SourceClauses(s *security.Source, path Path) []Clause {
 	c.add(path, "trustDomains", SourceTrustDomain, "", s.GetTrustDomains(), s.GetNotTrustDomains())
 	c.add(path, "ipBlocks", SourceIP, "", s.GetIpBlocks(), s.GetNotIpBlocks())
 	c.add(path, "remoteIpBlocks", RemoteIP, "", s.GetRemoteIpBlocks(), s.GetNotRemoteIpBlocks())
-	c.add(path, "requestPrincipals", TokenClaim, "request.auth.principal", s.GetRequestPrincipals(), s.GetNotRequestPrincipals())
+	c.add(path, "requestPrincipals", RequestPrincipal, "", s.GetRequestPrincipals(), s.GetNotRequestPrincipals())
 	return c
 }
 
@@ -103,7 +109,7 @@ var whenKeys = map[string]Attribute{
 	"destination.ip":         DestinationIP,
 	"destination.port":       DestinationPort,
 	"connection.sni":         ConnectionSNI,
-	"request.auth.principal": TokenClaim,
+	"request.auth.principal": RequestPrincipal,
 	"request.auth.audiences": TokenClaim,
 	"request.auth.presenter": TokenClaim,
 }
@@ -119,7 +125,7 @@ func WhenClauses(when *security.Condition, path Path) []Clause {
 		switch {
 		case base == "request.headers":
 			attribute, key = RequestHeader, strings.ToLower(name)
-		case base == "request.auth.claims":
+		case base == "request.auth.claims" && ClaimPath(when.Key) != nil:
 			attribute = TokenClaim
 		case strings.HasPrefix(base, "experimental.envoy.filters."):
 			attribute = EnvoyMetadata
@@ -128,4 +134,21 @@ func WhenClauses(when *security.Condition, path Path) []Clause {
 	var c clauses
 	c.add(path, "values", attribute, key, when.Values, when.NotValues)
 	return c
+}
+
+// ClaimPath returns the claim that a key of when reads, after those that it is nested in, or nil.
+func ClaimPath(key string) []string {
+	switch key {
+	case "request.auth.audiences":
+		return []string{"aud"}
+	case "request.auth.presenter":
+		return []string{"azp"}
+	}
+	names, isClaim := strings.CutPrefix(key, "request.auth.claims[")
+	if names, closed := strings.CutSuffix(names, "]"); isClaim && closed {
+		if path := strings.Split(names, "]["); !slices.Contains(path, "") {
+			return path
+		}
+	}
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -40,11 +41,23 @@ type Config struct {
 	// ConnectionLifetime, if set, has each proxy connect again after about that long. It then proves
 	// itself anew, and may come to a replica that was not there before.
 	ConnectionLifetime time.Duration
+
+	// Network reaches the issuers of tokens. nil means this machine's.
+	Network Network
+	// KeyRefresh is how often their keys are fetched again. It is 20 minutes if it is 0.
+	KeyRefresh time.Duration
+	// KeysChanged, if set, is told that the next Update will take up other keys. It must not block.
+	// Without it, the plane publishes them by itself.
+	KeysChanged func()
 }
 
-// Plane is a control plane. Only one goroutine at a time may call Apply or Update.
+// Plane is a control plane. It is safe for concurrent use.
 type Plane struct {
-	compiler  *compile.Compiler
+	mu         sync.Mutex
+	compiler   *compile.Compiler
+	keyEdition int // of the compiler, when keys was last told what to fetch
+
+	keys      *keyring
 	discovery *discovery.Server
 	server    *grpc.Server
 	names     []string
@@ -66,6 +79,13 @@ func New(cfg Config) (*Plane, error) {
 	if err := p.SetCA(cfg.CA); err != nil {
 		return nil, err
 	}
+	if cfg.Network == nil {
+		cfg.Network = new(machineNetwork)
+	}
+	if cfg.KeysChanged == nil {
+		cfg.KeysChanged = func() { _, _ = p.Update(func(*compile.Compiler) {}) } // keys always encode
+	}
+	p.keys = newKeyring(cfg.Network, cmp.Or(cfg.KeyRefresh, defaultKeyRefresh), cfg.KeysChanged)
 	p.server = grpc.NewServer(
 		grpc.Creds(credentials.NewTLS(&tls.Config{
 			GetCertificate: p.GetCertificate, MinVersion: tls.VersionTLS13,
@@ -133,8 +153,11 @@ func (p *Plane) Discovery() *discovery.Server { return p.discovery }
 // Serve answers proxies until Stop is called.
 func (p *Plane) Serve(listener net.Listener) error { return p.server.Serve(listener) }
 
-// Stop closes every listener and stream.
-func (p *Plane) Stop() { p.server.Stop() }
+// Stop closes every listener and stream, and stops fetching keys.
+func (p *Plane) Stop() {
+	p.keys.close()
+	p.server.Stop()
+}
 
 // Applied is a configuration that has been compiled and published.
 type Applied struct {
@@ -144,11 +167,15 @@ type Applied struct {
 }
 
 // Apply compiles a whole configuration for the given workloads, and starts sending what has changed.
+// It first waits a few seconds for keys that have never been asked for.
 func (p *Plane) Apply(objects config.Set, workloads []plan.WorkloadID) (Applied, error) {
-	out, err := p.Update(func(compiler *compile.Compiler) {
-		compiler.Replace(objects)
-		compiler.WantOnly(workloads)
-	})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.compiler.Replace(objects)
+	p.compiler.WantOnly(workloads)
+	p.followKeys()
+	p.keys.await(p.keys.ctx)
+	out, err := p.publish()
 	return Applied{out.Plan, !out.Change.Empty(), p.compiler.Findings()}, err
 }
 
@@ -159,11 +186,30 @@ type Published struct {
 }
 
 // Update has edit change the configuration, compiles what that touches, and starts sending it.
+// It takes up the keys that have been fetched by now, and waits for none.
 func (p *Plane) Update(edit func(*compile.Compiler)) (Published, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	edit(p.compiler)
+	p.followKeys()
+	return p.publish()
+}
+
+func (p *Plane) followKeys() {
+	if edition := p.compiler.KeyEdition(); edition != p.keyEdition {
+		p.keyEdition = edition
+		p.keys.follow(p.compiler.KeySources())
+	}
+}
+
+func (p *Plane) publish() (Published, error) {
+	p.keys.deliver(p.compiler)
 	out, err := p.compiler.Commit()
 	return Published{out, p.discovery.Publish(out.Plan, out.Change)}, err
 }
+
+// AwaitKeys waits, for a few seconds at most, until each issuer has been asked for its keys once.
+func (p *Plane) AwaitKeys(ctx context.Context) { p.keys.await(ctx) }
 
 // AwaitProxies waits until every connected proxy has answered for the last plan.
 func (p *Plane) AwaitProxies(ctx context.Context) error { return p.discovery.AwaitClients(ctx) }

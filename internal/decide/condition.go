@@ -41,7 +41,7 @@ type Connection struct {
 
 // evidence is what a policy judges. request is nil for a connection that is not HTTP.
 type evidence struct {
-	*Connection
+	*Hop
 	request *message.Request
 }
 
@@ -63,7 +63,7 @@ func newCondition(c *planv1.Condition) condition {
 // requests, and an attribute that a newer control plane added is unknown here.
 func (c *condition) judgeable(e evidence) bool {
 	switch c.Attribute {
-	case planv1.Condition_HOST, planv1.Condition_METHOD, planv1.Condition_PATH, planv1.Condition_HEADER, planv1.Condition_CLAIM:
+	case planv1.Condition_HOST, planv1.Condition_METHOD, planv1.Condition_PATH, planv1.Condition_HEADER, planv1.Condition_CLAIM, planv1.Condition_REQUEST_PRINCIPAL:
 		return e.request != nil
 	case planv1.Condition_PRINCIPAL, planv1.Condition_NAMESPACE, planv1.Condition_SERVICE_ACCOUNT, planv1.Condition_TRUST_DOMAIN,
 		planv1.Condition_SOURCE_IP, planv1.Condition_REMOTE_IP, planv1.Condition_DESTINATION_IP, planv1.Condition_DESTINATION_PORT, planv1.Condition_SNI:
@@ -80,6 +80,9 @@ func (c *condition) holds(e evidence, refuses bool) bool {
 	}
 	if c.Attribute == planv1.Condition_DESTINATION_PORT {
 		return slices.Contains(c.Ports, uint32(e.Destination.Port())) != c.Negated
+	}
+	if c.Attribute == planv1.Condition_CLAIM {
+		return anyText(e.request.Token.Claim(c.Claim...), func(text string) bool { return text != "" && c.lists(text) }) != c.Negated
 	}
 	text, found := c.text(e)
 	holds := (found && c.lists(text)) != c.Negated
@@ -110,14 +113,7 @@ func (c *condition) address(e evidence) (netip.Addr, bool) {
 	case planv1.Condition_DESTINATION_IP:
 		return e.Destination.Addr(), true
 	case planv1.Condition_REMOTE_IP:
-		// The last entry is the one that the nearest gateway vouches for.
-		if e.request != nil {
-			forwarded, _ := e.request.Header.Get(forwardedHeader)
-			if ip, err := netip.ParseAddr(strings.TrimSpace(forwarded[strings.LastIndexByte(forwarded, ',')+1:])); err == nil {
-				return ip.Unmap().WithZone(""), true
-			}
-		}
-		return e.Source, true
+		return e.ClientAddress(e.request), true
 	default:
 		return netip.Addr{}, false
 	}
@@ -143,8 +139,9 @@ func (c *condition) text(e evidence) (text string, found bool) {
 		text = e.request.Path()
 	case planv1.Condition_HEADER:
 		return e.request.Value(c.Key)
+	case planv1.Condition_REQUEST_PRINCIPAL:
+		text = requestPrincipal(e.request.Token)
 	default:
-		// A claim is never there: a request that carries a token is refused before any policy.
 	}
 	return text, text != ""
 }
@@ -164,7 +161,15 @@ func (c *condition) describeFailure(e evidence) string {
 	field := c.Field[strings.LastIndexByte(c.Field, '.')+1:]
 	switch {
 	case c.Attribute == planv1.Condition_CLAIM:
-		return "the request has no verified token to give " + c.Key
+		claim, present := describeClaim(e.request.Token, c.Claim)
+		if present && c.Negated {
+			return claim + ", which is in " + field
+		} else if present {
+			return claim + ", which is not in " + field
+		}
+		return claim
+	case !found && c.Attribute == planv1.Condition_REQUEST_PRINCIPAL:
+		return "the request has no verified token with iss and sub to give a request principal"
 	case !found && c.Attribute <= planv1.Condition_TRUST_DOMAIN:
 		return "without mutual TLS the caller has no " + what
 	case !found:

@@ -3,6 +3,7 @@
 package decide
 
 import (
+	"cmp"
 	"sync"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
@@ -17,9 +18,10 @@ type Engine struct {
 	own    *resource
 	layers []plan.Layer
 
-	named    cache[hostQuery, *namedHost]
-	targets  cache[targetsQuery, []Target]
-	clusters cache[clusterQuery, *Cluster]
+	named       cache[hostQuery, *namedHost]
+	targets     cache[targetsQuery, []Target]
+	clusters    cache[clusterQuery, *Cluster]
+	authorizers cache[*Authorizer, *Target]
 }
 
 // New returns the engine of a workload, or nil if the plan has no proxy by that name.
@@ -49,7 +51,8 @@ func (e *Engine) call(gateway string, port uint32) plan.Call {
 type resource struct {
 	*planv1.Resource
 	tables   []*table
-	policies []*policy
+	policies policySet
+	tokens   []*tokenRule
 }
 
 // absent stands for every key that the plan lacks.
@@ -60,8 +63,9 @@ func prepare(r *planv1.Resource) *resource {
 	for _, t := range append(r.GetHost().GetTables(), r.GetVirtualHost().GetTables()...) {
 		prepared.tables = append(prepared.tables, newTable(t))
 	}
-	for _, p := range r.GetWorkload().GetPolicies() {
-		prepared.policies = append(prepared.policies, newPolicy(p))
+	prepared.policies = newPolicySet(r.GetWorkload().GetPolicies())
+	for _, rule := range r.GetWorkload().GetTokens() {
+		prepared.tokens = append(prepared.tokens, newTokenRule(rule))
 	}
 	return prepared
 }
@@ -85,6 +89,7 @@ const maxCached = 1024
 type cache[K comparable, V any] struct {
 	mu     sync.RWMutex
 	values map[K]V
+	limit  int // maxCached if it is 0
 }
 
 func (c *cache[K, V]) get(key K) (V, bool) {
@@ -97,7 +102,7 @@ func (c *cache[K, V]) get(key K) (V, bool) {
 func (c *cache[K, V]) put(key K, value V) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.values == nil || len(c.values) == maxCached {
+	if c.values == nil || len(c.values) == cmp.Or(c.limit, maxCached) {
 		c.values = map[K]V{}
 	}
 	c.values[key] = value

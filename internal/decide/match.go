@@ -84,6 +84,8 @@ type test struct {
 	name    string
 	match   stringMatch
 	without bool
+	// claim is set where a header's name stands for a claim of the verified token.
+	claim []string
 }
 
 func (t *test) read(r *message.Request) (value string, found bool) {
@@ -98,6 +100,9 @@ func (t *test) read(r *message.Request) (value string, found bool) {
 }
 
 func (t *test) passes(r *message.Request) bool {
+	if t.claim != nil {
+		return anyText(r.Token.Claim(t.claim...), t.match.matches) != t.without
+	}
 	value, found := t.read(r)
 	if t.without {
 		// An absent header reads as empty here, except to a test of presence.
@@ -108,6 +113,13 @@ func (t *test) passes(r *message.Request) bool {
 
 // describe says how the request stands to the test, whether it passes or not.
 func (t *test) describe(r *message.Request) string {
+	if t.claim != nil {
+		text, present := describeClaim(r.Token, t.claim)
+		if present && t.match.kind != planv1.StringMatch_PRESENT {
+			text += ", which " + t.match.claim(t.passes(r) == t.without)
+		}
+		return text
+	}
 	what := map[subject]string{pathSubject: "path", headerSubject: "header " + t.name, querySubject: "query parameter " + t.name}[t.subject]
 	if pseudo, ok := strings.CutPrefix(t.name, ":"); ok && t.subject == headerSubject {
 		what = pseudo
@@ -142,7 +154,11 @@ func newHTTPMatch(m *planv1.HTTPMatch) httpMatch {
 	}
 	add := func(named []*planv1.NamedMatch, subject subject, without bool) {
 		for _, n := range named {
-			match.tests = append(match.tests, test{subject, n.Name, newStringMatch(n.Match), without})
+			t := test{subject: subject, name: n.Name, match: newStringMatch(n.Match), without: without}
+			if subject == headerSubject {
+				t.claim = routingClaim(n.Name)
+			}
+			match.tests = append(match.tests, t)
 		}
 	}
 	add(m.Headers, headerSubject, false)

@@ -2,7 +2,7 @@ package decide
 
 import (
 	"cmp"
-	"net/url"
+	"slices"
 	"strings"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
@@ -15,11 +15,47 @@ type Verdict struct {
 	// Rule is the one that decided. It is nil where the lack of one did.
 	Rule    *planv1.Origin
 	Refusal Refusal
+	Clearance
 }
 
 type policy struct {
 	*planv1.Policy
-	rules []policyRule
+	rules      []policyRule
+	authorizer *Authorizer // for CUSTOM
+}
+
+// actions holds policies by what they do.
+type actions struct{ custom, deny, allow []*policy }
+
+func (a *actions) empty() bool { return len(a.custom)+len(a.deny)+len(a.allow) == 0 }
+
+// policySet is all that bind one workload.
+type policySet struct {
+	actions
+	audit  []*policy
+	dryRun actions
+}
+
+func newPolicySet(policies []*planv1.Policy) (set policySet) {
+	for _, p := range policies {
+		prepared, into := newPolicy(p), &set.actions
+		if p.DryRun {
+			into = &set.dryRun
+		}
+		switch {
+		case p.Action == planv1.Policy_AUDIT:
+			set.audit = append(set.audit, prepared)
+		case p.Action == planv1.Policy_ALLOW:
+			into.allow = append(into.allow, prepared)
+		case p.Action == planv1.Policy_CUSTOM && p.Authorizer != nil:
+			prepared.authorizer = newAuthorizer(p.Authorizer)
+			into.custom = append(into.custom, prepared)
+		default:
+			into.deny = append(into.deny, prepared)
+		}
+	}
+	slices.SortStableFunc(set.custom, func(a, b *policy) int { return strings.Compare(a.authorizer.Name, b.authorizer.Name) })
+	return set
 }
 
 // policyRule holds when each group has an alternative all of whose conditions hold.
@@ -49,47 +85,46 @@ func (p *policy) refuses() bool {
 	return p.Action != planv1.Policy_ALLOW && p.Action != planv1.Policy_AUDIT
 }
 
-func (p *policy) enforced() bool { return !p.DryRun && p.Action != planv1.Policy_AUDIT }
-
-// Authorize judges a request whose path is normalised or, if r is nil, a whole connection. A DENY
-// that matches refuses. Otherwise, if there are ALLOW policies, one of them must match.
+// Authorize judges a request whose path is normalised or, if r is nil, a whole connection. It takes
+// outside authorizers to agree: see [Engine.Referrals].
 func (e *Engine) Authorize(conn *Connection, r *message.Request, trace *Trace) Verdict {
-	if rule := e.unverifiableToken(r); rule != nil {
-		trace.Add(rule, "%s needs a token verified, which Clew cannot do, so the request is refused", Resource(rule))
-		return Verdict{Rule: rule, Refusal: unauthenticated}
+	hop := Hop{Connection: *conn, Side: Arriving}
+	referrals := e.Referrals(&hop, r, trace)
+	verdict := e.judge(evidence{&hop, r}, trace)
+	verdict.Provider = Providers(referrals)
+	return verdict
+}
+
+// JudgeStream is for a connection that is not HTTP, and leaves outside authorizers to its caller.
+func (e *Engine) JudgeStream(hop *Hop) Verdict { return e.judge(evidence{Hop: hop}, nil) }
+
+// judge refuses what a DENY matches. Otherwise, if there are ALLOW policies, one of them must match.
+func (e *Engine) judge(facts evidence, trace *Trace) Verdict {
+	set, clearance := &e.own.policies, e.observe(facts, trace)
+	if p, rule := firstMatch(set.deny, facts, trace); rule != nil {
+		p.traceRefusal(rule, facts, trace)
+		return Verdict{Rule: rule, Refusal: denied, Clearance: clearance}
 	}
-	facts := evidence{conn, r}
-	for _, p := range e.own.policies {
-		if trace != nil && !p.enforced() {
-			if rule := p.match(facts, nil); rule != nil {
-				trace.Add(rule, "%s of %s matches, but AUDIT and dry runs change no verdict", Field(rule), Resource(rule))
-			}
+	_, rule := firstMatch(set.allow, facts, trace)
+	switch {
+	case rule == nil && len(set.allow) > 0:
+		trace.Add(set.allow[len(set.allow)-1].Origin, "refused: where an ALLOW policy applies, one of its rules must match")
+		return Verdict{Refusal: denied, Clearance: clearance}
+	case rule == nil:
+		trace.Add(nil, "admitted: no ALLOW policy applies, and no DENY matches")
+	case trace != nil:
+		trace.Add(rule, "%s of %s admits it", Field(rule), Resource(rule))
+	}
+	return Verdict{Allowed: true, Rule: rule, Clearance: clearance}
+}
+
+func firstMatch(policies []*policy, facts evidence, trace *Trace) (*policy, *planv1.Origin) {
+	for _, p := range policies {
+		if rule := p.match(facts, trace); rule != nil {
+			return p, rule
 		}
-		if p.enforced() && p.refuses() {
-			if rule := p.match(facts, trace); rule != nil {
-				p.traceRefusal(rule, facts, trace)
-				return Verdict{Rule: rule, Refusal: denied}
-			}
-		}
 	}
-	var allows *policy
-	for _, p := range e.own.policies {
-		if p.enforced() && !p.refuses() {
-			if rule := p.match(facts, trace); rule != nil {
-				if trace != nil {
-					trace.Add(rule, "%s of %s admits it", Field(rule), Resource(rule))
-				}
-				return Verdict{Allowed: true, Rule: rule}
-			}
-			allows = p
-		}
-	}
-	if allows != nil {
-		trace.Add(allows.Origin, "refused: where an ALLOW policy applies, one of its rules must match")
-		return Verdict{Refusal: denied}
-	}
-	trace.Add(nil, "admitted: no ALLOW policy applies, and no DENY matches")
-	return Verdict{Allowed: true}
+	return nil, nil
 }
 
 func (p *policy) traceRefusal(rule *planv1.Origin, e evidence, trace *Trace) {
@@ -150,37 +185,4 @@ func (r *policyRule) failing(e evidence, refuses bool) *condition {
 		}
 	}
 	return nil
-}
-
-// unverifiableToken returns a rule that would have to verify a token of this request, or nil.
-func (e *Engine) unverifiableToken(r *message.Request) *planv1.Origin {
-	for _, rule := range e.Workload().Tokens {
-		if r != nil && (rule.Required || carriesToken(rule, r)) {
-			return rule.Origin
-		}
-	}
-	return nil
-}
-
-// carriesToken errs towards yes: the app may read a token more loosely than a verifier would.
-func carriesToken(rule *planv1.TokenRule, r *message.Request) bool {
-	for _, header := range rule.Headers {
-		if value, found := r.Header.Get(header.Name); found && strings.Contains(strings.ToLower(value), strings.ToLower(strings.TrimSpace(header.Prefix))) {
-			return true
-		}
-	}
-	_, rawQuery, _ := strings.Cut(r.Target, "?")
-	query, _ := url.ParseQuery(rawQuery)
-	for _, name := range rule.Query {
-		if _, found := r.QueryValue(name); found || query.Has(name) {
-			return true
-		}
-	}
-	cookies, _ := r.Header.Get("cookie")
-	for _, name := range rule.Cookies {
-		if strings.Contains(cookies, name+"=") {
-			return true
-		}
-	}
-	return false
 }

@@ -2,33 +2,58 @@ package decide
 
 import (
 	"strings"
+	"time"
 
 	"github.com/clewmesh/clew/internal/message"
 )
 
 // Request takes a request through every step of one proxy, and changes it on the way. One that an
 // arriving side lets in has the outcome Passthrough: it goes on to the app.
+//
+// It is for explanations, which have no clock and take every outside authorizer to agree. A proxy
+// calls [Engine.Receive], asks those whom [Engine.Referrals] names, and calls [Engine.Settle].
 func (e *Engine) Request(hop *Hop, r *message.Request, trace *Trace) Decision {
+	if refusal, ok := e.Receive(hop, r, trace); !ok {
+		return Decision{Refusal: refusal}
+	}
+	referrals := e.Referrals(hop, r, trace)
+	d := e.Settle(hop, r, time.Time{}, trace)
+	d.Provider = Providers(referrals)
+	return d
+}
+
+// Receive makes a request fit to be judged, or refuses it.
+func (e *Engine) Receive(hop *Hop, r *message.Request, trace *Trace) (_ Refusal, ok bool) {
 	hop.vouch(r)
 	if refusal, ok := e.normalize(r, trace); !ok {
-		return Decision{Refusal: refusal}
+		return refusal, false
 	}
 	if r.Method == "CONNECT" || r.Upgrade != "" && !strings.EqualFold(r.Upgrade, "websocket") {
 		trace.Add(nil, "the only tunnel allowed is an upgrade to WebSocket")
-		return Decision{Refusal: tunnelRefused}
+		return tunnelRefused, false
 	}
+	if hop.Side != Leaving {
+		e.dropClaimHeaders(r)
+	}
+	return Refusal{}, true
+}
+
+// Settle verifies the tokens of a request that has been received, judges it and routes it.
+func (e *Engine) Settle(hop *Hop, r *message.Request, now time.Time, trace *Trace) Decision {
 	if hop.Side == Leaving {
 		return e.route(hop.Routing, r, trace)
 	}
-	verdict := e.Authorize(&hop.Connection, r, trace)
+	if failure := e.authenticate(r, now, trace); failure != nil {
+		return Decision{Refusal: failure.refusal, Policy: failure.rule, Header: failure.challenge(r), Clearance: Clearance{Reason: failure.refusal.Body}}
+	}
+	verdict := e.judge(evidence{hop, r}, trace)
+	d := Decision{Outcome: Passthrough, Policy: verdict.Rule}
 	switch {
 	case !verdict.Allowed:
-		return Decision{Refusal: verdict.Refusal, Policy: verdict.Rule}
-	case hop.Side == Arriving:
-		return Decision{Outcome: Passthrough, Policy: verdict.Rule}
+		d.Outcome, d.Refusal = Reject, verdict.Refusal
+	case hop.Side == Edge:
+		d = e.route(hop.Routing, r, trace)
 	}
-	return e.route(hop.Routing, r, trace)
+	d.Clearance = verdict.Clearance
+	return d
 }
-
-// Clearance is what judging a request has left for the proxy to do or to tell.
-type Clearance struct{}

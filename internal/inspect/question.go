@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -21,6 +22,8 @@ type Question struct {
 	// Method is GET if it is empty.
 	Method string
 	Header message.Header
+	// Claims are those of a well-signed token that the request is taken to carry, each as "name=value".
+	Claims []string
 	// URL has the scheme http, https, tls or tcp. Its path is taken as typed.
 	URL string
 }
@@ -69,6 +72,9 @@ func parseQuestion(q Question) (call, error) {
 		c.port = uint16(port)
 	}
 	if scheme != "http" && scheme != "https" {
+		if len(q.Claims) > 0 {
+			return call{}, errors.New("only an http:// or https:// request can carry claims")
+		}
 		return c, nil
 	}
 
@@ -80,6 +86,13 @@ func parseQuestion(q Question) (call, error) {
 		r.Authority = host
 	}
 	r.Upgrade = message.UpgradeOf(r.Header)
+	if len(q.Claims) > 0 {
+		claims, err := parseClaims(q.Claims)
+		if err != nil {
+			return call{}, err
+		}
+		r.Token = &message.Token{Supposed: claims}
+	}
 	c.request = r
 	return c, nil
 }

@@ -105,18 +105,41 @@ func (l *logger) output(name, text string) {
 // Observe prints a request as its caller's proxy saw it. A receiver adds why it has refused or failed
 // one, which the caller cannot know.
 func (l *logger) Observe(r *telemetry.Record) {
+	defer l.remark(r)
 	switch self := r.Self; {
 	case r.Hop.Side != decide.Arriving:
 		l.add(func(b []byte) []byte { return appendRecord(b, r) })
 	case r.Outcome == decide.Reject:
-		l.say("%s/%s refused %s: %s", self.Namespace, self.Name, cmp.Or(r.Hop.Peer.ServiceAccount, "a caller without mutual TLS"), whyRefused(r))
+		l.say("%s/%s refused %s: %s", self.Namespace, self.Name, callerOf(r), whyRefused(r))
 	case r.Err != nil && !errors.Is(r.Err, message.ErrClientGone):
 		l.say("the app of %s/%s failed: %v", self.Namespace, self.Name, r.Err)
 	}
 }
 
+// remark prints what policies have to say beside their verdict.
+func (l *logger) remark(r *telemetry.Record) {
+	remarks := r.Clearance.Remarks()
+	if reason := r.Clearance.Reason; reason != "" && (r.Hop.Side != decide.Arriving || r.Outcome != decide.Reject) {
+		remarks = strings.TrimSuffix(reason+"; "+remarks, "; ")
+	}
+	if remarks == "" {
+		return
+	}
+	what := "TCP " + r.Hop.Destination.String()
+	if r.Method != "" {
+		what = r.Method + " " + r.Authority + r.Path
+	}
+	l.line(fmt.Sprintf("clew: %s/%s got %s from %s: %s", r.Self.Namespace, r.Self.Name, what, callerOf(r), remarks))
+}
+
+func callerOf(r *telemetry.Record) string {
+	return cmp.Or(r.Hop.Peer.ServiceAccount, "a caller without mutual TLS")
+}
+
 func whyRefused(r *telemetry.Record) string {
 	switch {
+	case r.Policy != nil && r.Clearance.Reason != "":
+		return decide.Resource(r.Policy) + " " + decide.Field(r.Policy) + ": " + printable.Line(r.Clearance.Reason)
 	case r.Policy != nil:
 		return decide.Resource(r.Policy) + " " + decide.Field(r.Policy)
 	case r.Err != nil:

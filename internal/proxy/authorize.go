@@ -1,23 +1,62 @@
 package proxy
 
 import (
+	"cmp"
+	"time"
+
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/message"
 	"github.com/clewmesh/clew/internal/proxy/wire"
 )
 
-// decide takes the request through the plan.
-func (x *exchange) decide(r *message.Request) { x.decision = x.engine.Request(&x.hop, r, nil) }
+// decide takes the request through the plan, in Istio's order: outside authorizers, tokens, then
+// DENY and ALLOW.
+func (x *exchange) decide(r *message.Request) {
+	d := &x.decision
+	if refusal, ok := x.engine.Receive(&x.hop, r, nil); !ok {
+		d.Refusal = refusal
+		return
+	}
+	referrals := x.engine.Referrals(&x.hop, r, nil)
+	if len(referrals) == 0 {
+		*d = x.engine.Settle(&x.hop, r, x.record.Start, nil)
+		x.record.Clearance = d.Clearance
+		return
+	}
+	c := consultation{proxy: x.proxy, engine: x.engine, hop: x.hop, stream: x.stream}
+	answer, rule := c.askAll(referrals)
+	if rule != nil {
+		*d = decide.Decision{Refusal: answer.refusal, Policy: rule, Header: answer.toClient}
+	} else {
+		*d = x.engine.Settle(&x.hop, r, time.Now(), nil)
+		d.ResponseHeader = append(d.ResponseHeader, answer.toClient...)
+	}
+	d.Provider, d.Reason = decide.Providers(referrals), cmp.Or(d.Reason, answer.reason)
+	x.record.Clearance = d.Clearance
+}
 
-// admitStream judges a connection that is not handled as HTTP, and goes on judging it until release is called.
+// admitStream judges a connection that is not handled as HTTP, and goes on judging it until release
+// is called. Outside authorizers are asked only once.
 func (s *session) admitStream(conn *wire.Conn, d *decide.Decision) (release func()) {
 	if s.hop.Side == decide.Leaving || d.Outcome == decide.Reject {
 		return func() {}
 	}
-	verdict, release := s.proxy.guard(s, conn)
-	if d.Policy = verdict.Rule; !verdict.Allowed {
-		d.Outcome = decide.Reject
+	engine := s.proxy.engine.Load()
+	referrals := engine.Referrals(&s.hop, nil, nil)
+	var answer ruling
+	verdict, release := decide.Verdict{}, func() {}
+	if len(referrals) > 0 {
+		c := consultation{proxy: s.proxy, engine: engine, hop: s.hop}
+		answer, verdict.Rule = c.askAll(referrals)
 	}
+	if verdict.Rule == nil {
+		verdict, release = s.proxy.guard(s, conn)
+	}
+	if d.Policy, d.Clearance = verdict.Rule, verdict.Clearance; !verdict.Allowed {
+		d.Outcome, d.Refusal = decide.Reject, answer.refusal
+	}
+	d.Provider, d.Reason = decide.Providers(referrals), answer.reason
+	s.record.Clearance = d.Clearance
 	return release
 }
 
@@ -42,10 +81,5 @@ func (s *session) judgeStream(engine *decide.Engine) decide.Verdict {
 	if s.outlawed(engine) {
 		return decide.Verdict{Rule: engine.Inbound(s.hop.Destination.Port()).GetModeOrigin()}
 	}
-	return engine.Authorize(&s.hop.Connection, nil, nil)
+	return engine.JudgeStream(&s.hop)
 }
-
-// authorizers holds the clients of outside authorizers. The zero value is ready to use.
-type authorizers struct{}
-
-func (a *authorizers) close() {}

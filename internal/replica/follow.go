@@ -38,6 +38,9 @@ func (r *replica) follow(ctx context.Context, compiled chan<- struct{}) error {
 			return nil
 		}
 	}
+	// A proxy that came to a replica without keys would refuse every end user.
+	r.plane.AwaitKeys(ctx)
+	r.applyKeys()
 	close(compiled)
 	for {
 		endpoints, configuration, due := in.take()
@@ -46,10 +49,28 @@ func (r *replica) follow(ctx context.Context, compiled chan<- struct{}) error {
 		select {
 		case <-in.arrived:
 		case <-due:
+		case <-r.keysChanged:
+			r.applyKeys()
 		case <-ctx.Done():
 			return nil
 		}
 	}
+}
+
+func (r *replica) noteKeys() {
+	select {
+	case r.keysChanged <- struct{}{}:
+	default:
+	}
+}
+
+// applyKeys publishes the keys that have been fetched, and records which could not be.
+func (r *replica) applyKeys() {
+	published, err := r.plane.Update(func(*compile.Compiler) {})
+	if err != nil {
+		r.Log.Error("some of the plan cannot be encoded, and is left out", "error", err)
+	}
+	r.ledger.Record(nil, published)
 }
 
 // runInformers starts them, and reports whether they synced before ctx ended.

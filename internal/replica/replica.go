@@ -45,12 +45,14 @@ type replica struct {
 	injector *injector
 	metrics  *metrics
 	ready    atomic.Bool
+	// keysChanged has the goroutine that compiles take up issuers' keys, so that the ledger hears of all in order.
+	keysChanged chan struct{}
 }
 
 // Run serves until ctx ends, and for a few seconds more.
 func Run(ctx context.Context, cfg Config) error {
 	r := &replica{Config: cfg, ledger: status.NewLedger(), pods: newPods(), injector: newInjector(cfg), metrics: newMetrics()}
-	r.reviewer = newReviewer(cfg.Cluster)
+	r.reviewer, r.keysChanged = newReviewer(cfg.Cluster), make(chan struct{}, 1)
 
 	monitoring, err := listen(kube.MonitoringPort)
 	if err != nil {
@@ -95,11 +97,12 @@ func (r *replica) start(starting, serving context.Context, group *errgroup.Group
 	}
 	r.plane, err = control.New(control.Config{
 		CA: ca, ServerName: r.Installation.Host(), PeerName: peerName(r.Installation), Authorize: r.authorize,
-		CertificateLifetime: r.CertificateLifetime, ConnectionLifetime: connectionLifetime,
+		CertificateLifetime: r.CertificateLifetime, ConnectionLifetime: connectionLifetime, KeysChanged: r.noteKeys,
 	})
 	if err != nil {
 		return err
 	}
+	context.AfterFunc(serving, r.plane.Stop)
 	r.peers = newPeers(r)
 	replicav1.RegisterReplicaServer(r.plane, r.peers)
 	r.metrics.watch(r.plane)
@@ -125,7 +128,6 @@ func (r *replica) start(starting, serving context.Context, group *errgroup.Group
 		discovery.Close()
 		return err
 	}
-	context.AfterFunc(serving, r.plane.Stop)
 	context.AfterFunc(serving, r.peers.close)
 	group.Go(func() error { return r.plane.Serve(discovery) })
 	group.Go(func() error { return r.serveHTTP(serving, r.secureListener(webhook), r.routes()) })

@@ -9,6 +9,7 @@ package planv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -28,6 +29,8 @@ const (
 	Policy_DENY  Policy_Action = 0
 	Policy_ALLOW Policy_Action = 1
 	Policy_AUDIT Policy_Action = 2
+	// The authorizer decides.
+	Policy_CUSTOM Policy_Action = 3
 )
 
 // Enum value maps for Policy_Action.
@@ -36,11 +39,13 @@ var (
 		0: "DENY",
 		1: "ALLOW",
 		2: "AUDIT",
+		3: "CUSTOM",
 	}
 	Policy_Action_value = map[string]int32{
-		"DENY":  0,
-		"ALLOW": 1,
-		"AUDIT": 2,
+		"DENY":   0,
+		"ALLOW":  1,
+		"AUDIT":  2,
+		"CUSTOM": 3,
 	}
 )
 
@@ -93,6 +98,8 @@ const (
 	Condition_HEADER           Condition_Attribute = 13
 	// Part of a verified token.
 	Condition_CLAIM Condition_Attribute = 14
+	// The issuer and the subject of a verified token, as "issuer/subject".
+	Condition_REQUEST_PRINCIPAL Condition_Attribute = 15
 )
 
 // Enum value maps for Condition_Attribute.
@@ -113,23 +120,25 @@ var (
 		12: "PATH",
 		13: "HEADER",
 		14: "CLAIM",
+		15: "REQUEST_PRINCIPAL",
 	}
 	Condition_Attribute_value = map[string]int32{
-		"UNKNOWN":          0,
-		"PRINCIPAL":        1,
-		"NAMESPACE":        2,
-		"SERVICE_ACCOUNT":  3,
-		"TRUST_DOMAIN":     4,
-		"SOURCE_IP":        5,
-		"REMOTE_IP":        6,
-		"DESTINATION_IP":   7,
-		"DESTINATION_PORT": 8,
-		"SNI":              9,
-		"HOST":             10,
-		"METHOD":           11,
-		"PATH":             12,
-		"HEADER":           13,
-		"CLAIM":            14,
+		"UNKNOWN":           0,
+		"PRINCIPAL":         1,
+		"NAMESPACE":         2,
+		"SERVICE_ACCOUNT":   3,
+		"TRUST_DOMAIN":      4,
+		"SOURCE_IP":         5,
+		"REMOTE_IP":         6,
+		"DESTINATION_IP":    7,
+		"DESTINATION_PORT":  8,
+		"SNI":               9,
+		"HOST":              10,
+		"METHOD":            11,
+		"PATH":              12,
+		"HEADER":            13,
+		"CLAIM":             14,
+		"REQUEST_PRINCIPAL": 15,
 	}
 )
 
@@ -157,7 +166,7 @@ func (x Condition_Attribute) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Condition_Attribute.Descriptor instead.
 func (Condition_Attribute) EnumDescriptor() ([]byte, []int) {
-	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{4, 0}
+	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // Policy says who may pass.
@@ -169,7 +178,8 @@ type Policy struct {
 	DryRun bool          `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	Rules  []*PolicyRule `protobuf:"bytes,4,rep,name=rules,proto3" json:"rules,omitempty"`
 	// Set where this policy stands in for one that cannot be enforced as written. It says why.
-	FailsClosed   string `protobuf:"bytes,5,opt,name=fails_closed,json=failsClosed,proto3" json:"fails_closed,omitempty"`
+	FailsClosed   string      `protobuf:"bytes,5,opt,name=fails_closed,json=failsClosed,proto3" json:"fails_closed,omitempty"`
+	Authorizer    *Authorizer `protobuf:"bytes,6,opt,name=authorizer,proto3" json:"authorizer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -239,6 +249,279 @@ func (x *Policy) GetFailsClosed() string {
 	return ""
 }
 
+func (x *Policy) GetAuthorizer() *Authorizer {
+	if x != nil {
+		return x.Authorizer
+	}
+	return nil
+}
+
+// Authorizer is an outside service that speaks Envoy's external authorization protocol.
+type Authorizer struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Origin *Origin                `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Host   string                 `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
+	Port   uint32                 `protobuf:"varint,4,opt,name=port,proto3" json:"port,omitempty"`
+	// Set where a Sidecar narrows the workload's view, to a layer that has the host all the same.
+	Layer         string               `protobuf:"bytes,5,opt,name=layer,proto3" json:"layer,omitempty"`
+	Timeout       *durationpb.Duration `protobuf:"bytes,6,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	FailOpen      bool                 `protobuf:"varint,7,opt,name=fail_open,json=failOpen,proto3" json:"fail_open,omitempty"`
+	StatusOnError uint32               `protobuf:"varint,8,opt,name=status_on_error,json=statusOnError,proto3" json:"status_on_error,omitempty"`
+	// Set where it is shown the request's body.
+	Body *CheckedBody `protobuf:"bytes,9,opt,name=body,proto3" json:"body,omitempty"`
+	// Set where it is asked over HTTP. Otherwise it is asked over gRPC.
+	Http          *HTTPCheck `protobuf:"bytes,10,opt,name=http,proto3" json:"http,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Authorizer) Reset() {
+	*x = Authorizer{}
+	mi := &file_api_plan_v1_policy_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Authorizer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Authorizer) ProtoMessage() {}
+
+func (x *Authorizer) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_policy_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Authorizer.ProtoReflect.Descriptor instead.
+func (*Authorizer) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Authorizer) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *Authorizer) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Authorizer) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Authorizer) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *Authorizer) GetLayer() string {
+	if x != nil {
+		return x.Layer
+	}
+	return ""
+}
+
+func (x *Authorizer) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+func (x *Authorizer) GetFailOpen() bool {
+	if x != nil {
+		return x.FailOpen
+	}
+	return false
+}
+
+func (x *Authorizer) GetStatusOnError() uint32 {
+	if x != nil {
+		return x.StatusOnError
+	}
+	return 0
+}
+
+func (x *Authorizer) GetBody() *CheckedBody {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+func (x *Authorizer) GetHttp() *HTTPCheck {
+	if x != nil {
+		return x.Http
+	}
+	return nil
+}
+
+type CheckedBody struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	MaxBytes uint32                 `protobuf:"varint,1,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	// A longer body is cut short for the authorizer, and not refused.
+	AllowPartial  bool `protobuf:"varint,2,opt,name=allow_partial,json=allowPartial,proto3" json:"allow_partial,omitempty"`
+	AsBytes       bool `protobuf:"varint,3,opt,name=as_bytes,json=asBytes,proto3" json:"as_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckedBody) Reset() {
+	*x = CheckedBody{}
+	mi := &file_api_plan_v1_policy_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckedBody) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckedBody) ProtoMessage() {}
+
+func (x *CheckedBody) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_policy_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckedBody.ProtoReflect.Descriptor instead.
+func (*CheckedBody) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *CheckedBody) GetMaxBytes() uint32 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
+func (x *CheckedBody) GetAllowPartial() bool {
+	if x != nil {
+		return x.AllowPartial
+	}
+	return false
+}
+
+func (x *CheckedBody) GetAsBytes() bool {
+	if x != nil {
+		return x.AsBytes
+	}
+	return false
+}
+
+// HTTPCheck says which headers go where. Its matches are of their names.
+type HTTPCheck struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	PathPrefix      string                 `protobuf:"bytes,1,opt,name=path_prefix,json=pathPrefix,proto3" json:"path_prefix,omitempty"`
+	ToAuthorizer    []*StringMatch         `protobuf:"bytes,2,rep,name=to_authorizer,json=toAuthorizer,proto3" json:"to_authorizer,omitempty"`
+	Added           map[string]string      `protobuf:"bytes,3,rep,name=added,proto3" json:"added,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	ToAppOnAllow    []*StringMatch         `protobuf:"bytes,4,rep,name=to_app_on_allow,json=toAppOnAllow,proto3" json:"to_app_on_allow,omitempty"`
+	ToClientOnAllow []*StringMatch         `protobuf:"bytes,5,rep,name=to_client_on_allow,json=toClientOnAllow,proto3" json:"to_client_on_allow,omitempty"`
+	ToClientOnDeny  []*StringMatch         `protobuf:"bytes,6,rep,name=to_client_on_deny,json=toClientOnDeny,proto3" json:"to_client_on_deny,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *HTTPCheck) Reset() {
+	*x = HTTPCheck{}
+	mi := &file_api_plan_v1_policy_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HTTPCheck) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HTTPCheck) ProtoMessage() {}
+
+func (x *HTTPCheck) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_policy_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HTTPCheck.ProtoReflect.Descriptor instead.
+func (*HTTPCheck) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *HTTPCheck) GetPathPrefix() string {
+	if x != nil {
+		return x.PathPrefix
+	}
+	return ""
+}
+
+func (x *HTTPCheck) GetToAuthorizer() []*StringMatch {
+	if x != nil {
+		return x.ToAuthorizer
+	}
+	return nil
+}
+
+func (x *HTTPCheck) GetAdded() map[string]string {
+	if x != nil {
+		return x.Added
+	}
+	return nil
+}
+
+func (x *HTTPCheck) GetToAppOnAllow() []*StringMatch {
+	if x != nil {
+		return x.ToAppOnAllow
+	}
+	return nil
+}
+
+func (x *HTTPCheck) GetToClientOnAllow() []*StringMatch {
+	if x != nil {
+		return x.ToClientOnAllow
+	}
+	return nil
+}
+
+func (x *HTTPCheck) GetToClientOnDeny() []*StringMatch {
+	if x != nil {
+		return x.ToClientOnDeny
+	}
+	return nil
+}
+
 // PolicyRule holds when each of its groups does.
 type PolicyRule struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -250,7 +533,7 @@ type PolicyRule struct {
 
 func (x *PolicyRule) Reset() {
 	*x = PolicyRule{}
-	mi := &file_api_plan_v1_policy_proto_msgTypes[1]
+	mi := &file_api_plan_v1_policy_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -262,7 +545,7 @@ func (x *PolicyRule) String() string {
 func (*PolicyRule) ProtoMessage() {}
 
 func (x *PolicyRule) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_policy_proto_msgTypes[1]
+	mi := &file_api_plan_v1_policy_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -275,7 +558,7 @@ func (x *PolicyRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyRule.ProtoReflect.Descriptor instead.
 func (*PolicyRule) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{1}
+	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PolicyRule) GetOrigin() *Origin {
@@ -301,7 +584,7 @@ type AnyOf struct {
 
 func (x *AnyOf) Reset() {
 	*x = AnyOf{}
-	mi := &file_api_plan_v1_policy_proto_msgTypes[2]
+	mi := &file_api_plan_v1_policy_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -313,7 +596,7 @@ func (x *AnyOf) String() string {
 func (*AnyOf) ProtoMessage() {}
 
 func (x *AnyOf) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_policy_proto_msgTypes[2]
+	mi := &file_api_plan_v1_policy_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -326,7 +609,7 @@ func (x *AnyOf) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnyOf.ProtoReflect.Descriptor instead.
 func (*AnyOf) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{2}
+	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *AnyOf) GetAlternatives() []*AllOf {
@@ -345,7 +628,7 @@ type AllOf struct {
 
 func (x *AllOf) Reset() {
 	*x = AllOf{}
-	mi := &file_api_plan_v1_policy_proto_msgTypes[3]
+	mi := &file_api_plan_v1_policy_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -357,7 +640,7 @@ func (x *AllOf) String() string {
 func (*AllOf) ProtoMessage() {}
 
 func (x *AllOf) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_policy_proto_msgTypes[3]
+	mi := &file_api_plan_v1_policy_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -370,7 +653,7 @@ func (x *AllOf) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllOf.ProtoReflect.Descriptor instead.
 func (*AllOf) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{3}
+	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AllOf) GetConditions() []*Condition {
@@ -391,14 +674,16 @@ type Condition struct {
 	Subnets []string       `protobuf:"bytes,5,rep,name=subnets,proto3" json:"subnets,omitempty"`
 	Ports   []uint32       `protobuf:"varint,6,rep,packed,name=ports,proto3" json:"ports,omitempty"`
 	// The field of the policy that it came from.
-	Field         string `protobuf:"bytes,7,opt,name=field,proto3" json:"field,omitempty"`
+	Field string `protobuf:"bytes,7,opt,name=field,proto3" json:"field,omitempty"`
+	// For CLAIM: its name, after those of the claims that it is nested in.
+	Claim         []string `protobuf:"bytes,8,rep,name=claim,proto3" json:"claim,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Condition) Reset() {
 	*x = Condition{}
-	mi := &file_api_plan_v1_policy_proto_msgTypes[4]
+	mi := &file_api_plan_v1_policy_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -410,7 +695,7 @@ func (x *Condition) String() string {
 func (*Condition) ProtoMessage() {}
 
 func (x *Condition) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_policy_proto_msgTypes[4]
+	mi := &file_api_plan_v1_policy_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -423,7 +708,7 @@ func (x *Condition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Condition.ProtoReflect.Descriptor instead.
 func (*Condition) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{4}
+	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Condition) GetAttribute() Condition_Attribute {
@@ -475,7 +760,14 @@ func (x *Condition) GetField() string {
 	return ""
 }
 
-// TokenRule says where requests carry tokens that must be verified.
+func (x *Condition) GetClaim() []string {
+	if x != nil {
+		return x.Claim
+	}
+	return nil
+}
+
+// TokenRule says where requests carry tokens, how to verify them, and what the app is told of them.
 type TokenRule struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Origin  *Origin                `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
@@ -483,14 +775,26 @@ type TokenRule struct {
 	Query   []string               `protobuf:"bytes,3,rep,name=query,proto3" json:"query,omitempty"`
 	Cookies []string               `protobuf:"bytes,4,rep,name=cookies,proto3" json:"cookies,omitempty"`
 	// A request without a token is refused.
-	Required      bool `protobuf:"varint,5,opt,name=required,proto3" json:"required,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Required bool `protobuf:"varint,5,opt,name=required,proto3" json:"required,omitempty"`
+	// Empty for any.
+	Issuer    string   `protobuf:"bytes,6,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	Audiences []string `protobuf:"bytes,7,rep,name=audiences,proto3" json:"audiences,omitempty"`
+	// A JSON Web Key Set. With none, no token passes.
+	Keys string `protobuf:"bytes,8,opt,name=keys,proto3" json:"keys,omitempty"`
+	// The URL that the keys are fetched from or discovered at, unless they are written in the rule.
+	KeysFrom      string         `protobuf:"bytes,9,opt,name=keys_from,json=keysFrom,proto3" json:"keys_from,omitempty"`
+	Forward       bool           `protobuf:"varint,10,opt,name=forward,proto3" json:"forward,omitempty"`
+	PayloadHeader string         `protobuf:"bytes,11,opt,name=payload_header,json=payloadHeader,proto3" json:"payload_header,omitempty"`
+	ClaimHeaders  []*ClaimHeader `protobuf:"bytes,12,rep,name=claim_headers,json=claimHeaders,proto3" json:"claim_headers,omitempty"`
+	// The claims whose text is a list of words.
+	SpaceDelimited []string `protobuf:"bytes,13,rep,name=space_delimited,json=spaceDelimited,proto3" json:"space_delimited,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *TokenRule) Reset() {
 	*x = TokenRule{}
-	mi := &file_api_plan_v1_policy_proto_msgTypes[5]
+	mi := &file_api_plan_v1_policy_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -502,7 +806,7 @@ func (x *TokenRule) String() string {
 func (*TokenRule) ProtoMessage() {}
 
 func (x *TokenRule) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_policy_proto_msgTypes[5]
+	mi := &file_api_plan_v1_policy_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -515,7 +819,7 @@ func (x *TokenRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRule.ProtoReflect.Descriptor instead.
 func (*TokenRule) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{5}
+	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TokenRule) GetOrigin() *Origin {
@@ -553,6 +857,114 @@ func (x *TokenRule) GetRequired() bool {
 	return false
 }
 
+func (x *TokenRule) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
+func (x *TokenRule) GetAudiences() []string {
+	if x != nil {
+		return x.Audiences
+	}
+	return nil
+}
+
+func (x *TokenRule) GetKeys() string {
+	if x != nil {
+		return x.Keys
+	}
+	return ""
+}
+
+func (x *TokenRule) GetKeysFrom() string {
+	if x != nil {
+		return x.KeysFrom
+	}
+	return ""
+}
+
+func (x *TokenRule) GetForward() bool {
+	if x != nil {
+		return x.Forward
+	}
+	return false
+}
+
+func (x *TokenRule) GetPayloadHeader() string {
+	if x != nil {
+		return x.PayloadHeader
+	}
+	return ""
+}
+
+func (x *TokenRule) GetClaimHeaders() []*ClaimHeader {
+	if x != nil {
+		return x.ClaimHeaders
+	}
+	return nil
+}
+
+func (x *TokenRule) GetSpaceDelimited() []string {
+	if x != nil {
+		return x.SpaceDelimited
+	}
+	return nil
+}
+
+type ClaimHeader struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Header        string                 `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
+	Claim         string                 `protobuf:"bytes,2,opt,name=claim,proto3" json:"claim,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClaimHeader) Reset() {
+	*x = ClaimHeader{}
+	mi := &file_api_plan_v1_policy_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClaimHeader) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClaimHeader) ProtoMessage() {}
+
+func (x *ClaimHeader) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_policy_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClaimHeader.ProtoReflect.Descriptor instead.
+func (*ClaimHeader) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ClaimHeader) GetHeader() string {
+	if x != nil {
+		return x.Header
+	}
+	return ""
+}
+
+func (x *ClaimHeader) GetClaim() string {
+	if x != nil {
+		return x.Claim
+	}
+	return ""
+}
+
 type TokenHeader struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -563,7 +975,7 @@ type TokenHeader struct {
 
 func (x *TokenHeader) Reset() {
 	*x = TokenHeader{}
-	mi := &file_api_plan_v1_policy_proto_msgTypes[6]
+	mi := &file_api_plan_v1_policy_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -575,7 +987,7 @@ func (x *TokenHeader) String() string {
 func (*TokenHeader) ProtoMessage() {}
 
 func (x *TokenHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_policy_proto_msgTypes[6]
+	mi := &file_api_plan_v1_policy_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -588,7 +1000,7 @@ func (x *TokenHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenHeader.ProtoReflect.Descriptor instead.
 func (*TokenHeader) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{6}
+	return file_api_plan_v1_policy_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TokenHeader) GetName() string {
@@ -609,17 +1021,51 @@ var File_api_plan_v1_policy_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x18api/plan/v1/policy.proto\x12\fclew.plan.v1\x1a\x17api/plan/v1/match.proto\"\x81\x02\n" +
+	"\x18api/plan/v1/policy.proto\x12\fclew.plan.v1\x1a\x17api/plan/v1/match.proto\x1a\x1egoogle/protobuf/duration.proto\"\xc7\x02\n" +
 	"\x06Policy\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x123\n" +
 	"\x06action\x18\x02 \x01(\x0e2\x1b.clew.plan.v1.Policy.ActionR\x06action\x12\x17\n" +
 	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x12.\n" +
 	"\x05rules\x18\x04 \x03(\v2\x18.clew.plan.v1.PolicyRuleR\x05rules\x12!\n" +
-	"\ffails_closed\x18\x05 \x01(\tR\vfailsClosed\"(\n" +
+	"\ffails_closed\x18\x05 \x01(\tR\vfailsClosed\x128\n" +
+	"\n" +
+	"authorizer\x18\x06 \x01(\v2\x18.clew.plan.v1.AuthorizerR\n" +
+	"authorizer\"4\n" +
 	"\x06Action\x12\b\n" +
 	"\x04DENY\x10\x00\x12\t\n" +
 	"\x05ALLOW\x10\x01\x12\t\n" +
-	"\x05AUDIT\x10\x02\"g\n" +
+	"\x05AUDIT\x10\x02\x12\n" +
+	"\n" +
+	"\x06CUSTOM\x10\x03\"\xe2\x02\n" +
+	"\n" +
+	"Authorizer\x12,\n" +
+	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04host\x18\x03 \x01(\tR\x04host\x12\x12\n" +
+	"\x04port\x18\x04 \x01(\rR\x04port\x12\x14\n" +
+	"\x05layer\x18\x05 \x01(\tR\x05layer\x123\n" +
+	"\atimeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x1b\n" +
+	"\tfail_open\x18\a \x01(\bR\bfailOpen\x12&\n" +
+	"\x0fstatus_on_error\x18\b \x01(\rR\rstatusOnError\x12-\n" +
+	"\x04body\x18\t \x01(\v2\x19.clew.plan.v1.CheckedBodyR\x04body\x12+\n" +
+	"\x04http\x18\n" +
+	" \x01(\v2\x17.clew.plan.v1.HTTPCheckR\x04http\"j\n" +
+	"\vCheckedBody\x12\x1b\n" +
+	"\tmax_bytes\x18\x01 \x01(\rR\bmaxBytes\x12#\n" +
+	"\rallow_partial\x18\x02 \x01(\bR\fallowPartial\x12\x19\n" +
+	"\bas_bytes\x18\x03 \x01(\bR\aasBytes\"\xb0\x03\n" +
+	"\tHTTPCheck\x12\x1f\n" +
+	"\vpath_prefix\x18\x01 \x01(\tR\n" +
+	"pathPrefix\x12>\n" +
+	"\rto_authorizer\x18\x02 \x03(\v2\x19.clew.plan.v1.StringMatchR\ftoAuthorizer\x128\n" +
+	"\x05added\x18\x03 \x03(\v2\".clew.plan.v1.HTTPCheck.AddedEntryR\x05added\x12@\n" +
+	"\x0fto_app_on_allow\x18\x04 \x03(\v2\x19.clew.plan.v1.StringMatchR\ftoAppOnAllow\x12F\n" +
+	"\x12to_client_on_allow\x18\x05 \x03(\v2\x19.clew.plan.v1.StringMatchR\x0ftoClientOnAllow\x12D\n" +
+	"\x11to_client_on_deny\x18\x06 \x03(\v2\x19.clew.plan.v1.StringMatchR\x0etoClientOnDeny\x1a8\n" +
+	"\n" +
+	"AddedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"g\n" +
 	"\n" +
 	"PolicyRule\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12+\n" +
@@ -629,7 +1075,7 @@ const file_api_plan_v1_policy_proto_rawDesc = "" +
 	"\x05AllOf\x127\n" +
 	"\n" +
 	"conditions\x18\x01 \x03(\v2\x17.clew.plan.v1.ConditionR\n" +
-	"conditions\"\xdb\x03\n" +
+	"conditions\"\x88\x04\n" +
 	"\tCondition\x12?\n" +
 	"\tattribute\x18\x01 \x01(\x0e2!.clew.plan.v1.Condition.AttributeR\tattribute\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x18\n" +
@@ -637,7 +1083,8 @@ const file_api_plan_v1_policy_proto_rawDesc = "" +
 	"\astrings\x18\x04 \x03(\v2\x19.clew.plan.v1.StringMatchR\astrings\x12\x18\n" +
 	"\asubnets\x18\x05 \x03(\tR\asubnets\x12\x14\n" +
 	"\x05ports\x18\x06 \x03(\rR\x05ports\x12\x14\n" +
-	"\x05field\x18\a \x01(\tR\x05field\"\xe5\x01\n" +
+	"\x05field\x18\a \x01(\tR\x05field\x12\x14\n" +
+	"\x05claim\x18\b \x03(\tR\x05claim\"\xfc\x01\n" +
 	"\tAttribute\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\r\n" +
 	"\tPRINCIPAL\x10\x01\x12\r\n" +
@@ -656,13 +1103,26 @@ const file_api_plan_v1_policy_proto_rawDesc = "" +
 	"\x04PATH\x10\f\x12\n" +
 	"\n" +
 	"\x06HEADER\x10\r\x12\t\n" +
-	"\x05CLAIM\x10\x0e\"\xba\x01\n" +
+	"\x05CLAIM\x10\x0e\x12\x15\n" +
+	"\x11REQUEST_PRINCIPAL\x10\x0f\"\xcb\x03\n" +
 	"\tTokenRule\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x123\n" +
 	"\aheaders\x18\x02 \x03(\v2\x19.clew.plan.v1.TokenHeaderR\aheaders\x12\x14\n" +
 	"\x05query\x18\x03 \x03(\tR\x05query\x12\x18\n" +
 	"\acookies\x18\x04 \x03(\tR\acookies\x12\x1a\n" +
-	"\brequired\x18\x05 \x01(\bR\brequired\"9\n" +
+	"\brequired\x18\x05 \x01(\bR\brequired\x12\x16\n" +
+	"\x06issuer\x18\x06 \x01(\tR\x06issuer\x12\x1c\n" +
+	"\taudiences\x18\a \x03(\tR\taudiences\x12\x12\n" +
+	"\x04keys\x18\b \x01(\tR\x04keys\x12\x1b\n" +
+	"\tkeys_from\x18\t \x01(\tR\bkeysFrom\x12\x18\n" +
+	"\aforward\x18\n" +
+	" \x01(\bR\aforward\x12%\n" +
+	"\x0epayload_header\x18\v \x01(\tR\rpayloadHeader\x12>\n" +
+	"\rclaim_headers\x18\f \x03(\v2\x19.clew.plan.v1.ClaimHeaderR\fclaimHeaders\x12'\n" +
+	"\x0fspace_delimited\x18\r \x03(\tR\x0espaceDelimited\";\n" +
+	"\vClaimHeader\x12\x16\n" +
+	"\x06header\x18\x01 \x01(\tR\x06header\x12\x14\n" +
+	"\x05claim\x18\x02 \x01(\tR\x05claim\"9\n" +
 	"\vTokenHeader\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06prefix\x18\x02 \x01(\tR\x06prefixB-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
@@ -680,37 +1140,54 @@ func file_api_plan_v1_policy_proto_rawDescGZIP() []byte {
 }
 
 var file_api_plan_v1_policy_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_api_plan_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_api_plan_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_api_plan_v1_policy_proto_goTypes = []any{
-	(Policy_Action)(0),       // 0: clew.plan.v1.Policy.Action
-	(Condition_Attribute)(0), // 1: clew.plan.v1.Condition.Attribute
-	(*Policy)(nil),           // 2: clew.plan.v1.Policy
-	(*PolicyRule)(nil),       // 3: clew.plan.v1.PolicyRule
-	(*AnyOf)(nil),            // 4: clew.plan.v1.AnyOf
-	(*AllOf)(nil),            // 5: clew.plan.v1.AllOf
-	(*Condition)(nil),        // 6: clew.plan.v1.Condition
-	(*TokenRule)(nil),        // 7: clew.plan.v1.TokenRule
-	(*TokenHeader)(nil),      // 8: clew.plan.v1.TokenHeader
-	(*Origin)(nil),           // 9: clew.plan.v1.Origin
-	(*StringMatch)(nil),      // 10: clew.plan.v1.StringMatch
+	(Policy_Action)(0),          // 0: clew.plan.v1.Policy.Action
+	(Condition_Attribute)(0),    // 1: clew.plan.v1.Condition.Attribute
+	(*Policy)(nil),              // 2: clew.plan.v1.Policy
+	(*Authorizer)(nil),          // 3: clew.plan.v1.Authorizer
+	(*CheckedBody)(nil),         // 4: clew.plan.v1.CheckedBody
+	(*HTTPCheck)(nil),           // 5: clew.plan.v1.HTTPCheck
+	(*PolicyRule)(nil),          // 6: clew.plan.v1.PolicyRule
+	(*AnyOf)(nil),               // 7: clew.plan.v1.AnyOf
+	(*AllOf)(nil),               // 8: clew.plan.v1.AllOf
+	(*Condition)(nil),           // 9: clew.plan.v1.Condition
+	(*TokenRule)(nil),           // 10: clew.plan.v1.TokenRule
+	(*ClaimHeader)(nil),         // 11: clew.plan.v1.ClaimHeader
+	(*TokenHeader)(nil),         // 12: clew.plan.v1.TokenHeader
+	nil,                         // 13: clew.plan.v1.HTTPCheck.AddedEntry
+	(*Origin)(nil),              // 14: clew.plan.v1.Origin
+	(*durationpb.Duration)(nil), // 15: google.protobuf.Duration
+	(*StringMatch)(nil),         // 16: clew.plan.v1.StringMatch
 }
 var file_api_plan_v1_policy_proto_depIdxs = []int32{
-	9,  // 0: clew.plan.v1.Policy.origin:type_name -> clew.plan.v1.Origin
+	14, // 0: clew.plan.v1.Policy.origin:type_name -> clew.plan.v1.Origin
 	0,  // 1: clew.plan.v1.Policy.action:type_name -> clew.plan.v1.Policy.Action
-	3,  // 2: clew.plan.v1.Policy.rules:type_name -> clew.plan.v1.PolicyRule
-	9,  // 3: clew.plan.v1.PolicyRule.origin:type_name -> clew.plan.v1.Origin
-	4,  // 4: clew.plan.v1.PolicyRule.groups:type_name -> clew.plan.v1.AnyOf
-	5,  // 5: clew.plan.v1.AnyOf.alternatives:type_name -> clew.plan.v1.AllOf
-	6,  // 6: clew.plan.v1.AllOf.conditions:type_name -> clew.plan.v1.Condition
-	1,  // 7: clew.plan.v1.Condition.attribute:type_name -> clew.plan.v1.Condition.Attribute
-	10, // 8: clew.plan.v1.Condition.strings:type_name -> clew.plan.v1.StringMatch
-	9,  // 9: clew.plan.v1.TokenRule.origin:type_name -> clew.plan.v1.Origin
-	8,  // 10: clew.plan.v1.TokenRule.headers:type_name -> clew.plan.v1.TokenHeader
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	6,  // 2: clew.plan.v1.Policy.rules:type_name -> clew.plan.v1.PolicyRule
+	3,  // 3: clew.plan.v1.Policy.authorizer:type_name -> clew.plan.v1.Authorizer
+	14, // 4: clew.plan.v1.Authorizer.origin:type_name -> clew.plan.v1.Origin
+	15, // 5: clew.plan.v1.Authorizer.timeout:type_name -> google.protobuf.Duration
+	4,  // 6: clew.plan.v1.Authorizer.body:type_name -> clew.plan.v1.CheckedBody
+	5,  // 7: clew.plan.v1.Authorizer.http:type_name -> clew.plan.v1.HTTPCheck
+	16, // 8: clew.plan.v1.HTTPCheck.to_authorizer:type_name -> clew.plan.v1.StringMatch
+	13, // 9: clew.plan.v1.HTTPCheck.added:type_name -> clew.plan.v1.HTTPCheck.AddedEntry
+	16, // 10: clew.plan.v1.HTTPCheck.to_app_on_allow:type_name -> clew.plan.v1.StringMatch
+	16, // 11: clew.plan.v1.HTTPCheck.to_client_on_allow:type_name -> clew.plan.v1.StringMatch
+	16, // 12: clew.plan.v1.HTTPCheck.to_client_on_deny:type_name -> clew.plan.v1.StringMatch
+	14, // 13: clew.plan.v1.PolicyRule.origin:type_name -> clew.plan.v1.Origin
+	7,  // 14: clew.plan.v1.PolicyRule.groups:type_name -> clew.plan.v1.AnyOf
+	8,  // 15: clew.plan.v1.AnyOf.alternatives:type_name -> clew.plan.v1.AllOf
+	9,  // 16: clew.plan.v1.AllOf.conditions:type_name -> clew.plan.v1.Condition
+	1,  // 17: clew.plan.v1.Condition.attribute:type_name -> clew.plan.v1.Condition.Attribute
+	16, // 18: clew.plan.v1.Condition.strings:type_name -> clew.plan.v1.StringMatch
+	14, // 19: clew.plan.v1.TokenRule.origin:type_name -> clew.plan.v1.Origin
+	12, // 20: clew.plan.v1.TokenRule.headers:type_name -> clew.plan.v1.TokenHeader
+	11, // 21: clew.plan.v1.TokenRule.claim_headers:type_name -> clew.plan.v1.ClaimHeader
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_api_plan_v1_policy_proto_init() }
@@ -725,7 +1202,7 @@ func file_api_plan_v1_policy_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_plan_v1_policy_proto_rawDesc), len(file_api_plan_v1_policy_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   7,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

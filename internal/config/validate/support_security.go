@@ -8,42 +8,41 @@ import (
 	"github.com/clewmesh/clew/internal/config"
 )
 
-const noVerifiedToken = "no request has a verified token"
-
 var securitySupport = support{
 	fields: map[protoreflect.Name]string{
 		"PeerAuthentication":    "selector mtls portLevelMtls",
 		"MutualTLS":             "mode",
-		"RequestAuthentication": "selector",
-		"AuthorizationPolicy":   "selector rules action",
-		"Rule":                  "from to when",
-		"From":                  "source",
-		"To":                    "operation",
-		"Condition":             "key values notValues",
-		"Operation":             "hosts notHosts ports notPorts methods notMethods paths notPaths",
+		"RequestAuthentication": "selector jwtRules",
+		"JWTRule": "issuer audiences jwksUri jwks fromHeaders fromParams fromCookies forwardOriginalToken " +
+			"outputPayloadToHeader outputClaimToHeaders timeout spaceDelimitedClaims presence",
+		"JWTHeader":           "name prefix",
+		"ClaimToHeader":       "header claim",
+		"AuthorizationPolicy": "selector rules action provider",
+		"Rule":                "from to when",
+		"From":                "source",
+		"To":                  "operation",
+		"Condition":           "key values notValues",
+		"Operation":           "hosts notHosts ports notPorts methods notMethods paths notPaths",
 		"Source": "principals notPrincipals namespaces notNamespaces serviceAccounts notServiceAccounts " +
-			"ipBlocks notIpBlocks remoteIpBlocks notRemoteIpBlocks trustDomains notTrustDomains",
-	},
-	consequences: map[string]string{
-		"RequestAuthentication.jwtRules": "requests that carry a token are refused",
-		"Source.requestPrincipals":       noVerifiedToken,
-		"Source.notRequestPrincipals":    noVerifiedToken,
-		"AuthorizationPolicy.provider":   "requests that the policy matches are refused",
+			"ipBlocks notIpBlocks remoteIpBlocks notRemoteIpBlocks trustDomains notTrustDomains requestPrincipals notRequestPrincipals",
+
+		"MeshConfig": "extensionProviders",
+		// Both the mesh's and a policy's message have this name.
+		"ExtensionProvider": "name envoyExtAuthzHttp envoyExtAuthzGrpc",
+		"EnvoyExternalAuthorizationHttpProvider": "service port timeout pathPrefix failOpen clearRouteCache statusOnError " +
+			"includeHeadersInCheck includeRequestHeadersInCheck includeAdditionalHeadersInCheck includeRequestBodyInCheck " +
+			"headersToUpstreamOnAllow headersToDownstreamOnDeny headersToDownstreamOnAllow",
+		"EnvoyExternalAuthorizationGrpcProvider": "service port timeout failOpen clearRouteCache statusOnError includeRequestBodyInCheck",
+		"EnvoyExternalAuthorizationRequestBody":  "maxRequestBytes allowPartialMessage packAsBytes",
 	},
 	values: unsupportedKeys,
 }
 
-func unsupportedKeys(message proto.Message, path config.Path) (flaws []config.Flaw) {
-	condition, ok := message.(*security.Condition)
-	if !ok {
-		return nil
+func unsupportedKeys(message proto.Message, path config.Path) []config.Flaw {
+	if condition, ok := message.(*security.Condition); ok {
+		if clauses := config.WhenClauses(condition, path); len(clauses) > 0 && clauses[0].Attribute == config.EnvoyMetadata {
+			return []config.Flaw{unsupported(path.Field("key"), "this key", "it holds in a rule that refuses, and fails in one that admits")}
+		}
 	}
-	switch clauses := config.WhenClauses(condition, path); {
-	case len(clauses) == 0:
-	case clauses[0].Attribute == config.TokenClaim:
-		flaws = append(flaws, unsupported(path.Field("key"), "this key", noVerifiedToken))
-	case clauses[0].Attribute == config.EnvoyMetadata:
-		flaws = append(flaws, unsupported(path.Field("key"), "this key", "it holds in a rule that refuses, and fails in one that admits"))
-	}
-	return flaws
+	return nil
 }

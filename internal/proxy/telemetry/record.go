@@ -22,6 +22,8 @@ type Record struct {
 
 	Outcome      decide.Outcome
 	Rule, Policy *planv1.Origin
+	// Clearance tells of outside authorizers, and of AUDIT and dry-run policies.
+	Clearance decide.Clearance
 	// Service is the host that was called, if the mesh knows it.
 	Service string
 	// Caller is the name that an arriving peer gave for itself.

@@ -1,0 +1,149 @@
+package control
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/clewmesh/clew/internal/compile"
+)
+
+const (
+	defaultKeyRefresh = 20 * time.Minute
+	// After a failure, the wait starts at firstRetry and doubles up to lastRetry.
+	firstRetry, lastRetry = time.Second, time.Minute
+	// keyWait is how long a mesh that is starting waits for keys.
+	keyWait = 5 * time.Second
+)
+
+// keyring fetches issuers' keys in the background. It is safe for concurrent use.
+type keyring struct {
+	network Network
+	refresh time.Duration
+	// changed is called, with no lock held, when there is news.
+	changed func()
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	watches map[compile.KeySource]*keyWatch
+	news    map[compile.KeySource]compile.Keys
+}
+
+// keyWatch follows one source.
+type keyWatch struct {
+	terms compile.KeyTerms
+	keys  compile.Keys
+	stop  context.CancelFunc
+	// tried is closed once the first attempt has ended.
+	tried chan struct{}
+}
+
+func newKeyring(network Network, refresh time.Duration, changed func()) *keyring {
+	k := &keyring{
+		network: network, refresh: refresh, changed: changed,
+		watches: map[compile.KeySource]*keyWatch{}, news: map[compile.KeySource]compile.Keys{},
+	}
+	k.ctx, k.cancel = context.WithCancel(context.Background())
+	return k
+}
+
+// follow has just the given sources fetched from now on. It never waits for one.
+func (k *keyring) follow(sources map[compile.KeySource]compile.KeyTerms) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for source, watch := range k.watches {
+		if _, wanted := sources[source]; !wanted {
+			watch.stop()
+			delete(k.watches, source)
+			k.news[source] = compile.Keys{}
+		}
+	}
+	for source, terms := range sources {
+		old := k.watches[source]
+		if old != nil && old.terms == terms || k.ctx.Err() != nil {
+			continue
+		}
+		ctx, stop := context.WithCancel(k.ctx)
+		watch := &keyWatch{terms: terms, stop: stop, tried: make(chan struct{})}
+		if k.watches[source] = watch; old != nil {
+			old.stop()
+			watch.keys = old.keys
+		}
+		k.running.Go(func() { k.watch(ctx, source, watch) })
+	}
+}
+
+func (k *keyring) watch(ctx context.Context, source compile.KeySource, watch *keyWatch) {
+	tried := sync.OnceFunc(func() { close(watch.tried) })
+	defer tried()
+	for retry := firstRetry; ctx.Err() == nil; {
+		set, err := fetchKeys(ctx, k.network, source, watch.terms)
+		isNews := k.record(source, watch, set, err)
+		if tried(); isNews {
+			k.changed()
+		}
+		wait := k.refresh
+		if err == nil {
+			retry = firstRetry
+		} else {
+			wait, retry = min(wait, retry), min(2*retry, lastRetry)
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// record takes the result of an attempt. Keys that were fetched outlast any failure.
+func (k *keyring) record(source compile.KeySource, watch *keyWatch, set string, err error) (isNews bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	keys := compile.Keys{Set: set}
+	if err != nil {
+		keys.Problem = err.Error()
+	}
+	if k.watches[source] != watch || k.ctx.Err() != nil || keys == watch.keys || err != nil && watch.keys.Set != "" {
+		return false
+	}
+	watch.keys, k.news[source] = keys, keys
+	return true
+}
+
+// deliver gives the compiler what has changed since the last call.
+func (k *keyring) deliver(compiler *compile.Compiler) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for source, keys := range k.news {
+		compiler.SetKeys(source, keys)
+	}
+	clear(k.news)
+}
+
+// await waits, for keyWait at most, until every source has been tried once.
+func (k *keyring) await(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, keyWait)
+	defer cancel()
+	var pending []chan struct{}
+	k.mu.Lock()
+	for _, watch := range k.watches {
+		pending = append(pending, watch.tried)
+	}
+	k.mu.Unlock()
+	for _, tried := range pending {
+		select {
+		case <-tried:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (k *keyring) close() {
+	k.mu.Lock()
+	k.cancel()
+	k.mu.Unlock()
+	k.running.Wait()
+}

@@ -1,0 +1,171 @@
+package decide
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/message"
+)
+
+// tokenFailure is why a request's end user is refused.
+type tokenFailure struct {
+	refusal Refusal
+	rule    *planv1.Origin
+}
+
+// challenge returns the header that tells the client what kind of credential is wanted.
+func (f *tokenFailure) challenge(r *message.Request) message.Header {
+	realm := strings.NewReplacer(`"`, "%22", `\`, "%5C").Replace(r.Scheme + "://" + r.Authority + r.Path())
+	value := `Bearer realm="` + realm + `"`
+	if f.refusal != tokenMissing {
+		value += `, error="invalid_token"`
+	}
+	return message.Header{{Name: "www-authenticate", Value: value}}
+}
+
+// dropClaimHeaders removes the headers that an app trusts to come from a verified token.
+func (e *Engine) dropClaimHeaders(r *message.Request) {
+	for _, rule := range e.own.tokens {
+		if rule.PayloadHeader != "" {
+			r.Header.Delete(rule.PayloadHeader)
+		}
+		for _, output := range rule.ClaimHeaders {
+			r.Header.Delete(output.Header)
+		}
+	}
+}
+
+func isCORSPreflight(r *message.Request) bool {
+	if r.Method != "OPTIONS" {
+		return false
+	}
+	origin, _ := r.Header.Get("origin")
+	method, _ := r.Header.Get("access-control-request-method")
+	return origin != "" && method != ""
+}
+
+// acceptance is a token, and the rule that has verified it.
+type acceptance struct {
+	rule  *tokenRule
+	token *verifiedToken
+}
+
+// authenticate sets the request's token. A request passes if it carries none, or if some rule accepts
+// all that it finds. The first such rule names the end user.
+func (e *Engine) authenticate(r *message.Request, now time.Time, trace *Trace) *tokenFailure {
+	var known message.Token
+	if r.Token != nil {
+		known.Supposed = r.Token.Supposed
+		r.Token = &message.Token{Supposed: known.Supposed}
+	}
+	if len(e.own.tokens) == 0 {
+		if known.Supposed != nil {
+			trace.Add(nil, "no RequestAuthentication applies here, so the token is not read and gives no claims")
+		}
+		return nil
+	}
+	e.dropClaimHeaders(r) // once more, for those that an authorizer has set
+	if isCORSPreflight(r) {
+		trace.Add(e.own.tokens[0].Origin, "a CORS preflight has no token verified, and is judged with no claims")
+		return nil
+	}
+
+	var accepted []acceptance
+	var failure *tokenFailure
+	for _, rule := range e.own.tokens {
+		token, refusal := rule.examine(r, known.Supposed, now, trace)
+		switch {
+		case token != nil:
+			accepted = append(accepted, acceptance{rule, token})
+		case rule.Required:
+			trace.Add(rule.Origin, "refused: %s requires a token that it accepts", rule)
+			return &tokenFailure{refusal, rule.Origin}
+		case refusal != tokenMissing && (failure == nil || failure.refusal == unknownIssuer):
+			failure = &tokenFailure{refusal, rule.Origin}
+		}
+	}
+	switch {
+	case len(accepted) == 0 && failure != nil:
+		trace.Add(failure.rule, "refused: the request has a token, and no rule accepts it")
+		return failure
+	case len(accepted) == 0:
+		trace.Add(e.own.tokens[0].Origin, "the request has no token, which only an AuthorizationPolicy can hold against it")
+		return nil
+	}
+	for _, a := range accepted {
+		if !a.rule.Forward {
+			a.rule.removeTokens(r)
+			known.Supposed = nil
+		}
+	}
+	for _, a := range slices.Backward(accepted) {
+		for _, field := range a.token.headers {
+			r.Header.Set(field.Name, field.Value)
+		}
+	}
+	r.Token = &message.Token{Claims: accepted[0].token.claims, Supposed: known.Supposed}
+	return nil
+}
+
+// find returns the tokens in the places where the rule looks.
+func (t *tokenRule) find(r *message.Request) (tokens []string) {
+	for _, header := range t.Headers {
+		for value := range r.Header.Values(header.Name) {
+			if header.Prefix == "" {
+				tokens = append(tokens, value)
+			} else if _, rest, found := strings.Cut(value, header.Prefix); found {
+				// The value may be a list, as in `user=a, jwt="TOKEN", realm=b`.
+				rest = strings.TrimLeft(rest, `"=: `)
+				tokens = append(tokens, rest[:strings.IndexAny(rest+",", `",;`)])
+				if _, again, found := strings.Cut(rest, header.Prefix); found {
+					tokens = append(tokens, again) // a second must not ride on the first
+				}
+			}
+		}
+	}
+	_, query, _ := strings.Cut(r.Target, "?")
+	for pair := range strings.SplitSeq(query, "&") {
+		if t.inQuery(pair) {
+			_, value, _ := strings.Cut(pair, "=")
+			tokens = append(tokens, unescaped(value))
+		}
+	}
+	for cookies := range r.Header.Values("cookie") {
+		for cookie := range strings.SplitSeq(cookies, ";") {
+			if name, value, _ := strings.Cut(strings.TrimSpace(cookie), "="); value != "" && slices.Contains(t.Cookies, name) {
+				tokens = append(tokens, strings.Trim(value, `"`))
+			}
+		}
+	}
+	return tokens
+}
+
+func (t *tokenRule) inQuery(pair string) bool {
+	name, _, _ := strings.Cut(pair, "=")
+	return slices.Contains(t.Query, unescaped(name))
+}
+
+func unescaped(text string) string {
+	if plain, err := url.QueryUnescape(text); err == nil {
+		return plain
+	}
+	return text
+}
+
+// removeTokens takes out the headers and parameters that held tokens. Cookies stay, as in Envoy.
+func (t *tokenRule) removeTokens(r *message.Request) {
+	for _, header := range t.Headers {
+		r.Header = slices.DeleteFunc(r.Header, func(f message.Field) bool { return f.Is(header.Name) && strings.Contains(f.Value, header.Prefix) })
+	}
+	path, query, found := strings.Cut(r.Target, "?")
+	if !found {
+		return
+	}
+	if kept := slices.DeleteFunc(strings.Split(query, "&"), t.inQuery); len(kept) > 0 {
+		path += "?" + strings.Join(kept, "&")
+	}
+	r.Target = path
+}
