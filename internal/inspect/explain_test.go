@@ -85,7 +85,7 @@ func TestRulesBeyondTheConformanceCases(t *testing.T) {
 		},
 		"CUSTOM refuses what it matches": {
 			[]string{object("AuthorizationPolicy", "ext", onAPI+"action: CUSTOM, provider: {name: opa}, rules: [{to: [{operation: {paths: [/pay]}}]}]")},
-			map[string]string{"shop/web http://api/pay": `api.shop:80 refused 403|cannot ask the provider "opa"`, "shop/web http://api/": "api.shop:80"},
+			map[string]string{"shop/web http://api/pay": `api.shop:80 refused 403|have no provider "opa"`, "shop/web http://api/": "api.shop:80"},
 		},
 		"a token is refused, and without one there are no claims": {
 			[]string{
@@ -95,8 +95,8 @@ func TestRulesBeyondTheConformanceCases(t *testing.T) {
 			},
 			map[string]string{
 				"shop/web http://api/": "api.shop:80", "shop/web http://api/me": "api.shop:80 refused 403", "shop/web http://db.data/": "db.data:80 refused 403",
-				"shop/web http://api/ authorization:bearer_x": "api.shop:80 refused 401", "shop/web http://api/?access%5Ftoken=x": "api.shop:80 refused 401",
-				"shop/web http://api/ x-sub:forged": "api.shop:80 refused 401",
+				"shop/web http://api/ authorization:Bearer_x": "api.shop:80 refused 401", "shop/web http://api/?access%5Ftoken=x": "api.shop:80 refused 401",
+				"shop/web http://api/ x-sub:forged": "api.shop:80",
 			},
 		},
 		"a key that cannot be judged fails closed": {

@@ -77,7 +77,7 @@ func TestWhatClewDoesNotActOnIsNamed(t *testing.T) {
 		{"VirtualService", "http: [{timeout: 1s, match: [{headers: {a: {exact: b}}}]}, {retries: {attempts: 1}, match: [{statPrefix: x}]}]", "http[1].match[0].statPrefix"},
 		{"VirtualService", "http: [{headers: {request: {set: {a: '100%%', b: '%REQ(x)%'}}}}]", "http[0].headers.request.set.b"},
 		{"DestinationRule", "trafficPolicy: {tls: {credentialName: 'configmap://a'}}, subsets: [{trafficPolicy: {tls: {mode: SIMPLE}}}]", "trafficPolicy.tls"},
-		{"AuthorizationPolicy", "rules: [{when: [{key: 'request.auth.claims[a]', values: [b]}, {key: source.ip, values: [1.1.1.1]}]}]", "rules[0].when[0].key"},
+		{"AuthorizationPolicy", "rules: [{when: [{key: 'experimental.envoy.filters.a[b]', values: [b]}, {key: source.ip, values: [1.1.1.1]}]}]", "rules[0].when[0].key"},
 		{"EnvoyFilter", "anything: 1", ""},
 	} {
 		if flaws := Unsupported(only(t, c.kind, c.spec)); fields(flaws) != c.want || len(flaws) == 0 {
