@@ -114,16 +114,7 @@ func (e *Engine) authenticate(r *message.Request, now time.Time, trace *Trace) *
 func (t *tokenRule) find(r *message.Request) (tokens []string) {
 	for _, header := range t.Headers {
 		for value := range r.Header.Values(header.Name) {
-			if header.Prefix == "" {
-				tokens = append(tokens, value)
-			} else if _, rest, found := strings.Cut(value, header.Prefix); found {
-				// The value may be a list, as in `user=a, jwt="TOKEN", realm=b`.
-				rest = strings.TrimLeft(rest, `"=: `)
-				tokens = append(tokens, rest[:strings.IndexAny(rest+",", `",;`)])
-				if _, again, found := strings.Cut(rest, header.Prefix); found {
-					tokens = append(tokens, again) // a second must not ride on the first
-				}
-			}
+			tokens = appendPrefixed(tokens, value, header.Prefix)
 		}
 	}
 	_, query, _ := strings.Cut(r.Target, "?")
@@ -139,6 +130,22 @@ func (t *tokenRule) find(r *message.Request) (tokens []string) {
 				tokens = append(tokens, strings.Trim(value, `"`))
 			}
 		}
+	}
+	return tokens
+}
+
+// appendPrefixed adds what follows each prefix in a value, which may be a list such as `a=b, jwt="TOKEN"`.
+func appendPrefixed(tokens []string, value, prefix string) []string {
+	if prefix == "" {
+		return append(tokens, value)
+	}
+	for _, rest, found := strings.Cut(value, prefix); found; _, rest, found = strings.Cut(rest, prefix) {
+		rest = strings.TrimLeft(rest, `"=: `)
+		end := strings.IndexAny(rest, `",;`)
+		if end < 0 {
+			end = len(rest)
+		}
+		tokens, rest = append(tokens, rest[:end]), rest[end:]
 	}
 	return tokens
 }
