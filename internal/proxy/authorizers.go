@@ -60,7 +60,7 @@ func (a *authorizers) acquire(p *Proxy, key authorizerKey) (*authorizerClient, e
 		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithIdleTimeout(authorizerIdle),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			deadline, _ := ctx.Deadline()
-			conn, err := p.connect(p.engine.Load(), key.to, asBytes, deadline)
+			conn, err := p.connect(p.engine.Load(), key.to, asHTTP2, deadline)
 			if err != nil {
 				return nil, err
 			}

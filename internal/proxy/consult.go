@@ -92,14 +92,14 @@ func (c *consultation) ask(a *decide.Authorizer) ruling {
 	return answer
 }
 
-// caller returns a session for the proxy's own call. It has no address that was dialled to fall back on.
+// caller returns a session for the proxy's own call.
 func (c *consultation) caller() *session {
-	return &session{proxy: c.proxy, hop: decide.Hop{Connection: decide.Connection{Source: c.hop.Source}}}
+	return &session{proxy: c.proxy, hop: decide.Hop{Connection: decide.Connection{Source: c.hop.Source, Destination: c.hop.Destination}, Side: decide.Leaving}}
 }
 
 // watch is [message.Stream.Watch], where a hang-up can be told from a body that is still to be read.
 func (c *consultation) watch(gone func()) (stop func()) {
-	if c.stream == nil || c.stream.Request().Body != nil {
+	if c.stream == nil || c.stream.Request().Body != nil && !c.stream.Request().HTTP2 {
 		return func() {}
 	}
 	return c.stream.Watch(gone)

@@ -50,6 +50,7 @@ func (c *consultation) askOverGRPC(a *decide.Authorizer, target *decide.Target, 
 // check tries endpoints until one is available.
 func (c *consultation) check(ctx context.Context, target *decide.Target, request *authv3.CheckRequest) (response *authv3.CheckResponse, err error) {
 	choices := chooser{session: c.caller(), engine: c.engine, cluster: target.Cluster}
+	choices.deadline, _ = ctx.Deadline()
 	defer choices.close()
 	for range connectAttempts {
 		next, none := choices.next()
@@ -57,11 +58,14 @@ func (c *consultation) check(ctx context.Context, target *decide.Target, request
 			return nil, cmp.Or(err, none)
 		}
 		response, err = c.proxy.authorizers.check(ctx, c.proxy, authorizerKey{next.upstream, target.Host}, request)
-		if status.Code(err) != codes.Unavailable {
+		if err == nil {
 			choices.finished(http.StatusOK, nil)
+		} else {
+			choices.finished(0, cmp.Or(context.Cause(ctx), err))
+		}
+		if status.Code(err) != codes.Unavailable {
 			break
 		}
-		choices.finished(0, errConnect)
 	}
 	return response, err
 }
@@ -90,7 +94,10 @@ func (c *consultation) checkRequest(a *decide.Authorizer, body excerpt) *authv3.
 	}
 	r := c.stream.Request()
 	described := &authv3.AttributeContext_HttpRequest{
-		Method: r.Method, Scheme: r.Scheme, Host: asText(r.Authority), Path: asText(r.Target), Size: r.Length,
+		Method: r.Method, Scheme: r.Scheme, Host: asText(r.Authority), Path: asText(r.Target), Size: r.Length, Protocol: "HTTP/1.1",
+	}
+	if r.HTTP2 {
+		described.Protocol = "HTTP/2"
 	}
 	headers := map[string]string{":method": r.Method, ":scheme": r.Scheme, ":authority": described.Host, ":path": described.Path}
 	values := map[string][]string{}

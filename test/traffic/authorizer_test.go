@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -29,7 +30,8 @@ func authorizerMesh(t *testing.T, judge, api string, documents ...string) *mesht
 	if api != "" {
 		attach["shop/api"] = api
 	}
-	documents = append(documents, configtest.App("auth/judge"), object("PeerAuthentication", "auth/default", "mtls: {mode: STRICT}"))
+	documents = append(documents, configtest.App("auth/judge"), object("Service", "auth/checks", "selector: {app: judge}, ports: [{name: grpc, port: 9000}]"),
+		object("PeerAuthentication", "auth/default", "mtls: {mode: STRICT}"))
 	return meshtest.Start(t, configtest.Read(t, shop(documents...)...), local.Options{Attach: attach})
 }
 
@@ -38,7 +40,7 @@ func httpProvider(name, fields string) string {
 }
 
 func grpcProvider(name, fields string) string {
-	return "{name: " + name + ", envoyExtAuthzGrpc: {service: auth/judge.auth.svc.cluster.local, port: 90, " + fields + "}}"
+	return "{name: " + name + ", envoyExtAuthzGrpc: {service: auth/checks.auth.svc.cluster.local, port: 9000, " + fields + "}}"
 }
 
 func extensionProviders(providers ...string) string {
@@ -242,6 +244,44 @@ func TestAGRPCAuthorizerDecidesAndAmends(t *testing.T) {
 		t.Errorf("a refused client gets %v", reply.Header)
 	}
 	wantReply(t, reply, 302, "go")
+}
+
+func TestRequestsOfOneHTTP2ConnectionAreJudgedEachByItself(t *testing.T) {
+	issuer := newTokenIssuer(t, issuerName)
+	judge := grpcAuthorizer(t, func(_ context.Context, a *authv3.AttributeContext) *authv3.CheckResponse {
+		if r := a.Request.Http; r.Body == "no" || r.Protocol != "HTTP/2" {
+			return checkDenial(nil)
+		}
+		return &authv3.CheckResponse{}
+	})
+	m := authorizerMesh(t, judge, "", plainGateway(), extensionProviders(grpcProvider("opa", "includeRequestBodyInCheck: {maxRequestBytes: 9}")),
+		tokenRulesOfGateway(issuer.rule("outputClaimToHeaders: [{header: x-user, claim: sub}]")),
+		object("AuthorizationPolicy", "istio-system/opa", "selector: {matchLabels: {istio: ingressgateway}}, action: CUSTOM, provider: {name: opa}, rules: [{}]"))
+	door, _ := m.Door(ingress, 80)
+	transport := &http.Transport{Protocols: new(http.Protocols), MaxConnsPerHost: 1}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	defer transport.CloseIdleConnections()
+	var clients sync.WaitGroup
+	for i := range 16 {
+		user, body := fmt.Sprint("user", i), []string{"yes", "no"}[i%2]
+		r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+door.String(), strings.NewReader(body))
+		r.Header.Set("authorization", "Bearer "+issuer.sign(`"sub": "`+user+`"`))
+		clients.Go(func() {
+			response, err := transport.RoundTrip(r)
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			defer response.Body.Close()
+			text, _ := io.ReadAll(response.Body)
+			if reply := (meshtest.Reply{Status: response.StatusCode, Body: string(text)}); body == "no" {
+				wantStatus(t, reply, 403)
+			} else {
+				wantAppHeader(t, reply, "x-user", user)
+			}
+		})
+	}
+	clients.Wait()
 }
 
 func TestOnlyAGRPCAuthorizerJudgesTCP(t *testing.T) {
