@@ -121,7 +121,7 @@ func (m *Mesh) startControlPlane() error {
 	}
 	token := rand.Text()
 	m.plane, err = control.New(control.Config{
-		CA: ca, ServerName: controlPlaneName, Authorize: control.SharedToken(token), CertificateLifetime: m.options.CertificateLifetime,
+		Network: m.options.Outside, CA: ca, ServerName: controlPlaneName, Authorize: control.SharedToken(token), CertificateLifetime: m.options.CertificateLifetime,
 	})
 	if err != nil {
 		return err

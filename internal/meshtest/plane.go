@@ -35,7 +35,7 @@ func NewPlane(t testing.TB, input files.Result) *Plane {
 		t.Fatal(err)
 	}
 	p := &Plane{Root: ca.Root(), t: t}
-	if p.plane, err = control.New(control.Config{CA: ca, ServerName: PlaneName, Authorize: control.SharedToken(PlaneToken)}); err != nil {
+	if p.plane, err = control.New(control.Config{Network: LoopbackOnly{}, CA: ca, ServerName: PlaneName, Authorize: control.SharedToken(PlaneToken)}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(p.plane.Stop)

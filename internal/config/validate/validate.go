@@ -43,7 +43,7 @@ func Flaws(object config.Object) []config.Flaw {
 	case *config.PeerAuthentication:
 		c.peerAuthentication(o.Spec)
 	case *config.RequestAuthentication:
-		c.selector(o.Spec.Selector.GetMatchLabels(), "spec.selector.matchLabels")
+		c.requestAuthentication(o.Spec)
 	case *config.Service:
 		for i, port := range o.Spec.Ports {
 			c.port(port.Number, config.Path("spec.ports").Index(i))
