@@ -69,7 +69,7 @@ A command listens on $PORT, and calls out through $HTTP_PROXY.`,
 }
 
 func (f *upFlags) options() (local.Options, error) {
-	options := local.Options{Port: uint16(f.port), Run: map[plan.WorkloadID]string{}, Attach: map[plan.WorkloadID]string{}}
+	options := local.Options{Port: uint16(f.port), MakeSecrets: true, Run: map[plan.WorkloadID]string{}, Attach: map[plan.WorkloadID]string{}}
 	if int(options.Port) != f.port {
 		return options, fmt.Errorf("--port %d is not between 0 and 65535", f.port)
 	}
@@ -190,5 +190,26 @@ func addressTable(addresses local.Addresses) string {
 		fmt.Fprintln(w)
 	}
 	_ = w.Flush() // a builder takes everything
-	return table.String()
+	return table.String() + trustAdvice(addresses)
+}
+
+// trustAdvice says how to call the servers whose certificates had to be made.
+func trustAdvice(addresses local.Addresses) string {
+	made := addresses.Certificates
+	if made == nil {
+		return ""
+	}
+	text := "Certificates were made for Secrets that the files lack. To trust them:\n"
+	for _, server := range made.Servers {
+		options := "--cacert " + strconv.Quote(made.CA)
+		if server.Mutual {
+			options += " --cert " + strconv.Quote(made.Client)
+		}
+		for _, gateway := range addresses.Gateways {
+			if address, ok := gateway.Ports[server.Port]; ok && gateway.Name == server.Gateway {
+				text += fmt.Sprintf("  curl %s --connect-to ::%s https://%s/\n", options, address, server.Host)
+			}
+		}
+	}
+	return text + "\n"
 }

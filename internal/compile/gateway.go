@@ -2,8 +2,8 @@ package compile
 
 import (
 	"cmp"
-	"crypto/tls"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -38,6 +38,7 @@ type server struct {
 	written[*networking.Server]
 	protocol config.Protocol
 	hosts    []hostPattern
+	bind     string // empty for any address
 	// call is what the rules bound to this server are tested against.
 	call plan.Call
 }
@@ -54,12 +55,22 @@ func (c *Compiler) compileGateway(r *memo.Reader, w *config.Workload) *gatewayBu
 			for _, host := range spec.Hosts {
 				s.hosts = append(s.hosts, parseHostPattern(host, gateway.Namespace))
 			}
-			if s.call.Port != 0 && s.protocol != config.UDP {
+			var isAddress bool
+			if s.bind, isAddress = bindAddress(spec.Bind); isAddress && s.call.Port != 0 && s.protocol != config.UDP {
 				b.add(s)
 			}
 		}
 	}
 	return b
+}
+
+// bindAddress returns the one address that a bind names, or "" for all. It reports false for a Unix socket.
+func bindAddress(bind string) (string, bool) {
+	ip, err := netip.ParseAddr(bind)
+	if err != nil || ip.IsUnspecified() {
+		return "", bind == "" || err == nil
+	}
+	return ip.Unmap().String(), true
 }
 
 func (b *gatewayBuilder) warn(s server, reason config.Reason, field config.Path, message string) {
@@ -92,23 +103,26 @@ func (b *gatewayBuilder) add(s server) {
 	b.taken[port] = append(b.taken[port], s)
 	listener := b.listeners[slices.IndexFunc(b.listeners, func(l *planv1.Listener) bool { return l.Port == port })]
 
-	out := &planv1.Server{Origin: s.origin(), DeclaredPort: s.call.Port}
+	out := &planv1.Server{Origin: s.origin(), DeclaredPort: s.call.Port, Bind: s.bind}
 	switch mode := s.value.Tls.GetMode(); {
 	case s.protocol.IsHTTP():
 		// Plain HTTP servers on one port act as one.
-		group := fmt.Sprintf("http.%d", port)
-		if out.Action = b.addVirtualHosts(s, group); len(listener.Servers) > 0 {
+		group := strings.TrimSuffix(fmt.Sprintf("http.%d.%s", port, s.bind), ".")
+		out.Action = b.addVirtualHosts(s, group)
+		if slices.ContainsFunc(listener.Servers, func(earlier *planv1.Server) bool { return earlier.Bind == s.bind }) {
 			return
 		}
 	case !s.protocol.IsTLS():
 		out.Action = b.tcpRoute(s)
 	case mode == networking.ServerTLSSettings_AUTO_PASSTHROUGH:
-		return
+		out.Action = exposedHosts(s)
 	case mode == networking.ServerTLSSettings_PASSTHROUGH:
 		listener.Servers = append(listener.Servers, b.passthroughServers(s)...)
 		return
 	default:
-		out.Tls = b.serverTLS(s)
+		var findings []config.Finding
+		out.Tls, findings = b.serverTLS(b.r, b.workload.Namespace, written[*networking.ServerTLSSettings]{s.value.Tls, s.owner, s.path.Field("tls")})
+		b.findings = append(b.findings, findings...)
 		for _, pattern := range s.hosts {
 			out.SniHosts = append(out.SniHosts, string(pattern.host))
 		}
@@ -125,6 +139,9 @@ func (b *gatewayBuilder) add(s server) {
 }
 
 func (s server) conflictsWith(earlier server) bool {
+	if s.bind != earlier.bind {
+		return false
+	}
 	sameHost := slices.ContainsFunc(s.hosts, func(p hostPattern) bool { return slices.Contains(earlier.hosts, p) })
 	if s.value.Tls != nil && earlier.value.Tls != nil && sameHost {
 		return true
@@ -142,17 +159,8 @@ type boundRoute struct {
 
 func (b *gatewayBuilder) boundRoutes(s server) (bound []boundRoute) {
 	for _, vs := range visibleTo(b.index.boundToGateway.Get(b.r, s.call.Gateway), b.routeVisibility(b.r, b.workload.Namespace)) {
-		var shared []hostname.Name
-		for _, pattern := range filter(s.hosts, func(p hostPattern) bool { return p.in(vs.Namespace) }) {
-			for _, host := range filter(routedHosts(vs), pattern.host.Overlaps) {
-				if pattern.host.Narrower(host) {
-					host = pattern.host
-				}
-				shared = append(shared, host)
-			}
-		}
-		if len(shared) > 0 {
-			bound = append(bound, boundRoute{b.routes.Get(b.r, vs), origin(vs.Ref, ""), sortedSet(shared)})
+		if shared := s.within(routedHosts(vs), vs.Namespace); len(shared) > 0 {
+			bound = append(bound, boundRoute{b.routes.Get(b.r, vs), origin(vs.Ref, ""), shared})
 		}
 	}
 	return bound
@@ -208,31 +216,42 @@ func (b *gatewayBuilder) passthroughServers(s server) (servers []*planv1.Server)
 	for _, route := range b.boundRoutes(s) {
 		for _, rule := range route.tls {
 			for _, match := range filter(rule.Matches, s.takes) {
-				servers = append(servers, &planv1.Server{
-					Origin: s.origin(), DeclaredPort: s.call.Port, SniHosts: match.SniHosts,
+				out := &planv1.Server{
+					Origin: s.origin(), DeclaredPort: s.call.Port, Bind: s.bind,
 					Action: &planv1.Server_Stream{Stream: &planv1.StreamRoute{Origin: route.origin, Rule: rule}},
-				})
+				}
+				for _, sni := range match.SniHosts {
+					for _, host := range s.within([]hostname.Name{entryHost(sni)}, route.origin.Namespace) {
+						out.SniHosts = append(out.SniHosts, string(host))
+					}
+				}
+				if len(out.SniHosts) > 0 {
+					servers = append(servers, out)
+				}
 			}
 		}
 	}
 	return servers
 }
 
-// serverTLS reads a server's certificate from the gateway's own namespace, and from no other.
-func (b *gatewayBuilder) serverTLS(s server) *planv1.ServerTLS {
-	settings := s.value.Tls
-	if settings.Mode != networking.ServerTLSSettings_SIMPLE || settings.CredentialName == "" {
-		return &planv1.ServerTLS{Unavailable: "Clew ends TLS only in mode SIMPLE with a credentialName"}
+// exposedHosts returns the services that an SNI may name at a server.
+func exposedHosts(s server) *planv1.Server_BySni {
+	exposed := &planv1.ExposedHosts{}
+	for _, p := range s.hosts {
+		exposed.Patterns = append(exposed.Patterns, &planv1.ExposedHosts_Pattern{Namespace: strings.TrimPrefix(p.namespace, anyNamespace), Host: string(p.host)})
 	}
-	ref := config.Ref{Kind: config.KindSecret, Namespace: b.workload.Namespace, Name: settings.CredentialName}
-	problem := fmt.Sprintf("%s is missing", ref)
-	if secret := lookup[*config.Secret](b.r, b.index, ref); secret != nil {
-		_, err := tls.X509KeyPair(secret.Spec.Certificate, secret.Spec.Key)
-		if err == nil {
-			return &planv1.ServerTLS{Certificate: secret.Spec.Certificate, Key: secret.Spec.Key}
+	return &planv1.Server_BySni{BySni: exposed}
+}
+
+// within returns the part of some hosts that a server exposes to the routes of a namespace.
+func (s server) within(hosts []hostname.Name, namespace string) (shared []hostname.Name) {
+	for _, pattern := range filter(s.hosts, func(p hostPattern) bool { return p.in(namespace) }) {
+		for _, host := range filter(hosts, pattern.host.Overlaps) {
+			if pattern.host.Narrower(host) {
+				host = pattern.host
+			}
+			shared = append(shared, host)
 		}
-		problem = fmt.Sprintf("%s cannot be used: %s", ref, strings.TrimPrefix(err.Error(), "tls: "))
 	}
-	b.warn(s, config.SecretUnusable, s.path.Field("tls").Field("credentialName"), problem+"; this server refuses every handshake")
-	return &planv1.ServerTLS{Unavailable: problem}
+	return sortedSet(shared)
 }

@@ -48,11 +48,15 @@ func (c *Compiler) compileWorkload(r *memo.Reader, id plan.WorkloadID) (out work
 	}
 	out.findings = slices.Concat(c.addSecurity(r, w, workload), c.addClient(r, w, workload), c.addRouting(r, w, workload))
 
+	own, findings := ownProxyConfig(w)
+	out.findings = append(out.findings, findings...)
+
 	add := func(key plan.Key, resource *planv1.Resource) {
 		out.entries = append(out.entries, plan.NewEntry(plan.Name{Layer: id.Layer(), Key: key}, c.encode(resource)))
 	}
 	if w.Spec.Proxy == config.GatewayProxy {
 		gateway := c.compileGateway(r, w)
+		workload.Topology = topology(own, mesh.GetDefaultConfig())
 		workload.Role, workload.Listeners, out.findings = planv1.Workload_GATEWAY, gateway.listeners, append(out.findings, gateway.findings...)
 		for key, host := range gateway.hosts {
 			add(key, &planv1.Resource{Body: &planv1.Resource_VirtualHost{VirtualHost: host.finish()}})

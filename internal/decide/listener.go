@@ -55,6 +55,8 @@ type Handling struct {
 	HTTP    bool
 	Routing Routing
 	Stream  Decision
+	// Sealed is set where the stream is the mesh's mutual TLS already, and must go on as it is.
+	Sealed bool
 	// Host is the service that took the connection, if one did.
 	Host hostname.Name
 }
@@ -64,7 +66,9 @@ type Listener struct {
 	engine  *Engine
 	address netip.AddrPort
 	chains  []chain
-	Sniff   Sniff
+	// bySNI holds the servers of a gateway at which the SNI names a destination.
+	bySNI []*planv1.Server
+	Sniff Sniff
 }
 
 // chain takes some connections. As in Envoy, the choice narrows by address, then by SNI, then by
@@ -167,29 +171,12 @@ func (l *Listener) addService(host *planv1.Host, subnets []netip.Prefix, sharedA
 	}
 }
 
-// Gateway returns what a gateway does with connections to one of its own ports.
-func (e *Engine) Gateway(address netip.AddrPort) *Listener {
-	l := &Listener{engine: e, address: address}
-	for _, listener := range e.Workload().Listeners {
-		if listener.Port != uint32(address.Port()) {
-			continue
-		}
-		for _, server := range listener.Servers {
-			c := chain{sniHosts: server.SniHosts, server: server, stream: server.GetStream()}
-			if c.stream == nil {
-				c.routing = &Routing{port: server.DeclaredPort, group: server.GetVirtualHosts()}
-			}
-			if l.chains = append(l.chains, c); len(server.SniHosts) > 0 {
-				l.Sniff = SniffHandshake
-			}
-		}
-	}
-	return l
-}
-
 // Handle decides a connection.
 func (l *Listener) Handle(opening Opening, trace *Trace) Handling {
 	e, port := l.engine, uint32(l.address.Port())
+	if h, ok := l.passBySNI(opening, trace); ok {
+		return h
+	}
 	c := l.choose(opening)
 	if c == nil {
 		l.traceMiss(opening, trace)

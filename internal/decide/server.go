@@ -11,6 +11,26 @@ import (
 	"github.com/clewmesh/clew/internal/message"
 )
 
+// Gateway returns what a gateway does with connections to one of its own ports.
+func (e *Engine) Gateway(address netip.AddrPort) *Listener {
+	l := &Listener{engine: e, address: address}
+	for server := range e.servers(address) {
+		if len(server.SniHosts) > 0 || server.GetBySni() != nil {
+			l.Sniff = SniffHandshake
+		}
+		if server.GetBySni() != nil {
+			l.bySNI = append(l.bySNI, server)
+			continue
+		}
+		c := chain{sniHosts: server.SniHosts, server: server, stream: server.GetStream()}
+		if c.stream == nil {
+			c.routing = &Routing{port: server.DeclaredPort, group: server.GetVirtualHosts()}
+		}
+		l.chains = append(l.chains, c)
+	}
+	return l
+}
+
 // misdirected reports whether a request has come over a connection to one of a gateway's TLS servers,
 // though it is for another. Clients of HTTP/2 do that where one certificate covers both, and connect
 // anew when told 421. A host that both serve is let be, unless that would pass by a check of clients.

@@ -75,16 +75,16 @@ func (q *inquiry) receive(out *Receiver, w *config.Workload, address netip.AddrP
 	case planv1.ClientTLS_REFUSE:
 		return ""
 	case planv1.ClientTLS_SIMPLE:
-		outer, seemsHTTP = decide.Opening{Speech: decide.TLS}, false
+		outer, seemsHTTP = decide.Opening{Speech: decide.TLS, SNI: endpoint.ServerName}, false
 	case planv1.ClientTLS_MESH:
-		outer, seemsHTTP = decide.Opening{Speech: decide.MeshTLS}, sent.proxiedAsHTTP
+		outer, seemsHTTP = decide.Opening{Speech: decide.MeshTLS, SNI: endpoint.ServerName}, sent.proxiedAsHTTP
 		from.Peer, from.SNI = decide.NewPeer(sent.from), endpoint.ServerName
 	default:
 	}
 
 	engine := q.engineOf(w)
 	switch {
-	case out.MTLS && (engine == nil || engine.IsGateway()):
+	case out.MTLS && engine == nil:
 		q.trace.Add(originOf(&w.Meta), "%s has no sidecar to answer mutual TLS", w.Ref)
 		return ""
 	case engine == nil:

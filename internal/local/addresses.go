@@ -14,6 +14,8 @@ import (
 type Addresses struct {
 	Workloads []WorkloadAddresses `json:"workloads"`
 	Gateways  []GatewayAddresses  `json:"gateways"`
+	// Certificates is nil unless some had to be made.
+	Certificates *MadeCertificates `json:"certificates,omitempty"`
 }
 
 // WorkloadAddresses are those of a workload that is not a gateway.
@@ -37,7 +39,7 @@ type GatewayAddresses struct {
 
 // Addresses returns where the mesh can be reached, in order of name.
 func (m *Mesh) Addresses() Addresses {
-	all := Addresses{Workloads: []WorkloadAddresses{}, Gateways: []GatewayAddresses{}}
+	all := Addresses{Workloads: []WorkloadAddresses{}, Gateways: []GatewayAddresses{}, Certificates: m.secrets.describe()}
 	for _, id := range slices.Sorted(maps.Keys(m.pods)) {
 		p := m.pods[id]
 		metrics := loopback.Address(p.metricsListener)

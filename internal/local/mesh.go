@@ -42,6 +42,8 @@ type Options struct {
 	Outside loopback.Outside
 	// CertificateLifetime is a day if it is 0.
 	CertificateLifetime time.Duration
+	// MakeSecrets has a certificate made for each Secret that a Gateway names and the files lack.
+	MakeSecrets bool
 }
 
 type machineNetwork struct {
@@ -57,6 +59,7 @@ type Mesh struct {
 	plane   *control.Plane
 	agent   *agent.Agent
 	ports   portBook
+	secrets madeSecrets
 
 	// ctx ends what runs in the background, and hurries what is draining.
 	ctx     context.Context
@@ -154,13 +157,17 @@ func (m *Mesh) apply(ctx context.Context, input files.Result) (rollout, error) {
 	ctx, cancel := context.WithTimeout(ctx, applyTimeout)
 	defer cancel()
 	cluster := virtual.New(m.keepLastGood(input.Objects))
+	objects, err := m.withMadeSecrets(cluster)
+	if err != nil {
+		return rollout{}, fmt.Errorf("making a certificate for a gateway: %w", err)
+	}
 
 	// New pods are reachable before any proxy hears of them, and old ones until none knows them.
 	change, err := m.placePods(cluster)
 	if err != nil {
 		return change, err
 	}
-	applied, err := m.plane.Apply(cluster.Objects, slices.Collect(maps.Keys(m.pods)))
+	applied, err := m.plane.Apply(objects, slices.Collect(maps.Keys(m.pods)))
 	errs := []error{err}
 	change.planChanged = applied.Changed
 	m.reportFindings(cluster.Objects, slices.Concat(input.Findings, cluster.Findings, applied.Findings))
@@ -240,5 +247,6 @@ func (m *Mesh) Close() {
 	if m.network != nil {
 		m.network.Close()
 	}
+	m.secrets.close()
 	m.log.sync()
 }

@@ -19,17 +19,17 @@ func TestAGatewaysKeyIsParsedOnceForAPlan(t *testing.T) {
 		t.Fatal(err)
 	}
 	key, _ := x509.MarshalPKCS8PrivateKey(issued.PrivateKey)
-	server := &planv1.ServerTLS{
-		Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issued.Certificate[0]}),
-		Key:         pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
-	}
+	server := &planv1.ServerTLS{KeyPairs: []*planv1.KeyPair{{
+		Certificate: &planv1.PEM{Text: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issued.Certificate[0]})},
+		Key:         &planv1.PEM{Text: pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})},
+	}}}
 	var pairs keyPairs
 	leaf := func() *x509.Certificate {
 		pair, err := pairs.parse(server)
 		if err != nil {
 			t.Fatal(err)
 		}
-		return pair.Leaf
+		return pair.certificates[0].Leaf
 	}
 	first := leaf()
 	if leaf() != first {

@@ -1,12 +1,15 @@
 package proxy
 
 import (
+	"errors"
 	"net/netip"
 	"sync"
+	"time"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/message"
+	"github.com/clewmesh/clew/internal/proxy/proxyheader"
 	"github.com/clewmesh/clew/internal/proxy/wire"
 )
 
@@ -41,7 +44,7 @@ func (p *Proxy) serveInbound(engine *decide.Engine, conn *wire.Conn, from decide
 	inbound := engine.Inbound(from.Destination.Port())
 	opening, ok := sniff(conn, inbound.Sniff(), engine)
 	// Under STRICT every handshake is taken for the mesh's, and fails without the mesh's certificate.
-	if opening.Speech == decide.TLS && (opening.offers(clewALPN, istioALPN, istioHTTP1ALPN, istioHTTP2ALPN) || inbound.GetMode() == planv1.InboundPort_STRICT) {
+	if opening.Speech == decide.TLS && (opening.isMeshs() || inbound.GetMode() == planv1.InboundPort_STRICT) {
 		opening.Speech = decide.MeshTLS
 	}
 	if !ok {
@@ -81,26 +84,57 @@ func (p *Proxy) serveInbound(engine *decide.Engine, conn *wire.Conn, from decide
 }
 
 func (p *Proxy) serveEdge(engine *decide.Engine, conn *wire.Conn, from decide.Connection) {
+	s := &session{proxy: p, hop: decide.Hop{Connection: from, Side: decide.Edge, Topology: engine.Workload().Topology}}
+	if s.hop.Topology.GetProxyProtocol() && !s.readRelayed(conn) {
+		return
+	}
 	listener := engine.Gateway(from.Destination)
 	opening, ok := sniff(conn, listener.Sniff, engine)
 	if !ok {
 		return
 	}
+	if opening.isMeshs() {
+		opening.Speech = decide.MeshTLS
+	}
 	handling := listener.Handle(opening.Opening, nil)
+	s.hop.SNI, s.hop.Routing = opening.SNI, handling.Routing
 	if handling.EndTLS != nil {
-		if conn = p.endTLS(conn, handling); conn == nil {
+		if conn = s.endTLS(engine, conn, opening, &handling); conn == nil {
 			return
 		}
 	}
-	from.SNI = opening.SNI
-	s := &session{proxy: p, hop: decide.Hop{Connection: from, Side: decide.Edge, Routing: handling.Routing, Secure: handling.EndTLS != nil}}
 	s.serve(engine, conn, &handling)
 }
 
+// isMeshs reports whether a handshake says that it comes from one of the mesh's proxies.
+func (o opening) isMeshs() bool { return o.offers(clewALPN, istioALPN, istioHTTP1ALPN, istioHTTP2ALPN) }
+
+// readRelayed takes the header of the PROXY protocol off a connection, and reports whether it had one.
+func (s *session) readRelayed(conn *wire.Conn) bool {
+	conn.ReadBy(time.Now().Add(handshakeTimeout))
+	for err := conn.Await(); err == nil; err = conn.Fill() {
+		client, length, err := proxyheader.Parse(conn.Buffered())
+		if errors.Is(err, proxyheader.ErrIncomplete) {
+			continue
+		} else if err != nil {
+			s.refused(0, nil, err)
+			return false
+		}
+		conn.Discard(length)
+		conn.ReadBy(time.Time{})
+		s.hop.Relayed = client
+		return true
+	}
+	return false
+}
+
 func (s *session) serve(engine *decide.Engine, conn *wire.Conn, handling *decide.Handling) {
-	if handling.HTTP {
+	switch {
+	case handling.HTTP:
 		s.serveHTTP(conn)
-	} else {
+	case handling.Sealed:
+		s.serveSealed(engine, conn, &handling.Stream)
+	default:
 		s.serveStream(engine, conn, &handling.Stream)
 	}
 }

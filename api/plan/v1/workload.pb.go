@@ -308,8 +308,7 @@ type Workload struct {
 	// What stands in front of a gateway.
 	Topology *Topology `protobuf:"bytes,16,opt,name=topology,proto3" json:"topology,omitempty"`
 	// Set where a sidecar answers its app's DNS queries.
-	CapturesDns bool `protobuf:"varint,17,opt,name=captures_dns,json=capturesDns,proto3" json:"captures_dns,omitempty"`
-	// The ports on which a sidecar's app calls it directly, with no redirection.
+	CapturesDns   bool         `protobuf:"varint,17,opt,name=captures_dns,json=capturesDns,proto3" json:"captures_dns,omitempty"`
 	BoundPorts    []*BoundPort `protobuf:"bytes,18,rep,name=bound_ports,json=boundPorts,proto3" json:"bound_ports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -534,7 +533,7 @@ func (x *Topology) GetProxyProtocol() bool {
 	return false
 }
 
-// BoundPort is a port that a Sidecar has the proxy itself listen on.
+// BoundPort is a listener of a Sidecar that has an address of its own.
 type BoundPort struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Origin *Origin                `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
@@ -542,7 +541,12 @@ type BoundPort struct {
 	// The only address at which it takes connections. Empty for any.
 	Bind string `protobuf:"bytes,3,opt,name=bind,proto3" json:"bind,omitempty"`
 	// Set for an ingress listener, and not for an egress one.
-	Inbound       bool `protobuf:"varint,4,opt,name=inbound,proto3" json:"inbound,omitempty"`
+	Inbound bool `protobuf:"varint,4,opt,name=inbound,proto3" json:"inbound,omitempty"`
+	// Set where connections come by redirection, so that no port is opened.
+	Captured bool `protobuf:"varint,5,opt,name=captured,proto3" json:"captured,omitempty"`
+	// For an egress listener: what is spoken, and the services that it imports on this port.
+	Protocol      Protocol `protobuf:"varint,6,opt,name=protocol,proto3,enum=clew.plan.v1.Protocol" json:"protocol,omitempty"`
+	Hosts         []string `protobuf:"bytes,7,rep,name=hosts,proto3" json:"hosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -603,6 +607,27 @@ func (x *BoundPort) GetInbound() bool {
 		return x.Inbound
 	}
 	return false
+}
+
+func (x *BoundPort) GetCaptured() bool {
+	if x != nil {
+		return x.Captured
+	}
+	return false
+}
+
+func (x *BoundPort) GetProtocol() Protocol {
+	if x != nil {
+		return x.Protocol
+	}
+	return Protocol_PROTOCOL_SNIFF
+}
+
+func (x *BoundPort) GetHosts() []string {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
 }
 
 // Settings are the mesh-wide settings that a proxy acts on.
@@ -706,18 +731,13 @@ type InboundPort struct {
 	Carriage *Carriage `protobuf:"bytes,6,opt,name=carriage,proto3" json:"carriage,omitempty"`
 	// The Sidecar's ingress listener that describes this port, if one does.
 	Listener *Origin `protobuf:"bytes,7,opt,name=listener,proto3" json:"listener,omitempty"`
-	// The only address to which that listener applies. Empty for any.
-	Bind string `protobuf:"bytes,8,opt,name=bind,proto3" json:"bind,omitempty"`
 	// Where the app listens, if not where the caller dialled. An empty address is the one dialled.
 	AppAddress string `protobuf:"bytes,9,opt,name=app_address,json=appAddress,proto3" json:"app_address,omitempty"`
 	AppPort    uint32 `protobuf:"varint,10,opt,name=app_port,json=appPort,proto3" json:"app_port,omitempty"`
 	// Set where the sidecar ends a caller's own TLS.
-	Tls *ServerTLS `protobuf:"bytes,11,opt,name=tls,proto3" json:"tls,omitempty"`
-	// The most connections to the app, and requests under way at it. 0 is no limit.
-	MaxConnections uint32 `protobuf:"varint,12,opt,name=max_connections,json=maxConnections,proto3" json:"max_connections,omitempty"`
-	MaxRequests    uint32 `protobuf:"varint,13,opt,name=max_requests,json=maxRequests,proto3" json:"max_requests,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	Tls           *ServerTLS `protobuf:"bytes,11,opt,name=tls,proto3" json:"tls,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *InboundPort) Reset() {
@@ -799,13 +819,6 @@ func (x *InboundPort) GetListener() *Origin {
 	return nil
 }
 
-func (x *InboundPort) GetBind() string {
-	if x != nil {
-		return x.Bind
-	}
-	return ""
-}
-
 func (x *InboundPort) GetAppAddress() string {
 	if x != nil {
 		return x.AppAddress
@@ -825,20 +838,6 @@ func (x *InboundPort) GetTls() *ServerTLS {
 		return x.Tls
 	}
 	return nil
-}
-
-func (x *InboundPort) GetMaxConnections() uint32 {
-	if x != nil {
-		return x.MaxConnections
-	}
-	return 0
-}
-
-func (x *InboundPort) GetMaxRequests() uint32 {
-	if x != nil {
-		return x.MaxRequests
-	}
-	return 0
 }
 
 type Listener struct {
@@ -1133,19 +1132,17 @@ func (x *StreamRoute) GetRule() *StreamRule {
 	return nil
 }
 
+// ServerTLS is how a proxy ends a client's TLS.
 type ServerTLS struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In PEM.
-	Certificate []byte `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
-	Key         []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	// Set where handshakes must fail. It says why.
 	Unavailable string            `protobuf:"bytes,3,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
 	Clients     ServerTLS_Clients `protobuf:"varint,4,opt,name=clients,proto3,enum=clew.plan.v1.ServerTLS_Clients" json:"clients,omitempty"`
-	// For clients that cannot use the first certificate.
-	Alternatives []*KeyPair `protobuf:"bytes,5,rep,name=alternatives,proto3" json:"alternatives,omitempty"`
-	// The authorities of clients' certificates, and their revocation lists, in PEM.
-	Roots   []byte `protobuf:"bytes,6,opt,name=roots,proto3" json:"roots,omitempty"`
-	Revoked []byte `protobuf:"bytes,7,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	// A client gets the first that it can use.
+	KeyPairs []*KeyPair `protobuf:"bytes,5,rep,name=key_pairs,json=keyPairs,proto3" json:"key_pairs,omitempty"`
+	// The authorities of clients' certificates, and their revocation lists.
+	Roots   *PEM `protobuf:"bytes,6,opt,name=roots,proto3" json:"roots,omitempty"`
+	Revoked *PEM `protobuf:"bytes,7,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	// If there are any, a client's certificate must have one of these names.
 	SubjectAltNames []string `protobuf:"bytes,8,rep,name=subject_alt_names,json=subjectAltNames,proto3" json:"subject_alt_names,omitempty"`
 	// If there are any, it must have one of these SHA-256 hashes, of its key or of the whole.
@@ -1156,12 +1153,10 @@ type ServerTLS struct {
 	MaxVersion   uint32   `protobuf:"varint,12,opt,name=max_version,json=maxVersion,proto3" json:"max_version,omitempty"`
 	CipherSuites []uint32 `protobuf:"varint,13,rep,packed,name=cipher_suites,json=cipherSuites,proto3" json:"cipher_suites,omitempty"`
 	Curves       []uint32 `protobuf:"varint,14,rep,packed,name=curves,proto3" json:"curves,omitempty"`
-	// Paths that the proxy reads, in place of roots and revoked.
-	RootsFile   string `protobuf:"bytes,15,opt,name=roots_file,json=rootsFile,proto3" json:"roots_file,omitempty"`
-	RevokedFile string `protobuf:"bytes,16,opt,name=revoked_file,json=revokedFile,proto3" json:"revoked_file,omitempty"`
-	// And in place of certificate and key.
-	CertificateFile string `protobuf:"bytes,17,opt,name=certificate_file,json=certificateFile,proto3" json:"certificate_file,omitempty"`
-	KeyFile         string `protobuf:"bytes,18,opt,name=key_file,json=keyFile,proto3" json:"key_file,omitempty"`
+	// Replaces the protocols that would be offered.
+	Alpn []string `protobuf:"bytes,15,rep,name=alpn,proto3" json:"alpn,omitempty"`
+	// A client's certificate that fails is let in all the same, and proves nothing.
+	AdmitUnverified bool `protobuf:"varint,16,opt,name=admit_unverified,json=admitUnverified,proto3" json:"admit_unverified,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -1196,20 +1191,6 @@ func (*ServerTLS) Descriptor() ([]byte, []int) {
 	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{9}
 }
 
-func (x *ServerTLS) GetCertificate() []byte {
-	if x != nil {
-		return x.Certificate
-	}
-	return nil
-}
-
-func (x *ServerTLS) GetKey() []byte {
-	if x != nil {
-		return x.Key
-	}
-	return nil
-}
-
 func (x *ServerTLS) GetUnavailable() string {
 	if x != nil {
 		return x.Unavailable
@@ -1224,21 +1205,21 @@ func (x *ServerTLS) GetClients() ServerTLS_Clients {
 	return ServerTLS_ANYONE
 }
 
-func (x *ServerTLS) GetAlternatives() []*KeyPair {
+func (x *ServerTLS) GetKeyPairs() []*KeyPair {
 	if x != nil {
-		return x.Alternatives
+		return x.KeyPairs
 	}
 	return nil
 }
 
-func (x *ServerTLS) GetRoots() []byte {
+func (x *ServerTLS) GetRoots() *PEM {
 	if x != nil {
 		return x.Roots
 	}
 	return nil
 }
 
-func (x *ServerTLS) GetRevoked() []byte {
+func (x *ServerTLS) GetRevoked() *PEM {
 	if x != nil {
 		return x.Revoked
 	}
@@ -1294,43 +1275,26 @@ func (x *ServerTLS) GetCurves() []uint32 {
 	return nil
 }
 
-func (x *ServerTLS) GetRootsFile() string {
+func (x *ServerTLS) GetAlpn() []string {
 	if x != nil {
-		return x.RootsFile
+		return x.Alpn
 	}
-	return ""
+	return nil
 }
 
-func (x *ServerTLS) GetRevokedFile() string {
+func (x *ServerTLS) GetAdmitUnverified() bool {
 	if x != nil {
-		return x.RevokedFile
+		return x.AdmitUnverified
 	}
-	return ""
+	return false
 }
 
-func (x *ServerTLS) GetCertificateFile() string {
-	if x != nil {
-		return x.CertificateFile
-	}
-	return ""
-}
-
-func (x *ServerTLS) GetKeyFile() string {
-	if x != nil {
-		return x.KeyFile
-	}
-	return ""
-}
-
-// KeyPair is a certificate and its key, in PEM or as paths.
 type KeyPair struct {
-	state           protoimpl.MessageState `protogen:"open.v1"`
-	Certificate     []byte                 `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
-	Key             []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
-	CertificateFile string                 `protobuf:"bytes,3,opt,name=certificate_file,json=certificateFile,proto3" json:"certificate_file,omitempty"`
-	KeyFile         string                 `protobuf:"bytes,4,opt,name=key_file,json=keyFile,proto3" json:"key_file,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Certificate   *PEM                   `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	Key           *PEM                   `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *KeyPair) Reset() {
@@ -1363,30 +1327,69 @@ func (*KeyPair) Descriptor() ([]byte, []int) {
 	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{10}
 }
 
-func (x *KeyPair) GetCertificate() []byte {
+func (x *KeyPair) GetCertificate() *PEM {
 	if x != nil {
 		return x.Certificate
 	}
 	return nil
 }
 
-func (x *KeyPair) GetKey() []byte {
+func (x *KeyPair) GetKey() *PEM {
 	if x != nil {
 		return x.Key
 	}
 	return nil
 }
 
-func (x *KeyPair) GetCertificateFile() string {
-	if x != nil {
-		return x.CertificateFile
-	}
-	return ""
+// PEM is some text, or the path of a file that the proxy reads it from.
+type PEM struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Text          []byte                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	File          string                 `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
-func (x *KeyPair) GetKeyFile() string {
+func (x *PEM) Reset() {
+	*x = PEM{}
+	mi := &file_api_plan_v1_workload_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PEM) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PEM) ProtoMessage() {}
+
+func (x *PEM) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_workload_proto_msgTypes[11]
 	if x != nil {
-		return x.KeyFile
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PEM.ProtoReflect.Descriptor instead.
+func (*PEM) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *PEM) GetText() []byte {
+	if x != nil {
+		return x.Text
+	}
+	return nil
+}
+
+func (x *PEM) GetFile() string {
+	if x != nil {
+		return x.File
 	}
 	return ""
 }
@@ -1407,7 +1410,7 @@ type Preamble struct {
 
 func (x *Preamble) Reset() {
 	*x = Preamble{}
-	mi := &file_api_plan_v1_workload_proto_msgTypes[11]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1419,7 +1422,7 @@ func (x *Preamble) String() string {
 func (*Preamble) ProtoMessage() {}
 
 func (x *Preamble) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_workload_proto_msgTypes[11]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1432,7 +1435,7 @@ func (x *Preamble) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preamble.ProtoReflect.Descriptor instead.
 func (*Preamble) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{11}
+	return file_api_plan_v1_workload_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Preamble) GetWorkload() string {
@@ -1474,7 +1477,7 @@ type ExposedHosts_Pattern struct {
 
 func (x *ExposedHosts_Pattern) Reset() {
 	*x = ExposedHosts_Pattern{}
-	mi := &file_api_plan_v1_workload_proto_msgTypes[13]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1486,7 +1489,7 @@ func (x *ExposedHosts_Pattern) String() string {
 func (*ExposedHosts_Pattern) ProtoMessage() {}
 
 func (x *ExposedHosts_Pattern) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_workload_proto_msgTypes[13]
+	mi := &file_api_plan_v1_workload_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1560,12 +1563,15 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\bSANITIZE\x10\x01\x12\x10\n" +
 	"\fFORWARD_ONLY\x10\x02\x12\x12\n" +
 	"\x0eAPPEND_FORWARD\x10\x03\x12\x17\n" +
-	"\x13ALWAYS_FORWARD_ONLY\x10\x04\"\x7f\n" +
+	"\x13ALWAYS_FORWARD_ONLY\x10\x04\"\xe5\x01\n" +
 	"\tBoundPort\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x12\n" +
 	"\x04bind\x18\x03 \x01(\tR\x04bind\x12\x18\n" +
-	"\ainbound\x18\x04 \x01(\bR\ainbound\"\xb4\x03\n" +
+	"\ainbound\x18\x04 \x01(\bR\ainbound\x12\x1a\n" +
+	"\bcaptured\x18\x05 \x01(\bR\bcaptured\x122\n" +
+	"\bprotocol\x18\x06 \x01(\x0e2\x16.clew.plan.v1.ProtocolR\bprotocol\x12\x14\n" +
+	"\x05hosts\x18\a \x03(\tR\x05hosts\"\xb4\x03\n" +
 	"\bSettings\x12\x16\n" +
 	"\x06domain\x18\x01 \x01(\tR\x06domain\x12W\n" +
 	"\x12path_normalization\x18\x02 \x01(\x0e2(.clew.plan.v1.Settings.PathNormalizationR\x11pathNormalization\x12B\n" +
@@ -1577,7 +1583,7 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\x04NONE\x10\x00\x12\b\n" +
 	"\x04BASE\x10\x01\x12\x11\n" +
 	"\rMERGE_SLASHES\x10\x02\x12\x12\n" +
-	"\x0eDECODE_SLASHES\x10\x03\"\xbc\x04\n" +
+	"\x0eDECODE_SLASHES\x10\x03\"\xdc\x03\n" +
 	"\vInboundPort\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x122\n" +
 	"\bprotocol\x18\x02 \x01(\x0e2\x16.clew.plan.v1.ProtocolR\bprotocol\x122\n" +
@@ -1586,15 +1592,12 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"modeOrigin\x12\x18\n" +
 	"\aservice\x18\x05 \x01(\tR\aservice\x122\n" +
 	"\bcarriage\x18\x06 \x01(\v2\x16.clew.plan.v1.CarriageR\bcarriage\x120\n" +
-	"\blistener\x18\a \x01(\v2\x14.clew.plan.v1.OriginR\blistener\x12\x12\n" +
-	"\x04bind\x18\b \x01(\tR\x04bind\x12\x1f\n" +
+	"\blistener\x18\a \x01(\v2\x14.clew.plan.v1.OriginR\blistener\x12\x1f\n" +
 	"\vapp_address\x18\t \x01(\tR\n" +
 	"appAddress\x12\x19\n" +
 	"\bapp_port\x18\n" +
 	" \x01(\rR\aappPort\x12)\n" +
-	"\x03tls\x18\v \x01(\v2\x17.clew.plan.v1.ServerTLSR\x03tls\x12'\n" +
-	"\x0fmax_connections\x18\f \x01(\rR\x0emaxConnections\x12!\n" +
-	"\fmax_requests\x18\r \x01(\rR\vmaxRequests\"/\n" +
+	"\x03tls\x18\v \x01(\v2\x17.clew.plan.v1.ServerTLSR\x03tls\"/\n" +
 	"\x04Mode\x12\n" +
 	"\n" +
 	"\x06STRICT\x10\x00\x12\x0e\n" +
@@ -1621,15 +1624,13 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\x04host\x18\x02 \x01(\tR\x04host\"i\n" +
 	"\vStreamRoute\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12,\n" +
-	"\x04rule\x18\x02 \x01(\v2\x18.clew.plan.v1.StreamRuleR\x04rule\"\xc5\x05\n" +
+	"\x04rule\x18\x02 \x01(\v2\x18.clew.plan.v1.StreamRuleR\x04rule\"\xf3\x04\n" +
 	"\tServerTLS\x12 \n" +
-	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\fR\x03key\x12 \n" +
 	"\vunavailable\x18\x03 \x01(\tR\vunavailable\x129\n" +
-	"\aclients\x18\x04 \x01(\x0e2\x1f.clew.plan.v1.ServerTLS.ClientsR\aclients\x129\n" +
-	"\falternatives\x18\x05 \x03(\v2\x15.clew.plan.v1.KeyPairR\falternatives\x12\x14\n" +
-	"\x05roots\x18\x06 \x01(\fR\x05roots\x12\x18\n" +
-	"\arevoked\x18\a \x01(\fR\arevoked\x12*\n" +
+	"\aclients\x18\x04 \x01(\x0e2\x1f.clew.plan.v1.ServerTLS.ClientsR\aclients\x122\n" +
+	"\tkey_pairs\x18\x05 \x03(\v2\x15.clew.plan.v1.KeyPairR\bkeyPairs\x12'\n" +
+	"\x05roots\x18\x06 \x01(\v2\x11.clew.plan.v1.PEMR\x05roots\x12+\n" +
+	"\arevoked\x18\a \x01(\v2\x11.clew.plan.v1.PEMR\arevoked\x12*\n" +
 	"\x11subject_alt_names\x18\b \x03(\tR\x0fsubjectAltNames\x12\x1d\n" +
 	"\n" +
 	"key_hashes\x18\t \x03(\fR\tkeyHashes\x12-\n" +
@@ -1640,23 +1641,21 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\vmax_version\x18\f \x01(\rR\n" +
 	"maxVersion\x12#\n" +
 	"\rcipher_suites\x18\r \x03(\rR\fcipherSuites\x12\x16\n" +
-	"\x06curves\x18\x0e \x03(\rR\x06curves\x12\x1d\n" +
-	"\n" +
-	"roots_file\x18\x0f \x01(\tR\trootsFile\x12!\n" +
-	"\frevoked_file\x18\x10 \x01(\tR\vrevokedFile\x12)\n" +
-	"\x10certificate_file\x18\x11 \x01(\tR\x0fcertificateFile\x12\x19\n" +
-	"\bkey_file\x18\x12 \x01(\tR\akeyFile\";\n" +
+	"\x06curves\x18\x0e \x03(\rR\x06curves\x12\x12\n" +
+	"\x04alpn\x18\x0f \x03(\tR\x04alpn\x12)\n" +
+	"\x10admit_unverified\x18\x10 \x01(\bR\x0fadmitUnverified\";\n" +
 	"\aClients\x12\n" +
 	"\n" +
 	"\x06ANYONE\x10\x00\x12\f\n" +
 	"\bOPTIONAL\x10\x01\x12\f\n" +
 	"\bVERIFIED\x10\x02\x12\b\n" +
-	"\x04MESH\x10\x03\"\x83\x01\n" +
-	"\aKeyPair\x12 \n" +
-	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\fR\x03key\x12)\n" +
-	"\x10certificate_file\x18\x03 \x01(\tR\x0fcertificateFile\x12\x19\n" +
-	"\bkey_file\x18\x04 \x01(\tR\akeyFile\"\xcb\x01\n" +
+	"\x04MESH\x10\x03J\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"c\n" +
+	"\aKeyPair\x123\n" +
+	"\vcertificate\x18\x01 \x01(\v2\x11.clew.plan.v1.PEMR\vcertificate\x12#\n" +
+	"\x03key\x18\x02 \x01(\v2\x11.clew.plan.v1.PEMR\x03key\"-\n" +
+	"\x03PEM\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\fR\x04text\x12\x12\n" +
+	"\x04file\x18\x02 \x01(\tR\x04file\"\xcb\x01\n" +
 	"\bPreamble\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12:\n" +
 	"\x06labels\x18\x02 \x03(\v2\".clew.plan.v1.Preamble.LabelsEntryR\x06labels\x12\x18\n" +
@@ -1679,7 +1678,7 @@ func file_api_plan_v1_workload_proto_rawDescGZIP() []byte {
 }
 
 var file_api_plan_v1_workload_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_api_plan_v1_workload_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_api_plan_v1_workload_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_api_plan_v1_workload_proto_goTypes = []any{
 	(Workload_Role)(0),              // 0: clew.plan.v1.Workload.Role
 	(Topology_ClientCert)(0),        // 1: clew.plan.v1.Topology.ClientCert
@@ -1697,64 +1696,70 @@ var file_api_plan_v1_workload_proto_goTypes = []any{
 	(*StreamRoute)(nil),             // 13: clew.plan.v1.StreamRoute
 	(*ServerTLS)(nil),               // 14: clew.plan.v1.ServerTLS
 	(*KeyPair)(nil),                 // 15: clew.plan.v1.KeyPair
-	(*Preamble)(nil),                // 16: clew.plan.v1.Preamble
-	nil,                             // 17: clew.plan.v1.Workload.LabelsEntry
-	(*ExposedHosts_Pattern)(nil),    // 18: clew.plan.v1.ExposedHosts.Pattern
-	nil,                             // 19: clew.plan.v1.Preamble.LabelsEntry
-	(*Origin)(nil),                  // 20: clew.plan.v1.Origin
-	(*Policy)(nil),                  // 21: clew.plan.v1.Policy
-	(*TokenRule)(nil),               // 22: clew.plan.v1.TokenRule
-	(*Client)(nil),                  // 23: clew.plan.v1.Client
-	(*RateLimit)(nil),               // 24: clew.plan.v1.RateLimit
-	(*durationpb.Duration)(nil),     // 25: google.protobuf.Duration
-	(*Retry)(nil),                   // 26: clew.plan.v1.Retry
-	(Protocol)(0),                   // 27: clew.plan.v1.Protocol
-	(*Carriage)(nil),                // 28: clew.plan.v1.Carriage
-	(*StreamRule)(nil),              // 29: clew.plan.v1.StreamRule
+	(*PEM)(nil),                     // 16: clew.plan.v1.PEM
+	(*Preamble)(nil),                // 17: clew.plan.v1.Preamble
+	nil,                             // 18: clew.plan.v1.Workload.LabelsEntry
+	(*ExposedHosts_Pattern)(nil),    // 19: clew.plan.v1.ExposedHosts.Pattern
+	nil,                             // 20: clew.plan.v1.Preamble.LabelsEntry
+	(*Origin)(nil),                  // 21: clew.plan.v1.Origin
+	(*Policy)(nil),                  // 22: clew.plan.v1.Policy
+	(*TokenRule)(nil),               // 23: clew.plan.v1.TokenRule
+	(*Client)(nil),                  // 24: clew.plan.v1.Client
+	(*RateLimit)(nil),               // 25: clew.plan.v1.RateLimit
+	(Protocol)(0),                   // 26: clew.plan.v1.Protocol
+	(*durationpb.Duration)(nil),     // 27: google.protobuf.Duration
+	(*Retry)(nil),                   // 28: clew.plan.v1.Retry
+	(*Carriage)(nil),                // 29: clew.plan.v1.Carriage
+	(*StreamRule)(nil),              // 30: clew.plan.v1.StreamRule
 }
 var file_api_plan_v1_workload_proto_depIdxs = []int32{
-	17, // 0: clew.plan.v1.Workload.labels:type_name -> clew.plan.v1.Workload.LabelsEntry
+	18, // 0: clew.plan.v1.Workload.labels:type_name -> clew.plan.v1.Workload.LabelsEntry
 	0,  // 1: clew.plan.v1.Workload.role:type_name -> clew.plan.v1.Workload.Role
 	8,  // 2: clew.plan.v1.Workload.settings:type_name -> clew.plan.v1.Settings
-	20, // 3: clew.plan.v1.Workload.registry_only:type_name -> clew.plan.v1.Origin
+	21, // 3: clew.plan.v1.Workload.registry_only:type_name -> clew.plan.v1.Origin
 	9,  // 4: clew.plan.v1.Workload.inbound:type_name -> clew.plan.v1.InboundPort
 	9,  // 5: clew.plan.v1.Workload.default_inbound:type_name -> clew.plan.v1.InboundPort
-	21, // 6: clew.plan.v1.Workload.policies:type_name -> clew.plan.v1.Policy
-	22, // 7: clew.plan.v1.Workload.tokens:type_name -> clew.plan.v1.TokenRule
+	22, // 6: clew.plan.v1.Workload.policies:type_name -> clew.plan.v1.Policy
+	23, // 7: clew.plan.v1.Workload.tokens:type_name -> clew.plan.v1.TokenRule
 	10, // 8: clew.plan.v1.Workload.listeners:type_name -> clew.plan.v1.Listener
-	23, // 9: clew.plan.v1.Workload.client:type_name -> clew.plan.v1.Client
-	24, // 10: clew.plan.v1.Workload.rate_limit:type_name -> clew.plan.v1.RateLimit
+	24, // 9: clew.plan.v1.Workload.client:type_name -> clew.plan.v1.Client
+	25, // 10: clew.plan.v1.Workload.rate_limit:type_name -> clew.plan.v1.RateLimit
 	6,  // 11: clew.plan.v1.Workload.topology:type_name -> clew.plan.v1.Topology
 	7,  // 12: clew.plan.v1.Workload.bound_ports:type_name -> clew.plan.v1.BoundPort
 	1,  // 13: clew.plan.v1.Topology.client_cert:type_name -> clew.plan.v1.Topology.ClientCert
-	20, // 14: clew.plan.v1.BoundPort.origin:type_name -> clew.plan.v1.Origin
-	2,  // 15: clew.plan.v1.Settings.path_normalization:type_name -> clew.plan.v1.Settings.PathNormalization
-	25, // 16: clew.plan.v1.Settings.connect_timeout:type_name -> google.protobuf.Duration
-	25, // 17: clew.plan.v1.Settings.sniff_timeout:type_name -> google.protobuf.Duration
-	26, // 18: clew.plan.v1.Settings.retry:type_name -> clew.plan.v1.Retry
-	26, // 19: clew.plan.v1.Settings.inbound_retry:type_name -> clew.plan.v1.Retry
-	27, // 20: clew.plan.v1.InboundPort.protocol:type_name -> clew.plan.v1.Protocol
-	3,  // 21: clew.plan.v1.InboundPort.mode:type_name -> clew.plan.v1.InboundPort.Mode
-	20, // 22: clew.plan.v1.InboundPort.mode_origin:type_name -> clew.plan.v1.Origin
-	28, // 23: clew.plan.v1.InboundPort.carriage:type_name -> clew.plan.v1.Carriage
-	20, // 24: clew.plan.v1.InboundPort.listener:type_name -> clew.plan.v1.Origin
-	14, // 25: clew.plan.v1.InboundPort.tls:type_name -> clew.plan.v1.ServerTLS
-	11, // 26: clew.plan.v1.Listener.servers:type_name -> clew.plan.v1.Server
-	20, // 27: clew.plan.v1.Server.origin:type_name -> clew.plan.v1.Origin
-	14, // 28: clew.plan.v1.Server.tls:type_name -> clew.plan.v1.ServerTLS
-	13, // 29: clew.plan.v1.Server.stream:type_name -> clew.plan.v1.StreamRoute
-	12, // 30: clew.plan.v1.Server.by_sni:type_name -> clew.plan.v1.ExposedHosts
-	18, // 31: clew.plan.v1.ExposedHosts.patterns:type_name -> clew.plan.v1.ExposedHosts.Pattern
-	20, // 32: clew.plan.v1.StreamRoute.origin:type_name -> clew.plan.v1.Origin
-	29, // 33: clew.plan.v1.StreamRoute.rule:type_name -> clew.plan.v1.StreamRule
-	4,  // 34: clew.plan.v1.ServerTLS.clients:type_name -> clew.plan.v1.ServerTLS.Clients
-	15, // 35: clew.plan.v1.ServerTLS.alternatives:type_name -> clew.plan.v1.KeyPair
-	19, // 36: clew.plan.v1.Preamble.labels:type_name -> clew.plan.v1.Preamble.LabelsEntry
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	21, // 14: clew.plan.v1.BoundPort.origin:type_name -> clew.plan.v1.Origin
+	26, // 15: clew.plan.v1.BoundPort.protocol:type_name -> clew.plan.v1.Protocol
+	2,  // 16: clew.plan.v1.Settings.path_normalization:type_name -> clew.plan.v1.Settings.PathNormalization
+	27, // 17: clew.plan.v1.Settings.connect_timeout:type_name -> google.protobuf.Duration
+	27, // 18: clew.plan.v1.Settings.sniff_timeout:type_name -> google.protobuf.Duration
+	28, // 19: clew.plan.v1.Settings.retry:type_name -> clew.plan.v1.Retry
+	28, // 20: clew.plan.v1.Settings.inbound_retry:type_name -> clew.plan.v1.Retry
+	26, // 21: clew.plan.v1.InboundPort.protocol:type_name -> clew.plan.v1.Protocol
+	3,  // 22: clew.plan.v1.InboundPort.mode:type_name -> clew.plan.v1.InboundPort.Mode
+	21, // 23: clew.plan.v1.InboundPort.mode_origin:type_name -> clew.plan.v1.Origin
+	29, // 24: clew.plan.v1.InboundPort.carriage:type_name -> clew.plan.v1.Carriage
+	21, // 25: clew.plan.v1.InboundPort.listener:type_name -> clew.plan.v1.Origin
+	14, // 26: clew.plan.v1.InboundPort.tls:type_name -> clew.plan.v1.ServerTLS
+	11, // 27: clew.plan.v1.Listener.servers:type_name -> clew.plan.v1.Server
+	21, // 28: clew.plan.v1.Server.origin:type_name -> clew.plan.v1.Origin
+	14, // 29: clew.plan.v1.Server.tls:type_name -> clew.plan.v1.ServerTLS
+	13, // 30: clew.plan.v1.Server.stream:type_name -> clew.plan.v1.StreamRoute
+	12, // 31: clew.plan.v1.Server.by_sni:type_name -> clew.plan.v1.ExposedHosts
+	19, // 32: clew.plan.v1.ExposedHosts.patterns:type_name -> clew.plan.v1.ExposedHosts.Pattern
+	21, // 33: clew.plan.v1.StreamRoute.origin:type_name -> clew.plan.v1.Origin
+	30, // 34: clew.plan.v1.StreamRoute.rule:type_name -> clew.plan.v1.StreamRule
+	4,  // 35: clew.plan.v1.ServerTLS.clients:type_name -> clew.plan.v1.ServerTLS.Clients
+	15, // 36: clew.plan.v1.ServerTLS.key_pairs:type_name -> clew.plan.v1.KeyPair
+	16, // 37: clew.plan.v1.ServerTLS.roots:type_name -> clew.plan.v1.PEM
+	16, // 38: clew.plan.v1.ServerTLS.revoked:type_name -> clew.plan.v1.PEM
+	16, // 39: clew.plan.v1.KeyPair.certificate:type_name -> clew.plan.v1.PEM
+	16, // 40: clew.plan.v1.KeyPair.key:type_name -> clew.plan.v1.PEM
+	20, // 41: clew.plan.v1.Preamble.labels:type_name -> clew.plan.v1.Preamble.LabelsEntry
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_api_plan_v1_workload_proto_init() }
@@ -1779,7 +1784,7 @@ func file_api_plan_v1_workload_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_plan_v1_workload_proto_rawDesc), len(file_api_plan_v1_workload_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -19,7 +19,9 @@ func (c *checker) gateway(gateway *networking.Gateway) {
 		}
 		if !strings.HasPrefix(server.Bind, "unix://") {
 			c.port(server.Port.Number, path.Field("port").Field("number"))
+			c.bind(server.Bind, path.Field("bind"))
 		}
+		c.serverTLS(server.Tls, path.Field("tls"))
 		c.require(server.Port.Name != "", path.Field("port").Field("name"), "is required")
 		switch protocol, tls := config.ParseProtocol(server.Port.Protocol), path.Field("tls"); {
 		case protocol == config.Undeclared:
