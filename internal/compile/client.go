@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"cmp"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -17,9 +18,15 @@ func (c *Compiler) addClient(r *memo.Reader, w *config.Workload, workload *planv
 	client := &planv1.Client{
 		Place:       c.placeOf(r, w),
 		Credentials: credentials,
-		Localities:  translateLocalities(mesh.GetLocalityLbSetting(), origin(config.MeshRef(), "localityLbSetting")),
-		Probes:      translateProbes(mesh.GetTcpKeepalive()),
-		DnsRefresh:  mesh.GetDnsRefreshRate(),
+		Localities: cmp.Or(translateZoneAware(mesh.GetZoneAwareLbSetting(), origin(config.MeshRef(), "zoneAwareLbSetting")),
+			translateLocalities(mesh.GetLocalityLbSetting(), origin(config.MeshRef(), "localityLbSetting"))),
+		Probes:     translateProbes(mesh.GetTcpKeepalive()),
+		DnsRefresh: mesh.GetDnsRefreshRate(),
+	}
+	if client.Place.GetZone() != "" {
+		if services := c.index.servicesBySelector.selecting(r, w.Namespace, w.Spec.Labels); len(services) > 0 {
+			client.Service = string(services[0].host)
+		}
 	}
 	if proto.Size(client) > 0 {
 		workload.Client = client

@@ -38,6 +38,8 @@ type Cluster struct {
 	// With Subset and Port, these are all that it was made from.
 	caller *planv1.Workload
 	listed *planv1.Endpoints
+	// fellows stand behind the caller's own service. They are read only for zone-aware balancing.
+	fellows *planv1.Endpoints
 }
 
 // Endpoint is somewhere to connect to, and how.
@@ -71,7 +73,7 @@ func (i Identities) Allows(name string) bool { return i == "" || slices.Contains
 // Same reports whether two clusters were made from the same parts of a plan, as they are across
 // versions that change only others. other may be nil.
 func (c *Cluster) Same(other *Cluster) bool {
-	return other != nil && c.Subset == other.Subset && c.Port == other.Port && c.listed == other.listed && c.caller == other.caller
+	return other != nil && c.Subset == other.Subset && c.Port == other.Port && c.listed == other.listed && c.caller == other.caller && c.fellows == other.fellows
 }
 
 // Caller returns what the plan says of the proxy that reaches the cluster.
@@ -208,6 +210,10 @@ func (e *Engine) cluster(destination *planv1.Destination, port uint32, target *p
 	if matched := cluster.addEndpoints(); destination.NeedsEndpoints && !matched {
 		trace.Add(destination.Service, "%s is resolved by DNS, and has no endpoint for this destination", Resource(destination.Service))
 		return nil
+	}
+	if cluster.Localities.GetZoneAware() {
+		cluster.fellows = e.get(plan.EndpointsKey(hostname.Name(e.Workload().Client.GetService()))).GetEndpoints()
+		cluster.favourOwnZone()
 	}
 	e.clusters.put(query, cluster)
 	return cluster

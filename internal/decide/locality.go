@@ -13,7 +13,7 @@ import (
 type Tier struct {
 	// Rank orders tiers for failover. The lowest takes the traffic while it is healthy.
 	Rank int
-	// Locality and Percent are an entry of a distribution.
+	// Where tiers share a rank, each has a locality and a percentage of the rank's traffic.
 	Locality string
 	Percent  uint32
 }
@@ -50,7 +50,7 @@ func (c *Cluster) tiering() func(*planv1.Endpoint) (Tier, bool) {
 			}
 			return Tier{}, false
 		}
-	case len(rule.Distribute) == 0 && c.Policy.GetOutliers() != nil:
+	case rule.ZoneAware || len(rule.Distribute) == 0 && c.Policy.GetOutliers() != nil:
 		// Without outlier detection, nothing would tell when to fail over.
 		c.Localities = rule
 		return func(e *planv1.Endpoint) (Tier, bool) { return Tier{Rank: rank(rule, c.caller, e)}, true }
@@ -72,7 +72,7 @@ func rank(rule *planv1.Localities, caller *planv1.Workload, e *planv1.Endpoint) 
 			}
 		}
 	}
-	if len(rule.Priority) > 0 && len(rule.Failover) == 0 {
+	if len(rule.Priority) > 0 && len(rule.Failover) == 0 && !rule.ZoneAware {
 		return rank
 	}
 	switch next, hasNext := rule.Failover[here.GetRegion()]; {
@@ -80,6 +80,7 @@ func rank(rule *planv1.Localities, caller *planv1.Workload, e *planv1.Endpoint) 
 		return rank + otherRegion
 	case e.Place.GetRegion() != here.GetRegion():
 		return rank + nextRegion
+	case rule.ZoneAware:
 	case e.Place.GetZone() != here.GetZone():
 		return rank + sameRegion
 	case e.Place.GetSubzone() != here.GetSubzone():

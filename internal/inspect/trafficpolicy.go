@@ -14,7 +14,7 @@ import (
 
 // TrafficPolicy is how a caller's proxy treats one destination. What no rule sets is left out.
 type TrafficPolicy struct {
-	// Balancer is LEAST_REQUEST, ROUND_ROBIN, RANDOM, PASSTHROUGH, RING or MAGLEV.
+	// Balancer is LEAST_REQUEST, ROUND_ROBIN, RANDOM, PASSTHROUGH, RING, MAGLEV or UTILIZATION.
 	Balancer string `json:"balancer,omitempty"`
 	// HashKey is the likes of "the header x-user".
 	HashKey            string  `json:"hashKey,omitempty"`
@@ -128,6 +128,8 @@ func (q *inquiry) noteBalancing(cluster *decide.Cluster, balancing *planv1.Balan
 		q.noteRule(balancing.Origin, "chooses the endpoint by a hash of %s, which is made for a request that lacks it", key)
 	case key != "":
 		q.noteRule(balancing.Origin, "chooses the endpoint by a hash of %s, and at random without that", key)
+	case balancing.Method == planv1.Balancing_UTILIZATION:
+		q.noteRule(balancing.Origin, "takes the endpoints in turn, weighted by the load that their responses report")
 	case balancing.Method == planv1.Balancing_ROUND_ROBIN:
 		q.noteRule(balancing.Origin, "takes the endpoints in turn")
 	case balancing.Method == planv1.Balancing_LEAST_REQUEST || balancing.Method == planv1.Balancing_PASSTHROUGH:
@@ -148,21 +150,24 @@ func (q *inquiry) noteLocalities(cluster *decide.Cluster) {
 	for _, e := range cluster.Endpoints {
 		tiers[e.Tier] = append(tiers[e.Tier], cmp.Or(decide.Locality(e.Place), string(e.Workload), e.Name))
 	}
-	var parts []string
+	var shares, ranks []string
 	for _, tier := range slices.SortedFunc(maps.Keys(tiers), func(a, b decide.Tier) int {
 		return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Locality, b.Locality))
 	}) {
 		if tier.Percent > 0 {
-			parts = append(parts, fmt.Sprintf("%d to %s", tier.Percent, tier.Locality))
+			shares = append(shares, fmt.Sprintf("%s (weight %d)", tier.Locality, tier.Percent))
 		} else {
-			parts = append(parts, strings.Join(slices.Compact(slices.Sorted(slices.Values(tiers[tier]))), " and "))
+			ranks = append(ranks, strings.Join(slices.Compact(slices.Sorted(slices.Values(tiers[tier]))), " and "))
 		}
 	}
-	switch rule := cluster.Localities; {
-	case len(rule.GetDistribute()) > 0 && len(parts) > 0:
-		q.noteRule(rule.Origin, "shares this caller's traffic out by weight: %s", strings.Join(parts, ", "))
-	case len(parts) > 1:
-		q.trace.Add(cmp.Or(rule.GetOrigin(), cluster.Policy.GetOutliers().GetOrigin()), "traffic goes to %s, and fails over to %s", parts[0], strings.Join(parts[1:], ", then "))
+	if len(shares) > 0 {
+		ranks = slices.Insert(ranks, 0, strings.Join(shares, " and "))
+	}
+	switch origin := cmp.Or(cluster.Localities.GetOrigin(), cluster.Policy.GetOutliers().GetOrigin()); {
+	case len(ranks) > 1:
+		q.trace.Add(origin, "traffic goes to %s, and fails over to %s", ranks[0], strings.Join(ranks[1:], ", then "))
+	case len(shares) > 0:
+		q.trace.Add(origin, "traffic goes to %s", ranks[0])
 	}
 }
 

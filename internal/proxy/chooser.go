@@ -48,10 +48,14 @@ type chooser struct {
 	engine  *decide.Engine
 	// cluster is nil for the address that was dialled, as it is.
 	cluster *decide.Cluster
-	// request is nil for a connection that is not handled as HTTP.
+	// request is nil for the proxy's own gRPC calls, and with relaysBytes.
 	request *message.Request
+	// relaysBytes is set for a connection that is not handled as HTTP.
+	relaysBytes bool
 	// deadline, unless it is the zero time, ends a wait for a connection to come free or for DNS.
 	deadline time.Time
+	// stream, unless it is nil, ends a wait for a connection if its client hangs up.
+	stream message.Stream
 
 	balancer *balance.Balancer
 	want     balance.Want
@@ -115,16 +119,34 @@ func (c *chooser) admit() error {
 	}
 	c.last, c.forget = nil, false
 	c.use = c.useOfLimits()
-	err := c.balancer.Admit(c.session.proxy.ctx, c.use, c.deadline)
-	if c.admitted = err == nil; errors.Is(err, context.DeadlineExceeded) {
-		return message.ErrTimeout
+	turn, err := c.balancer.Admit(c.use)
+	if turn != nil {
+		err = c.awaitTurn(turn)
 	}
+	c.admitted = err == nil
 	return err
 }
 
+// awaitTurn waits for a connection to come free.
+func (c *chooser) awaitTurn(turn balance.Turn) error {
+	ctx, cancel := context.WithCancelCause(c.session.proxy.ctx)
+	defer cancel(nil)
+	if !c.deadline.IsZero() {
+		defer time.AfterFunc(time.Until(c.deadline), func() { cancel(message.ErrTimeout) }).Stop()
+	}
+	// A hang-up lies behind a body that is yet to be read.
+	if c.stream != nil && c.request.Body == nil {
+		defer c.stream.Watch(func() { cancel(message.ErrClientGone) })()
+	}
+	return c.balancer.Await(ctx, turn)
+}
+
 func (c *chooser) useOfLimits() balance.Use {
-	if c.request == nil {
+	switch {
+	case c.relaysBytes:
 		return balance.Stream
+	case c.request == nil, c.engine.SendsHTTP2(c.cluster.Carriage, c.request):
+		return balance.Multiplexed
 	}
 	return balance.Exclusive
 }
@@ -209,8 +231,11 @@ func (c *chooser) turnedAway(deadline time.Time) {
 	}
 }
 
-// editResponse adds what the last choice wants the client to know.
+// editResponse takes note of the load that the last choice reports, and adds what the client is to know of it.
 func (c *chooser) editResponse(header *message.Header) {
+	if c.last != nil && c.cluster.Policy.GetBalancing().GetLoadReports() != nil {
+		c.balancer.ReportLoad(c.last, *header)
+	}
 	if c.setCookie != "" {
 		header.Add("set-cookie", c.setCookie)
 	}

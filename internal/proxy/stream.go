@@ -14,7 +14,7 @@ func (s *session) serveStream(engine *decide.Engine, conn *wire.Conn, d *decide.
 	record := s.begin(engine)
 	defer s.end()
 	defer s.admitStream(conn, d)()
-	choices := chooser{session: s, engine: engine}
+	choices := chooser{session: s, engine: engine, relaysBytes: true}
 	defer choices.close()
 	var policy *planv1.PortPolicy
 	if target := s.pick(d); target != nil {

@@ -3,8 +3,10 @@ package traffic
 import (
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/http/httputil"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/clewmesh/clew/internal/meshtest"
@@ -143,4 +145,22 @@ func TestAStreamCanGoThroughAnHTTPProxy(t *testing.T) {
 			t.Errorf("with %s: %q", tunnel, got)
 		}
 	}
+}
+
+func TestRequestsThatShareAConnectionDoNotWaitForOne(t *testing.T) {
+	var together sync.WaitGroup
+	together.Add(2)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		together.Done()
+		together.Wait()
+	}))
+	server.Config.Protocols = new(http.Protocols)
+	server.Config.Protocols.SetUnencryptedHTTP2(true)
+	server.Start()
+	t.Cleanup(server.Close)
+	mesh := startFarm(t, []*farmhand{{port: portOf(server.Listener.Addr().String())}}, "connectionPool: {tcp: {maxConnections: 1}, http: {h2UpgradePolicy: UPGRADE}}")
+	first := make(chan meshtest.Reply)
+	go func() { first <- mesh.Get(near, farmURL) }()
+	wantStatus(t, mesh.Get(near, farmURL), 200)
+	wantStatus(t, <-first, 200)
 }

@@ -32,6 +32,8 @@ const (
 	Balancing_PASSTHROUGH Balancing_Method = 3
 	Balancing_RING        Balancing_Method = 4
 	Balancing_MAGLEV      Balancing_Method = 5
+	// In turn, with weights from the load that endpoints report.
+	Balancing_UTILIZATION Balancing_Method = 6
 )
 
 // Enum value maps for Balancing_Method.
@@ -43,6 +45,7 @@ var (
 		3: "PASSTHROUGH",
 		4: "RING",
 		5: "MAGLEV",
+		6: "UTILIZATION",
 	}
 	Balancing_Method_value = map[string]int32{
 		"LEAST_REQUEST": 0,
@@ -51,6 +54,7 @@ var (
 		"PASSTHROUGH":   3,
 		"RING":          4,
 		"MAGLEV":        5,
+		"UTILIZATION":   6,
 	}
 )
 
@@ -98,6 +102,7 @@ type Balancing struct {
 	TableSize     uint32          `protobuf:"varint,7,opt,name=table_size,json=tableSize,proto3" json:"table_size,omitempty"`
 	Warmup        *Warmup         `protobuf:"bytes,8,opt,name=warmup,proto3" json:"warmup,omitempty"`
 	Localities    *Localities     `protobuf:"bytes,9,opt,name=localities,proto3" json:"localities,omitempty"`
+	LoadReports   *LoadReports    `protobuf:"bytes,10,opt,name=load_reports,json=loadReports,proto3" json:"load_reports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -210,6 +215,13 @@ func (x *Balancing) GetLocalities() *Localities {
 	return nil
 }
 
+func (x *Balancing) GetLoadReports() *LoadReports {
+	if x != nil {
+		return x.LoadReports
+	}
+	return nil
+}
+
 type isBalancing_Key interface {
 	isBalancing_Key()
 }
@@ -239,6 +251,87 @@ func (*Balancing_Query) isBalancing_Key() {}
 
 func (*Balancing_SourceAddress) isBalancing_Key() {}
 
+// LoadReports says how the ORCA reports in responses become weights.
+type LoadReports struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An endpoint's reports count once it has made them for this long, and until it has made none for expiry.
+	Settling *durationpb.Duration `protobuf:"bytes,1,opt,name=settling,proto3" json:"settling,omitempty"`
+	Expiry   *durationpb.Duration `protobuf:"bytes,2,opt,name=expiry,proto3" json:"expiry,omitempty"`
+	// One report of an endpoint is read in each period.
+	Period *durationpb.Duration `protobuf:"bytes,3,opt,name=period,proto3" json:"period,omitempty"`
+	// Times the share of its requests that fail, this adds to its utilization.
+	ErrorPenalty float64 `protobuf:"fixed64,4,opt,name=error_penalty,json=errorPenalty,proto3" json:"error_penalty,omitempty"`
+	// The greatest of these is its utilization.
+	Metrics       []string `protobuf:"bytes,5,rep,name=metrics,proto3" json:"metrics,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LoadReports) Reset() {
+	*x = LoadReports{}
+	mi := &file_api_plan_v1_balance_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LoadReports) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LoadReports) ProtoMessage() {}
+
+func (x *LoadReports) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_balance_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LoadReports.ProtoReflect.Descriptor instead.
+func (*LoadReports) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *LoadReports) GetSettling() *durationpb.Duration {
+	if x != nil {
+		return x.Settling
+	}
+	return nil
+}
+
+func (x *LoadReports) GetExpiry() *durationpb.Duration {
+	if x != nil {
+		return x.Expiry
+	}
+	return nil
+}
+
+func (x *LoadReports) GetPeriod() *durationpb.Duration {
+	if x != nil {
+		return x.Period
+	}
+	return nil
+}
+
+func (x *LoadReports) GetErrorPenalty() float64 {
+	if x != nil {
+		return x.ErrorPenalty
+	}
+	return 0
+}
+
+func (x *LoadReports) GetMetrics() []string {
+	if x != nil {
+		return x.Metrics
+	}
+	return nil
+}
+
 type AffinityCookie struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -252,7 +345,7 @@ type AffinityCookie struct {
 
 func (x *AffinityCookie) Reset() {
 	*x = AffinityCookie{}
-	mi := &file_api_plan_v1_balance_proto_msgTypes[1]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -264,7 +357,7 @@ func (x *AffinityCookie) String() string {
 func (*AffinityCookie) ProtoMessage() {}
 
 func (x *AffinityCookie) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_balance_proto_msgTypes[1]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -277,7 +370,7 @@ func (x *AffinityCookie) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AffinityCookie.ProtoReflect.Descriptor instead.
 func (*AffinityCookie) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{1}
+	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *AffinityCookie) GetName() string {
@@ -314,7 +407,7 @@ type Warmup struct {
 
 func (x *Warmup) Reset() {
 	*x = Warmup{}
-	mi := &file_api_plan_v1_balance_proto_msgTypes[2]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -326,7 +419,7 @@ func (x *Warmup) String() string {
 func (*Warmup) ProtoMessage() {}
 
 func (x *Warmup) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_balance_proto_msgTypes[2]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -339,7 +432,7 @@ func (x *Warmup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warmup.ProtoReflect.Descriptor instead.
 func (*Warmup) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{2}
+	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Warmup) GetDuration() *durationpb.Duration {
@@ -377,7 +470,7 @@ type Place struct {
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_api_plan_v1_balance_proto_msgTypes[3]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -389,7 +482,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_balance_proto_msgTypes[3]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -402,7 +495,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{3}
+	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Place) GetRegion() string {
@@ -450,14 +543,18 @@ type Localities struct {
 	// For a caller's region, the one to prefer among the others.
 	Failover map[string]string `protobuf:"bytes,4,rep,name=failover,proto3" json:"failover,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Labels that an endpoint should share with the caller, or "label=value", the weightiest first.
-	Priority      []string `protobuf:"bytes,5,rep,name=priority,proto3" json:"priority,omitempty"`
+	Priority []string `protobuf:"bytes,5,rep,name=priority,proto3" json:"priority,omitempty"`
+	// Within its region, a caller keeps to its zone as far as that loads all endpoints alike. This holds
+	// where the region has at least zone_aware_from endpoints. Failover then needs no outlier detection.
+	ZoneAware     bool   `protobuf:"varint,6,opt,name=zone_aware,json=zoneAware,proto3" json:"zone_aware,omitempty"`
+	ZoneAwareFrom uint32 `protobuf:"varint,7,opt,name=zone_aware_from,json=zoneAwareFrom,proto3" json:"zone_aware_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Localities) Reset() {
 	*x = Localities{}
-	mi := &file_api_plan_v1_balance_proto_msgTypes[4]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -469,7 +566,7 @@ func (x *Localities) String() string {
 func (*Localities) ProtoMessage() {}
 
 func (x *Localities) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_balance_proto_msgTypes[4]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -482,7 +579,7 @@ func (x *Localities) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Localities.ProtoReflect.Descriptor instead.
 func (*Localities) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{4}
+	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Localities) GetOrigin() *Origin {
@@ -520,6 +617,20 @@ func (x *Localities) GetPriority() []string {
 	return nil
 }
 
+func (x *Localities) GetZoneAware() bool {
+	if x != nil {
+		return x.ZoneAware
+	}
+	return false
+}
+
+func (x *Localities) GetZoneAwareFrom() uint32 {
+	if x != nil {
+		return x.ZoneAwareFrom
+	}
+	return 0
+}
+
 // Distribution has localities as "region/zone/subzone", in which the last part given may be "*".
 type Distribution struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -532,7 +643,7 @@ type Distribution struct {
 
 func (x *Distribution) Reset() {
 	*x = Distribution{}
-	mi := &file_api_plan_v1_balance_proto_msgTypes[5]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -544,7 +655,7 @@ func (x *Distribution) String() string {
 func (*Distribution) ProtoMessage() {}
 
 func (x *Distribution) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_balance_proto_msgTypes[5]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -557,7 +668,7 @@ func (x *Distribution) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Distribution.ProtoReflect.Descriptor instead.
 func (*Distribution) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{5}
+	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Distribution) GetFrom() string {
@@ -599,7 +710,7 @@ type Outliers struct {
 
 func (x *Outliers) Reset() {
 	*x = Outliers{}
-	mi := &file_api_plan_v1_balance_proto_msgTypes[6]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -611,7 +722,7 @@ func (x *Outliers) String() string {
 func (*Outliers) ProtoMessage() {}
 
 func (x *Outliers) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_balance_proto_msgTypes[6]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -624,7 +735,7 @@ func (x *Outliers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outliers.ProtoReflect.Descriptor instead.
 func (*Outliers) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{6}
+	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Outliers) GetOrigin() *Origin {
@@ -719,7 +830,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_api_plan_v1_balance_proto_msgTypes[7]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -731,7 +842,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_balance_proto_msgTypes[7]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -744,7 +855,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{7}
+	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Limits) GetOrigin() *Origin {
@@ -796,7 +907,7 @@ type RetryBudget struct {
 
 func (x *RetryBudget) Reset() {
 	*x = RetryBudget{}
-	mi := &file_api_plan_v1_balance_proto_msgTypes[8]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -808,7 +919,7 @@ func (x *RetryBudget) String() string {
 func (*RetryBudget) ProtoMessage() {}
 
 func (x *RetryBudget) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_balance_proto_msgTypes[8]
+	mi := &file_api_plan_v1_balance_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -821,7 +932,7 @@ func (x *RetryBudget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryBudget.ProtoReflect.Descriptor instead.
 func (*RetryBudget) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{8}
+	return file_api_plan_v1_balance_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RetryBudget) GetOrigin() *Origin {
@@ -856,7 +967,7 @@ var File_api_plan_v1_balance_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_balance_proto_rawDesc = "" +
 	"\n" +
-	"\x19api/plan/v1/balance.proto\x12\fclew.plan.v1\x1a\x17api/plan/v1/match.proto\x1a\x1egoogle/protobuf/duration.proto\"\xf3\x03\n" +
+	"\x19api/plan/v1/balance.proto\x12\fclew.plan.v1\x1a\x17api/plan/v1/match.proto\x1a\x1egoogle/protobuf/duration.proto\"\xc2\x04\n" +
 	"\tBalancing\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x126\n" +
 	"\x06method\x18\x02 \x01(\x0e2\x1e.clew.plan.v1.Balancing.MethodR\x06method\x12\x18\n" +
@@ -869,7 +980,9 @@ const file_api_plan_v1_balance_proto_rawDesc = "" +
 	"\x06warmup\x18\b \x01(\v2\x14.clew.plan.v1.WarmupR\x06warmup\x128\n" +
 	"\n" +
 	"localities\x18\t \x01(\v2\x18.clew.plan.v1.LocalitiesR\n" +
-	"localities\"_\n" +
+	"localities\x12<\n" +
+	"\fload_reports\x18\n" +
+	" \x01(\v2\x19.clew.plan.v1.LoadReportsR\vloadReports\"p\n" +
 	"\x06Method\x12\x11\n" +
 	"\rLEAST_REQUEST\x10\x00\x12\x0f\n" +
 	"\vROUND_ROBIN\x10\x01\x12\n" +
@@ -878,8 +991,15 @@ const file_api_plan_v1_balance_proto_rawDesc = "" +
 	"\vPASSTHROUGH\x10\x03\x12\b\n" +
 	"\x04RING\x10\x04\x12\n" +
 	"\n" +
-	"\x06MAGLEV\x10\x05B\x05\n" +
-	"\x03key\"X\n" +
+	"\x06MAGLEV\x10\x05\x12\x0f\n" +
+	"\vUTILIZATION\x10\x06B\x05\n" +
+	"\x03key\"\xe9\x01\n" +
+	"\vLoadReports\x125\n" +
+	"\bsettling\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\bsettling\x121\n" +
+	"\x06expiry\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06expiry\x121\n" +
+	"\x06period\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06period\x12#\n" +
+	"\rerror_penalty\x18\x04 \x01(\x01R\ferrorPenalty\x12\x18\n" +
+	"\ametrics\x18\x05 \x03(\tR\ametrics\"X\n" +
 	"\x0eAffinityCookie\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04make\x18\x02 \x01(\bR\x04make\x12\x1e\n" +
@@ -897,7 +1017,7 @@ const file_api_plan_v1_balance_proto_rawDesc = "" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x18\n" +
 	"\asubzone\x18\x03 \x01(\tR\asubzone\x12\x12\n" +
 	"\x04node\x18\x04 \x01(\tR\x04node\x12\x18\n" +
-	"\anetwork\x18\x05 \x01(\tR\anetwork\"\xaf\x02\n" +
+	"\anetwork\x18\x05 \x01(\tR\anetwork\"\xf6\x02\n" +
 	"\n" +
 	"Localities\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x1a\n" +
@@ -906,7 +1026,10 @@ const file_api_plan_v1_balance_proto_rawDesc = "" +
 	"distribute\x18\x03 \x03(\v2\x1a.clew.plan.v1.DistributionR\n" +
 	"distribute\x12B\n" +
 	"\bfailover\x18\x04 \x03(\v2&.clew.plan.v1.Localities.FailoverEntryR\bfailover\x12\x1a\n" +
-	"\bpriority\x18\x05 \x03(\tR\bpriority\x1a;\n" +
+	"\bpriority\x18\x05 \x03(\tR\bpriority\x12\x1d\n" +
+	"\n" +
+	"zone_aware\x18\x06 \x01(\bR\tzoneAware\x12&\n" +
+	"\x0fzone_aware_from\x18\a \x01(\rR\rzoneAwareFrom\x1a;\n" +
 	"\rFailoverEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8d\x01\n" +
@@ -954,45 +1077,50 @@ func file_api_plan_v1_balance_proto_rawDescGZIP() []byte {
 }
 
 var file_api_plan_v1_balance_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_api_plan_v1_balance_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_api_plan_v1_balance_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_api_plan_v1_balance_proto_goTypes = []any{
 	(Balancing_Method)(0),       // 0: clew.plan.v1.Balancing.Method
 	(*Balancing)(nil),           // 1: clew.plan.v1.Balancing
-	(*AffinityCookie)(nil),      // 2: clew.plan.v1.AffinityCookie
-	(*Warmup)(nil),              // 3: clew.plan.v1.Warmup
-	(*Place)(nil),               // 4: clew.plan.v1.Place
-	(*Localities)(nil),          // 5: clew.plan.v1.Localities
-	(*Distribution)(nil),        // 6: clew.plan.v1.Distribution
-	(*Outliers)(nil),            // 7: clew.plan.v1.Outliers
-	(*Limits)(nil),              // 8: clew.plan.v1.Limits
-	(*RetryBudget)(nil),         // 9: clew.plan.v1.RetryBudget
-	nil,                         // 10: clew.plan.v1.Localities.FailoverEntry
-	nil,                         // 11: clew.plan.v1.Distribution.ToEntry
-	(*Origin)(nil),              // 12: clew.plan.v1.Origin
-	(*durationpb.Duration)(nil), // 13: google.protobuf.Duration
+	(*LoadReports)(nil),         // 2: clew.plan.v1.LoadReports
+	(*AffinityCookie)(nil),      // 3: clew.plan.v1.AffinityCookie
+	(*Warmup)(nil),              // 4: clew.plan.v1.Warmup
+	(*Place)(nil),               // 5: clew.plan.v1.Place
+	(*Localities)(nil),          // 6: clew.plan.v1.Localities
+	(*Distribution)(nil),        // 7: clew.plan.v1.Distribution
+	(*Outliers)(nil),            // 8: clew.plan.v1.Outliers
+	(*Limits)(nil),              // 9: clew.plan.v1.Limits
+	(*RetryBudget)(nil),         // 10: clew.plan.v1.RetryBudget
+	nil,                         // 11: clew.plan.v1.Localities.FailoverEntry
+	nil,                         // 12: clew.plan.v1.Distribution.ToEntry
+	(*Origin)(nil),              // 13: clew.plan.v1.Origin
+	(*durationpb.Duration)(nil), // 14: google.protobuf.Duration
 }
 var file_api_plan_v1_balance_proto_depIdxs = []int32{
-	12, // 0: clew.plan.v1.Balancing.origin:type_name -> clew.plan.v1.Origin
+	13, // 0: clew.plan.v1.Balancing.origin:type_name -> clew.plan.v1.Origin
 	0,  // 1: clew.plan.v1.Balancing.method:type_name -> clew.plan.v1.Balancing.Method
-	2,  // 2: clew.plan.v1.Balancing.cookie:type_name -> clew.plan.v1.AffinityCookie
-	3,  // 3: clew.plan.v1.Balancing.warmup:type_name -> clew.plan.v1.Warmup
-	5,  // 4: clew.plan.v1.Balancing.localities:type_name -> clew.plan.v1.Localities
-	13, // 5: clew.plan.v1.Warmup.duration:type_name -> google.protobuf.Duration
-	12, // 6: clew.plan.v1.Localities.origin:type_name -> clew.plan.v1.Origin
-	6,  // 7: clew.plan.v1.Localities.distribute:type_name -> clew.plan.v1.Distribution
-	10, // 8: clew.plan.v1.Localities.failover:type_name -> clew.plan.v1.Localities.FailoverEntry
-	11, // 9: clew.plan.v1.Distribution.to:type_name -> clew.plan.v1.Distribution.ToEntry
-	12, // 10: clew.plan.v1.Outliers.origin:type_name -> clew.plan.v1.Origin
-	13, // 11: clew.plan.v1.Outliers.interval:type_name -> google.protobuf.Duration
-	13, // 12: clew.plan.v1.Outliers.base_ejection:type_name -> google.protobuf.Duration
-	12, // 13: clew.plan.v1.Limits.origin:type_name -> clew.plan.v1.Origin
-	12, // 14: clew.plan.v1.RetryBudget.origin:type_name -> clew.plan.v1.Origin
-	13, // 15: clew.plan.v1.RetryBudget.interval:type_name -> google.protobuf.Duration
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	3,  // 2: clew.plan.v1.Balancing.cookie:type_name -> clew.plan.v1.AffinityCookie
+	4,  // 3: clew.plan.v1.Balancing.warmup:type_name -> clew.plan.v1.Warmup
+	6,  // 4: clew.plan.v1.Balancing.localities:type_name -> clew.plan.v1.Localities
+	2,  // 5: clew.plan.v1.Balancing.load_reports:type_name -> clew.plan.v1.LoadReports
+	14, // 6: clew.plan.v1.LoadReports.settling:type_name -> google.protobuf.Duration
+	14, // 7: clew.plan.v1.LoadReports.expiry:type_name -> google.protobuf.Duration
+	14, // 8: clew.plan.v1.LoadReports.period:type_name -> google.protobuf.Duration
+	14, // 9: clew.plan.v1.Warmup.duration:type_name -> google.protobuf.Duration
+	13, // 10: clew.plan.v1.Localities.origin:type_name -> clew.plan.v1.Origin
+	7,  // 11: clew.plan.v1.Localities.distribute:type_name -> clew.plan.v1.Distribution
+	11, // 12: clew.plan.v1.Localities.failover:type_name -> clew.plan.v1.Localities.FailoverEntry
+	12, // 13: clew.plan.v1.Distribution.to:type_name -> clew.plan.v1.Distribution.ToEntry
+	13, // 14: clew.plan.v1.Outliers.origin:type_name -> clew.plan.v1.Origin
+	14, // 15: clew.plan.v1.Outliers.interval:type_name -> google.protobuf.Duration
+	14, // 16: clew.plan.v1.Outliers.base_ejection:type_name -> google.protobuf.Duration
+	13, // 17: clew.plan.v1.Limits.origin:type_name -> clew.plan.v1.Origin
+	13, // 18: clew.plan.v1.RetryBudget.origin:type_name -> clew.plan.v1.Origin
+	14, // 19: clew.plan.v1.RetryBudget.interval:type_name -> google.protobuf.Duration
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_api_plan_v1_balance_proto_init() }
@@ -1013,7 +1141,7 @@ func file_api_plan_v1_balance_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_plan_v1_balance_proto_rawDesc), len(file_api_plan_v1_balance_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1170,9 +1170,11 @@ type Client struct {
 	Place       *Place                       `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
 	Credentials map[string]*ClientCredential `protobuf:"bytes,2,rep,name=credentials,proto3" json:"credentials,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The mesh's settings, for destinations that have none of their own.
-	Localities    *Localities          `protobuf:"bytes,3,opt,name=localities,proto3" json:"localities,omitempty"`
-	Probes        *TCPProbes           `protobuf:"bytes,4,opt,name=probes,proto3" json:"probes,omitempty"`
-	DnsRefresh    *durationpb.Duration `protobuf:"bytes,5,opt,name=dns_refresh,json=dnsRefresh,proto3" json:"dns_refresh,omitempty"`
+	Localities *Localities          `protobuf:"bytes,3,opt,name=localities,proto3" json:"localities,omitempty"`
+	Probes     *TCPProbes           `protobuf:"bytes,4,opt,name=probes,proto3" json:"probes,omitempty"`
+	DnsRefresh *durationpb.Duration `protobuf:"bytes,5,opt,name=dns_refresh,json=dnsRefresh,proto3" json:"dns_refresh,omitempty"`
+	// The host of a service that it stands behind, whose endpoints tell in which zones its fellows are.
+	Service       string `protobuf:"bytes,6,opt,name=service,proto3" json:"service,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1240,6 +1242,13 @@ func (x *Client) GetDnsRefresh() *durationpb.Duration {
 		return x.DnsRefresh
 	}
 	return nil
+}
+
+func (x *Client) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
 }
 
 var File_api_plan_v1_destination_proto protoreflect.FileDescriptor
@@ -1354,7 +1363,7 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\fservice_port\x18\x01 \x01(\rR\vservicePort\x12\x1f\n" +
 	"\vtarget_port\x18\x02 \x01(\rR\n" +
 	"targetPort\x12\x12\n" +
-	"\x04mtls\x18\x03 \x01(\bR\x04mtls\"\x83\x03\n" +
+	"\x04mtls\x18\x03 \x01(\bR\x04mtls\"\x9d\x03\n" +
 	"\x06Client\x12)\n" +
 	"\x05place\x18\x01 \x01(\v2\x13.clew.plan.v1.PlaceR\x05place\x12G\n" +
 	"\vcredentials\x18\x02 \x03(\v2%.clew.plan.v1.Client.CredentialsEntryR\vcredentials\x128\n" +
@@ -1363,7 +1372,8 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"localities\x12/\n" +
 	"\x06probes\x18\x04 \x01(\v2\x17.clew.plan.v1.TCPProbesR\x06probes\x12:\n" +
 	"\vdns_refresh\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"dnsRefresh\x1a^\n" +
+	"dnsRefresh\x12\x18\n" +
+	"\aservice\x18\x06 \x01(\tR\aservice\x1a^\n" +
 	"\x10CredentialsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x124\n" +
 	"\x05value\x18\x02 \x01(\v2\x1e.clew.plan.v1.ClientCredentialR\x05value:\x028\x01B-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"

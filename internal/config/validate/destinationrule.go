@@ -79,6 +79,7 @@ func (c *checker) loadBalancer(settings *networking.LoadBalancerSettings, path c
 	}
 	c.consistentHash(settings.GetConsistentHash(), path.Field("consistentHash"))
 	c.localitySetting(settings.LocalityLbSetting, path.Field("localityLbSetting"))
+	c.zoneAwareSetting(settings.ZoneAwareLbSetting, path.Field("zoneAwareLbSetting"))
 	c.require(settings.LocalityLbSetting == nil || settings.ZoneAwareLbSetting == nil, path.Field("zoneAwareLbSetting"), "cannot be set together with localityLbSetting")
 	if warmup, at := settings.Warmup, path.Field("warmup"); warmup != nil {
 		c.require(warmup.Duration != nil, at.Field("duration"), "is required")

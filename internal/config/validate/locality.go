@@ -31,9 +31,22 @@ func (c *checker) localitySetting(setting *networking.LocalityLoadBalancerSettin
 		c.regionPair(failover.GetFrom(), failover.GetTo(), path.Field("failover").Index(i))
 	}
 	for i, label := range setting.FailoverPriority {
-		isLocality := label == "topology.kubernetes.io/region" || label == "topology.kubernetes.io/zone" || label == "topology.istio.io/subzone"
-		c.require(!isLocality || len(setting.Failover) == 0, path.Field("failoverPriority").Index(i), "%q cannot be listed together with failover", label)
+		c.require(!isLocalityLabel(label) || len(setting.Failover) == 0, path.Field("failoverPriority").Index(i), "%q cannot be listed together with failover", label)
 	}
+}
+
+func (c *checker) zoneAwareSetting(setting *networking.ZoneAwareLoadBalancerSetting, path config.Path) {
+	for i, failover := range setting.GetFailover() {
+		c.regionPair(failover.GetFrom(), failover.GetTo(), path.Field("failover").Index(i))
+	}
+	for i, label := range setting.GetFailoverPriority() {
+		c.require(!isLocalityLabel(label), path.Field("failoverPriority").Index(i), "%q cannot be listed: regions and zones are already taken into account", label)
+	}
+	c.require(setting.GetMinClusterSize() == nil || setting.MinClusterSize.Value > 0, path.Field("minClusterSize"), "must be 1 or more")
+}
+
+func isLocalityLabel(label string) bool {
+	return label == "topology.kubernetes.io/region" || label == "topology.kubernetes.io/zone" || label == "topology.istio.io/subzone"
 }
 
 func (c *checker) regionPair(from, to string, path config.Path) {

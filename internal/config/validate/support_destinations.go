@@ -21,16 +21,19 @@ var destinationSupport = support{
 		"RetryBudget":       "percent minRetryConcurrency budgetInterval",
 		"ClientTLSSettings": "mode sni subjectAltNames insecureSkipVerify credentialName caCertCredentialName clientCertificate privateKey caCertificates caCrl",
 
-		"LoadBalancerSettings":        "simple consistentHash localityLbSetting warmup warmupDurationSecs",
-		"ConsistentHashLB":            "httpHeaderName httpCookie useSourceIp httpQueryParameterName ringHash maglev minimumRingSize",
-		"RingHash":                    "minimumRingSize",
-		"MagLev":                      "tableSize",
-		"HTTPCookie":                  "name path ttl attributes",
-		"Attribute":                   "name value",
-		"WarmupConfiguration":         "duration minimumPercent aggression",
-		"LocalityLoadBalancerSetting": "distribute failover failoverPriority enabled",
-		"Distribute":                  "from to",
-		"Failover":                    "from to",
+		"LoadBalancerSettings": "simple consistentHash backendUtilization localityLbSetting zoneAwareLbSetting warmup warmupDurationSecs",
+		"BackendUtilizationLB": "weightStabilizationPeriod weightExpirationPeriod weightUpdatePeriod errorUtilizationPenaltyPercent " +
+			"metricNamesForComputingUtilization",
+		"ZoneAwareLoadBalancerSetting": "enabled failover failoverPriority minClusterSize",
+		"ConsistentHashLB":             "httpHeaderName httpCookie useSourceIp httpQueryParameterName ringHash maglev minimumRingSize",
+		"RingHash":                     "minimumRingSize",
+		"MagLev":                       "tableSize",
+		"HTTPCookie":                   "name path ttl attributes",
+		"Attribute":                    "name value",
+		"WarmupConfiguration":          "duration minimumPercent aggression",
+		"LocalityLoadBalancerSetting":  "distribute failover failoverPriority enabled",
+		"Distribute":                   "from to",
+		"Failover":                     "from to",
 		"OutlierDetection": "consecutive5xxErrors consecutiveGatewayErrors splitExternalLocalOriginErrors consecutiveLocalOriginFailures interval " +
 			"baseEjectionTime maxEjectionPercent minHealthPercent outlierDetectionHttpErrorCodes failurePercentageThreshold",
 
@@ -44,12 +47,12 @@ var destinationSupport = support{
 		"WorkloadEntry":    "address ports labels network locality weight serviceAccount",
 		"WorkloadSelector": "labels matchLabels",
 
-		"MeshConfig": "localityLbSetting tcpKeepalive dnsRefreshRate",
+		"MeshConfig":           "localityLbSetting zoneAwareLbSetting defaultTrafficPolicy tcpKeepalive dnsRefreshRate",
+		"DefaultTrafficPolicy": "connectionPool outlierDetection",
 	},
 	consequences: map[string]string{
-		"LoadBalancerSettings.backendUtilization": "it balances by least request",
-		"OutlierDetection.consecutiveErrors":      "nor does Istio; use consecutive5xxErrors or consecutiveGatewayErrors",
-		"ServiceEntry.resolution=DYNAMIC_DNS":     "it is treated as NONE",
+		"OutlierDetection.consecutiveErrors":  "nor does Istio; use consecutive5xxErrors or consecutiveGatewayErrors",
+		"ServiceEntry.resolution=DYNAMIC_DNS": "it is treated as NONE",
 	},
 	values: func(message proto.Message, path config.Path) (flaws []config.Flaw) {
 		if settings, ok := message.(*networking.ClientTLSSettings); ok && strings.Contains(settings.CredentialName+settings.CaCertCredentialName, "://") {

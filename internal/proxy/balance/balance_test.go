@@ -86,7 +86,7 @@ func TestAnAttemptAllocatesNothing(t *testing.T) {
 	if n := testing.AllocsPerRun(100, func() {
 		b := set.For(cluster)
 		b.Refresh(t.Context(), nil, time.Time{})
-		if b.Admit(t.Context(), Exclusive, time.Time{}) == nil {
+		if _, err := b.Admit(Exclusive); err == nil {
 			pick(b, Want{})
 			b.Release(Exclusive)
 		}
@@ -197,7 +197,12 @@ func TestAWaitForAConnectionEndsAtItsDeadline(t *testing.T) {
 			use  Use
 			want error
 		}{{Exclusive, nil}, {Exclusive, context.DeadlineExceeded}, {Exclusive, context.DeadlineExceeded}, {Stream, ErrOverflow}, {Multiplexed, nil}} {
-			if err := b.Admit(t.Context(), c.use, time.Now().Add(time.Second)); !errors.Is(err, c.want) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			turn, err := b.Admit(c.use)
+			if turn != nil {
+				err = b.Await(ctx, turn)
+			}
+			if cancel(); !errors.Is(err, c.want) {
 				t.Errorf("attempt %d: %v", i, err)
 			}
 		}
@@ -208,7 +213,7 @@ func TestABudgetCountsTheRequestsOfItsInterval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := balancerOf(clusterOf(1, &planv1.PortPolicy{RetryBudget: &planv1.RetryBudget{Percent: 50, Minimum: 1, Interval: durationpb.New(time.Second)}}))
 		for range 4 {
-			_ = b.Admit(t.Context(), Exclusive, time.Time{})
+			_, _ = b.Admit(Exclusive)
 			b.Release(Exclusive)
 		}
 		if got := fmt.Sprint(b.BeginRetry(), b.BeginRetry(), b.BeginRetry()); got != "true true false" {
@@ -262,7 +267,7 @@ func TestOnlyAnUnusedBalancerIsLetGo(t *testing.T) {
 		defer set.Close()
 		cluster := clusterOf(1, nil)
 		first := set.For(cluster)
-		_ = first.Admit(t.Context(), Stream, time.Time{})
+		_, _ = first.Admit(Stream)
 		if time.Sleep(time.Hour); set.For(cluster) != first {
 			t.Error("a balancer with an open stream was dropped")
 		}

@@ -36,6 +36,7 @@ type Host struct {
 	// credit is its place in a round robin with weights.
 	credit float64
 	health health
+	load   load
 }
 
 // address tells hosts apart. It has a name only if it has no IP address.

@@ -27,27 +27,25 @@ const (
 // breaker counts what is under way also where there is no limit, so that one which is added holds at once.
 type breaker struct {
 	connections, requests, retries uint32
-	// waiting has a channel for each pending request, the oldest first. Closing it admits the request.
-	waiting []chan struct{}
-	recent  window
+	waiting                        []Turn // the oldest first
+	recent                         window
 }
 
 func reached(count, limit uint32) bool { return limit > 0 && count >= limit }
 
-// Admit counts an attempt until [Balancer.Release]. It may wait for a connection to come free, until
-// ctx ends or until a deadline other than the zero time. It fails with [ErrOverflow] or a context's error.
-func (b *Balancer) Admit(ctx context.Context, use Use, deadline time.Time) error {
+// Turn is a request's place among those that wait for a connection. It is closed to admit the request.
+type Turn chan struct{}
+
+// Admit counts an attempt until [Balancer.Release], or fails with [ErrOverflow]. If it returns a turn,
+// the attempt is admitted only once [Balancer.Await] has succeeded.
+func (b *Balancer) Admit(use Use) (Turn, error) {
 	b.mu.Lock()
-	turn, err := b.breaker.enter(use, b.cluster.Policy)
-	b.mu.Unlock()
-	if turn == nil {
-		return err
-	}
-	if !deadline.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
-		defer cancel()
-	}
+	defer b.mu.Unlock()
+	return b.breaker.enter(use, b.cluster.Policy)
+}
+
+// Await waits for a turn. If ctx ends first, it gives the turn up and returns the cause.
+func (b *Balancer) Await(ctx context.Context, turn Turn) error {
 	select {
 	case <-turn:
 		return nil
@@ -58,13 +56,12 @@ func (b *Balancer) Admit(ctx context.Context, use Use, deadline time.Time) error
 	if i := slices.Index(b.breaker.waiting, turn); i >= 0 {
 		b.breaker.waiting = slices.Delete(b.breaker.waiting, i, i+1)
 	} else {
-		b.breaker.leave(use, b.cluster.Policy.GetLimits())
+		b.breaker.leave(Exclusive, b.cluster.Policy.GetLimits())
 	}
-	return ctx.Err()
+	return context.Cause(ctx)
 }
 
-// enter returns a channel if the attempt must wait for its turn.
-func (k *breaker) enter(use Use, policy *planv1.PortPolicy) (chan struct{}, error) {
+func (k *breaker) enter(use Use, policy *planv1.PortPolicy) (Turn, error) {
 	limits := policy.GetLimits()
 	if interval := policy.GetRetryBudget().GetInterval().AsDuration(); interval > 0 {
 		k.recent.advance(time.Now(), interval)
@@ -75,7 +72,7 @@ func (k *breaker) enter(use Use, policy *planv1.PortPolicy) (chan struct{}, erro
 	case full && (use == Stream || reached(uint32(len(k.waiting)), limits.GetPending())):
 		return nil, ErrOverflow
 	case full:
-		turn := make(chan struct{})
+		turn := make(Turn)
 		k.waiting = append(k.waiting, turn)
 		return turn, nil
 	case use != Stream && reached(k.requests, limits.GetRequests()):

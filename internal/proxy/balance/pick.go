@@ -1,6 +1,7 @@
 package balance
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -9,9 +10,6 @@ import (
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/decide"
 )
-
-// overprovisioning is Envoy's: a tier keeps all its traffic until fewer than 1/1.4 of its hosts are healthy.
-const overprovisioning = 1.4
 
 // Want is what one attempt asks of a balancer.
 type Want struct {
@@ -38,8 +36,10 @@ type search struct {
 	balancing *planv1.Balancing
 	// desperate takes ejected hosts too.
 	desperate bool
-	// now is the zero time unless a host is warming up.
+	// now is the zero time unless weights change with time, as they do by warm-up and by reports of load.
 	now time.Time
+	// usual is the weight of a host whose reports do not count.
+	usual float64
 }
 
 // Pick chooses a host, if there is any, and counts an attempt at it until [Balancer.Finish].
@@ -55,6 +55,10 @@ func (b *Balancer) Pick(want Want) (Choice, bool) {
 		if s.now = time.Now(); s.now.After(b.warmAt) || s.balancing.GetWarmup() == nil {
 			s.now, b.warmAt = time.Time{}, time.Time{}
 		}
+	}
+	if reports := s.balancing.GetLoadReports(); reports != nil {
+		s.now = time.Now()
+		s.usual = b.usualWeight(reports, s.now)
 	}
 	h := s.through(b.tiers)
 	if h == nil {
@@ -89,42 +93,9 @@ func (s *search) fromAny(first *tier, tiers []*tier) *Host {
 	return h
 }
 
-// tierOf draws a tier. Those of a distribution share the traffic; ranked ones pass on what they cannot bear.
-func (s *search) tierOf(tiers []*tier) *tier {
-	if len(tiers) == 1 {
-		return tiers[0]
-	}
-	point := rand.Float64()
-	if s.Keyed {
-		point = float64(mix(s.Hash)>>11) / (1 << 53)
-	}
-	var total float64
-	for _, t := range tiers {
-		total += s.capacity(t)
-	}
-	if tiers[0].Percent == 0 {
-		total = min(total, 1)
-	}
-	point *= total
-	for _, t := range tiers {
-		if point -= s.capacity(t); point < 0 {
-			return t
-		}
-	}
-	return tiers[0]
-}
-
-func (s *search) capacity(t *tier) float64 {
-	health := min(1, overprovisioning*float64(len(t.hosts)-t.ejected)/float64(len(t.hosts)))
-	if s.desperate {
-		health = 1
-	}
-	return health * float64(max(t.Percent, 1))
-}
-
 func (s *search) from(t *tier) *Host {
 	switch method := s.balancing.GetMethod(); {
-	case method == planv1.Balancing_ROUND_ROBIN:
+	case method == planv1.Balancing_ROUND_ROBIN || method == planv1.Balancing_UTILIZATION:
 		return s.inTurn(t)
 	case method == planv1.Balancing_RANDOM:
 		return s.draw(t, false)
@@ -160,6 +131,9 @@ func sameLocality(a, b *planv1.Place) bool {
 func (s *search) takesAll(t *tier) bool { return t.ejected == 0 && len(s.Tried) == 0 && s.now.IsZero() }
 
 func (s *search) weight(h *Host) float64 {
+	if reports := s.balancing.GetLoadReports(); reports != nil {
+		return cmp.Or(h.load.weightAt(reports, s.now), s.usual)
+	}
 	weight := float64(h.endpoint.Weight)
 	if s.now.IsZero() || h.added.IsZero() {
 		return weight
@@ -209,15 +183,19 @@ func (s *search) inTurn(t *tier) (next *Host) {
 	var total float64
 	for _, h := range t.hosts {
 		if s.takes(h) {
-			weight := s.weight(h)
-			total += weight
-			if h.credit += weight; next == nil || h.credit > next.credit {
+			total += s.weight(h)
+		}
+	}
+	// Credit is counted in turns, so that what is left of it stays small when weights change their scale.
+	for _, h := range t.hosts {
+		if s.takes(h) {
+			if h.credit += s.weight(h) / total; next == nil || h.credit > next.credit {
 				next = h
 			}
 		}
 	}
 	if next != nil {
-		next.credit -= total
+		next.credit--
 	}
 	return next
 }
