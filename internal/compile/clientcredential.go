@@ -95,7 +95,8 @@ func (c *Compiler) clientCredentials(r *memo.Reader, w *config.Workload) (creden
 // rulesWithSecrets returns the rules whose Secrets a workload is given. For a sidecar, they are those
 // that select it. For a gateway, they are also all that apply to the destinations of its routes.
 func (c *Compiler) rulesWithSecrets(r *memo.Reader, w *config.Workload) (rules []mergedRule) {
-	for _, host := range c.index.hostsOf.Get(r, w.Namespace) {
+	for _, selecting := range c.index.selectiveRules.selecting(r, w.Namespace, w.Spec.Labels) {
+		host := config.FullHost(selecting.Spec.Host, w.Namespace)
 		for _, rule := range mergeDestinationRules(c.index.destinationRules.Get(r, serviceKey{w.Namespace, host})) {
 			if rule.selector != nil && plan.Selects(rule.selector.MatchLabels, w.Spec.Labels) {
 				rules = append(rules, rule)

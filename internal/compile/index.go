@@ -40,6 +40,7 @@ type index struct {
 	servicesBySelector  selectorIndex[service]
 	policies            selectorIndex[*config.AuthorizationPolicy]
 	tokenRules          selectorIndex[*config.RequestAuthentication]
+	selectiveRules      selectorIndex[*config.DestinationRule] // those with a selector
 	sidecars            selectorIndex[*config.Sidecar]
 	gateways            selectorIndex[*config.Gateway] // with no namespace: a Gateway selects in all
 
@@ -74,6 +75,7 @@ func newIndex(g *memo.Graph) *index {
 		servicesBySelector:  newSelectorIndex(g, compareServices, service.selector),
 		policies:            newSelectorIndex(g, config.OldestFirst, func(p *config.AuthorizationPolicy) labels { return p.Spec.Selector.GetMatchLabels() }),
 		tokenRules:          newSelectorIndex(g, config.OldestFirst, func(a *config.RequestAuthentication) labels { return a.Spec.Selector.GetMatchLabels() }),
+		selectiveRules:      newSelectorIndex(g, config.OldestFirst, func(d *config.DestinationRule) labels { return d.Spec.WorkloadSelector.GetMatchLabels() }),
 		sidecars:            newSelectorIndex(g, config.OldestFirst, func(s *config.Sidecar) labels { return s.Spec.WorkloadSelector.GetLabels() }),
 		gateways:            newSelectorIndex(g, config.OldestFirst, func(gw *config.Gateway) labels { return gw.Spec.Selector }),
 		entries:             map[*config.WorkloadEntry]*config.Workload{},
@@ -130,6 +132,9 @@ func (x *index) count(object config.Object, delta int) {
 	case *config.DestinationRule:
 		host := config.FullHost(o.Spec.Host, o.Namespace)
 		x.destinationRules.Count(serviceKey{o.Namespace, host}, o, delta)
+		if o.Spec.WorkloadSelector != nil {
+			x.selectiveRules.count(o.Namespace, o, delta)
+		}
 		x.countHost(host, o.Namespace, o.Spec.ExportTo, delta)
 	case *config.Workload:
 		x.countWorkload(o, delta)

@@ -34,7 +34,7 @@ type progress struct {
 // forward sends the request on, and again as often as its route says. One that a receiver's proxy has
 // turned away goes elsewhere whatever the route says, since it is certain that no app has acted on it.
 func (x *exchange) forward(r *message.Request) {
-	x.choices = chooser{session: x.session, engine: x.engine, request: r}
+	x.choices = chooser{session: x.session, engine: x.engine, request: r, stream: x.stream}
 	defer x.choices.close()
 	if x.target != nil {
 		x.choices.cluster = x.target.Cluster
@@ -48,6 +48,7 @@ func (x *exchange) forward(r *message.Request) {
 
 	var err error
 	for again := true; again; {
+		x.choices.deadline = x.deadline()
 		c, none := x.choices.next()
 		if none != nil {
 			// What went wrong at the last endpoint says more than that there is no other.

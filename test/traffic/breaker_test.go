@@ -164,3 +164,23 @@ func TestRequestsThatShareAConnectionDoNotWaitForOne(t *testing.T) {
 	wantStatus(t, mesh.Get(near, farmURL), 200)
 	wantStatus(t, <-first, 200)
 }
+
+func TestAWaitForAConnectionEndsWithTheTimeoutOrTheClient(t *testing.T) {
+	hands, arrived, release := heldHand(t)
+	const to = "route: [{destination: {host: farm.example}}]"
+	mesh := startFarm(t, hands, "connectionPool: {tcp: {maxConnections: 1}}",
+		object("VirtualService", "farm", "hosts: [farm.example], http: [{match: [{uri: {exact: /hurried}}], timeout: 10ms, "+to+"}, {"+to+"}]"))
+	first := make(chan meshtest.Reply)
+	go func() { first <- mesh.Get(near, farmURL) }()
+	<-arrived
+	wantStatus(t, mesh.Get(near, farmURL+"hurried"), 504)
+
+	conn := mesh.Connect(near, "240.9.0.1:80")
+	conn.Send("GET /abandoned HTTP/1.1\r\nHost: farm.example\r\n\r\n")
+	conn.Close()
+	mesh.Log.Await(t, "/abandoned")
+	release()
+	if wantStatus(t, <-first, 200); len(arrived) > 0 {
+		t.Error("a request was sent that had stopped waiting")
+	}
+}
