@@ -158,6 +158,7 @@ func admit(object config.Object) admitted {
 			Severity: severity, Reason: reason, Object: object.Metadata().Ref, Field: flaw.Field, Message: flaw.Message,
 		})
 	}
+	a.findings = append(a.findings, takeovers(a.indexed)...)
 	return a
 }
 

@@ -35,6 +35,8 @@ const (
 	SecretUnusable Reason = "SecretUnusable"
 	// ServerConflict is for a Gateway's server whose port or host another has taken.
 	ServerConflict Reason = "ServerConflict"
+	// HostTakenOver is for a VirtualService that routes another namespace's Service for everybody.
+	HostTakenOver Reason = "HostTakenOver"
 
 	// HostNotFound is for a host that no Service or ServiceEntry defines.
 	HostNotFound Reason = "HostNotFound"
