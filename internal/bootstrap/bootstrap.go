@@ -17,6 +17,8 @@ const (
 	StatusPort = 15020
 	// HealthPort serves ReadyPath.
 	HealthPort = 15021
+	// DNSPort takes the app's DNS queries, on UDP and TCP, if they are captured.
+	DNSPort = 15053
 	// MetricsPort serves the proxy's own metrics.
 	MetricsPort = 15090
 

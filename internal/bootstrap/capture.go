@@ -17,6 +17,11 @@ type Capture struct {
 	ExcludeOutboundRanges []netip.Prefix `json:"excludeOutboundRanges,omitempty"`
 	ExcludeOutboundPorts  []uint16       `json:"excludeOutboundPorts,omitempty"`
 
+	// DNS captures the queries that are sent to NameServers, on UDP too. The injector cannot know
+	// those, so the capture step finds them.
+	DNS         bool         `json:"dns,omitzero"`
+	NameServers []netip.Addr `json:"-"`
+
 	// ExcludeInterfaces are left alone in both directions.
 	ExcludeInterfaces []string `json:"excludeInterfaces,omitempty"`
 	// VirtualInterfaces lead to machines inside the pod, so what comes in on them is outbound.

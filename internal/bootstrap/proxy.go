@@ -13,6 +13,9 @@ type Proxy struct {
 	// Concurrency is the number of threads that carry traffic. 0 leaves it to the proxy.
 	Concurrency int `json:"concurrency,omitzero"`
 
+	// DNS has a sidecar answer its app's queries on DNSPort.
+	DNS bool `json:"dns,omitzero"`
+
 	// Native is set for a sidecar that the kubelet stops only once the app has ended.
 	Native bool `json:"native,omitzero"`
 	// Grace is the pod's termination grace period, within which the proxy must have exited.

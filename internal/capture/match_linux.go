@@ -44,6 +44,10 @@ func notTCP() rule {
 	return rule{&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: register}, &expr.Cmp{Op: expr.CmpOpNeq, Register: register, Data: []byte{unix.IPPROTO_TCP}}}
 }
 
+func over(protocol byte) rule {
+	return rule{&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: register}, equals([]byte{protocol})}
+}
+
 // via matches an interface by name. As in iptables, a last "+" stands for any ending.
 func via(direction expr.MetaKey, name string) rule {
 	start, isPattern := strings.CutSuffix(name, "+")
@@ -80,11 +84,16 @@ func (f family) toAddressIn(s set) rule {
 	return rule{f.address(f.destinationOffset), &expr.Lookup{SourceRegister: register, SetName: s.name}}
 }
 
+func destinationPort() *expr.Payload {
+	return &expr.Payload{DestRegister: register, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2}
+}
+
+func toPort(port uint16) rule {
+	return rule{destinationPort(), equals(binary.BigEndian.AppendUint16(nil, port))}
+}
+
 func toPortIn(s set) rule {
-	return rule{
-		&expr.Payload{DestRegister: register, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
-		&expr.Lookup{SourceRegister: register, SetName: s.name},
-	}
+	return rule{destinationPort(), &expr.Lookup{SourceRegister: register, SetName: s.name}}
 }
 
 func pass() rule { return rule{&expr.Verdict{Kind: expr.VerdictAccept}} }

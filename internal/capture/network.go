@@ -48,6 +48,14 @@ func (n Network) DialApp(ctx context.Context, address netip.AddrPort) (net.Conn,
 	return dialer.DialContext(ctx, "tcp", address.String())
 }
 
+// DialLoopback implements [proxy.LoopbackDialer].
+func (n Network) DialLoopback(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
+	if !address.Addr().IsLoopback() {
+		return nil, fmt.Errorf("%s is not a loopback address", address.Addr())
+	}
+	return n.Dial(ctx, address)
+}
+
 func (n Network) has(ip netip.Addr) bool {
 	if slices.Contains(n.Addresses, ip) {
 		return true

@@ -6,11 +6,15 @@ import (
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
+	"golang.org/x/sys/unix"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
 )
 
-const loopbackInterface = "lo"
+const (
+	loopbackInterface = "lo"
+	dnsPort           = 53
+)
 
 // ownPorts are the proxy's. Connections to them are never captured on their way in.
 var ownPorts = []uint16{bootstrap.OutboundPort, bootstrap.InboundPort, bootstrap.StatusPort, bootstrap.HealthPort, bootstrap.MetricsPort}
@@ -69,6 +73,11 @@ func newRuleset(f family, c bootstrap.Capture) ruleset {
 	fromProxy.add(toPortIn(proxyPorts), pass())
 	fromProxy.add(via(expr.MetaKeyOIFNAME, loopbackInterface), redirect(bootstrap.InboundPort))
 
+	queries := chain{name: "queries"}
+	queries.add(ownedByProxy(expr.MetaKeySKUID), pass())
+	queries.add(ownedByProxy(expr.MetaKeySKGID), pass())
+	queries.add(redirect(bootstrap.DNSPort))
+
 	prerouting := chain{name: "prerouting", hook: nftables.ChainHookPrerouting}
 	prerouting.add(notTCP(), pass())
 	for _, name := range c.ExcludeInterfaces {
@@ -80,10 +89,17 @@ func newRuleset(f family, c bootstrap.Capture) ruleset {
 	prerouting.add(goTo(inbound))
 
 	output := chain{name: "output", hook: nftables.ChainHookOutput}
-	output.add(notTCP(), pass())
 	for _, name := range c.ExcludeInterfaces {
 		output.add(via(expr.MetaKeyOIFNAME, name), pass())
 	}
+	for _, server := range c.NameServers {
+		if c.DNS && server.Is4() == f.localhost.Is4() {
+			for _, protocol := range []byte{unix.IPPROTO_UDP, unix.IPPROTO_TCP} {
+				output.add(over(protocol), toPort(dnsPort), f.to(netip.PrefixFrom(server, server.BitLen())), goTo(queries))
+			}
+		}
+	}
+	output.add(notTCP(), pass())
 	output.add(ownedByProxy(expr.MetaKeySKUID), goTo(fromProxy))
 	output.add(ownedByProxy(expr.MetaKeySKGID), goTo(fromProxy))
 	// What stays within the pod passes, but for loopback ranges that are asked for by name.
@@ -99,6 +115,6 @@ func newRuleset(f family, c bootstrap.Capture) ruleset {
 	return ruleset{
 		family: f,
 		sets:   []set{proxyPorts, inboundPorts, excludedInboundPorts, outboundPorts, excludedOutboundPorts, outboundRanges, excludedRanges},
-		chains: []chain{inbound, outbound, fromProxy, prerouting, output},
+		chains: []chain{inbound, outbound, fromProxy, queries, prerouting, output},
 	}
 }

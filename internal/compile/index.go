@@ -24,6 +24,8 @@ type index struct {
 	hostsOf        *memo.Index[string, hostname.Name]        // by the namespaces that define or are named in exportTo
 	aliasesOf      *memo.Index[hostname.Name, hostname.Name] // by the name that an ExternalName gives
 	hostsAt        *memo.Index[netip.Addr, hostname.Name]
+	// mayBeAllocated has the services that need an address, under each of their candidates.
+	mayBeAllocated *memo.Index[netip.Addr, service]
 
 	services         *memo.Index[hostname.Name, service]
 	slices           *memo.Index[hostname.Name, *config.EndpointSlice]
@@ -62,6 +64,7 @@ func newIndex(g *memo.Graph) *index {
 		hostsOf:             memo.NewIndex[string](g, cmp.Compare[hostname.Name]),
 		aliasesOf:           memo.NewIndex[hostname.Name](g, cmp.Compare[hostname.Name]),
 		hostsAt:             memo.NewIndex[netip.Addr](g, cmp.Compare[hostname.Name]),
+		mayBeAllocated:      memo.NewIndex[netip.Addr](g, compareServices),
 		services:            memo.NewIndex[hostname.Name](g, compareServices),
 		slices:              oldestFirst[hostname.Name, *config.EndpointSlice](g),
 		virtualServices:     oldestFirst[hostname.Name, *config.VirtualService](g),
@@ -171,6 +174,11 @@ func (x *index) countService(s service, delta int) {
 	}
 	if s.selects() {
 		x.servicesBySelector.count(s.meta().Namespace, s, delta)
+	}
+	if s.needsAddress() {
+		for ip := range candidateAddresses(s.host) {
+			x.mayBeAllocated.Count(ip, s, delta)
+		}
 	}
 	for _, address := range s.addresses() {
 		if address.IsSingleIP() {

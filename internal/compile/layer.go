@@ -171,6 +171,9 @@ func (c *Compiler) encodeItem(r *memo.Reader, i scoped[item]) []byte {
 	case hostItem:
 		if body := c.compileHost(r, host); body != nil {
 			resource.Body = &planv1.Resource_Host{Host: body}
+			for _, ip := range c.offer.Get(r, host).fixedAddresses() {
+				resource.DnsAddresses = append(resource.DnsAddresses, ip.String())
+			}
 		}
 	case destinationItem:
 		if body := c.compileDestination(r, host); body != nil {

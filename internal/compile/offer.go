@@ -19,7 +19,9 @@ type offer struct {
 	rank     rank
 	alias    hostname.Name
 	headless bool
-	ports    []offeredPort
+	// allocated is its address for sidecars that capture DNS, if it has none of its own.
+	allocated netip.Addr
+	ports     []offeredPort
 }
 
 type offeredPort struct {
@@ -86,6 +88,9 @@ func (c *Compiler) compileOffer(r *memo.Reader, host scoped[hostname.Name]) *off
 		rank:     rank{c.serviceVisibility(r, host.namespace)(first), first.meta().Created, first.sortName(), first.host},
 		alias:    c.finalAlias(r, first),
 		headless: first.headless(),
+	}
+	if !slices.ContainsFunc(definitions, func(s service) bool { return !s.needsAddress() }) {
+		o.allocated = allocation{c.index, r, map[hostname.Name]netip.Addr{}}.of(host.key)
 	}
 	for _, s := range definitions {
 		for _, port := range s.ports() {
@@ -195,6 +200,23 @@ func (c *Compiler) compilePort(r *memo.Reader, s scope, number uint32) *planv1.P
 	return port
 }
 
+// fixedAddresses returns the single addresses that are not those of endpoints, in order. o may be nil.
+func (o *offer) fixedAddresses() (addresses []netip.Addr) {
+	if o == nil {
+		return nil
+	}
+	if o.allocated.IsValid() {
+		addresses = append(addresses, o.allocated)
+	}
+	for _, port := range o.ports {
+		for _, address := range filter(port.addresses, netip.Prefix.IsSingleIP) {
+			addresses = append(addresses, address.Addr())
+		}
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return slices.Compact(addresses)
+}
+
 // ownAddresses returns the single addresses by which a scope's callers reach a host.
 func (c *Compiler) ownAddresses(r *memo.Reader, host scoped[hostname.Name]) []netip.Addr {
 	o := c.offer.Get(r, host)
@@ -202,10 +224,8 @@ func (c *Compiler) ownAddresses(r *memo.Reader, host scoped[hostname.Name]) []ne
 		return nil
 	}
 	found := map[netip.Addr]bool{}
-	for _, port := range o.ports {
-		for _, address := range filter(port.addresses, netip.Prefix.IsSingleIP) {
-			found[address.Addr()] = true
-		}
+	for _, ip := range o.fixedAddresses() {
+		found[ip] = true
 	}
 	if slices.ContainsFunc(o.ports, func(p offeredPort) bool { return p.byEndpoint }) {
 		for _, endpoint := range c.endpoints.Get(r, serviceKey{o.service.Namespace, host.key}).Endpoints {
@@ -219,6 +239,9 @@ func (c *Compiler) ownAddresses(r *memo.Reader, host scoped[hostname.Name]) []ne
 
 func (c *Compiler) compileAddress(r *memo.Reader, s scope, ip netip.Addr) *planv1.Address {
 	hosts := slices.Clone(c.index.hostsAt.Get(r, ip))
+	for _, candidate := range c.index.mayBeAllocated.Get(r, ip) {
+		hosts = append(hosts, candidate.host)
+	}
 	for _, w := range c.index.workloadsAt.Get(r, ip) {
 		for _, selecting := range c.index.servicesBySelector.selecting(r, w.Namespace, w.Spec.Labels) {
 			hosts = append(hosts, selecting.host)

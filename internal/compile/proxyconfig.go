@@ -44,3 +44,11 @@ func topology(own, mesh *meshv1.ProxyConfig) *planv1.Topology {
 		ProxyProtocol:  given.ProxyProtocol != nil,
 	}
 }
+
+// isUncaptured reports whether a pod's connections are not redirected to its sidecar. Either config may be nil.
+func isUncaptured(w *config.Workload, own, mesh *meshv1.ProxyConfig) bool {
+	if mode, ok := w.Spec.Annotations[annotation.SidecarInterceptionMode.Name]; ok {
+		return mode == meshv1.ProxyConfig_NONE.String()
+	}
+	return cmp.Or(own.GetInterceptionMode(), mesh.GetInterceptionMode()) == meshv1.ProxyConfig_NONE
+}

@@ -63,7 +63,9 @@ func (c *Compiler) compileWorkload(r *memo.Reader, id plan.WorkloadID) (out work
 		}
 	} else {
 		workload.RegistryOnly = registryOnly(mesh, sidecar)
-		workload.Inbound, workload.DefaultInbound = c.inboundPorts(r, w)
+		workload.CapturesDns = config.CapturesDNS(own, mesh.GetDefaultConfig())
+		out.findings = append(out.findings, c.addInbound(r, w, sidecar, workload)...)
+		workload.BoundPorts = c.boundPorts(r, w, sidecar, isUncaptured(w, own, mesh.GetDefaultConfig()))
 	}
 	add(plan.WorkloadKey, &planv1.Resource{Body: &planv1.Resource_Workload{Workload: workload}})
 	return out

@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"net/netip"
+
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 )
 
@@ -22,7 +24,7 @@ func (e *Engine) Inbound(port uint16) Inbound {
 // Sniff says how long the first bytes are waited for.
 func (in Inbound) Sniff() Sniff {
 	switch protocol := in.GetProtocol(); {
-	case in.GetMode() == planv1.InboundPort_STRICT || protocol == planv1.Protocol_PROTOCOL_TLS:
+	case in.GetMode() == planv1.InboundPort_STRICT || protocol == planv1.Protocol_PROTOCOL_TLS || in.GetTls() != nil:
 		return SniffHandshake
 	case protocol == planv1.Protocol_PROTOCOL_HTTP:
 		return SniffPatiently
@@ -44,6 +46,8 @@ func (in Inbound) Accepts(speech Speech, trace *Trace) bool {
 	case mode == planv1.InboundPort_DISABLE && speech == MeshTLS:
 		trace.Add(at, "%s disables mutual TLS, which the caller uses", Resource(at))
 		return false
+	case speech == TLS && in.GetTls() != nil:
+		trace.Add(in.Listener, "%s of %s ends the caller's own TLS", Field(in.Listener), Resource(in.Listener))
 	case speech == TLS && in.GetProtocol() == planv1.Protocol_PROTOCOL_HTTP:
 		trace.Add(nil, "the port is declared as HTTP, and takes no TLS but the mesh's")
 		return false
@@ -57,4 +61,50 @@ func (in Inbound) Accepts(speech Speech, trace *Trace) bool {
 // bytes say or, under mutual TLS, what the caller's proxy says.
 func (in Inbound) IsHTTP(seemsHTTP bool) bool {
 	return in.GetProtocol() == planv1.Protocol_PROTOCOL_HTTP || in.GetProtocol() == planv1.Protocol_PROTOCOL_SNIFF && seemsHTTP
+}
+
+// App returns where the app takes the connections that were made to an address.
+func (in Inbound) App(dialled netip.AddrPort) netip.AddrPort {
+	if in.GetAppPort() == 0 {
+		return dialled
+	}
+	ip, err := netip.ParseAddr(in.AppAddress)
+	if err != nil {
+		ip = dialled.Addr()
+	}
+	return netip.AddrPortFrom(ip, uint16(in.AppPort))
+}
+
+// Bound returns the listener of a Sidecar that has an address as its own, or nil.
+func (e *Engine) Bound(address netip.AddrPort, inbound bool) *planv1.BoundPort {
+	for _, port := range e.Workload().BoundPorts {
+		if port.Number == uint32(address.Port()) && port.Inbound == inbound && binds(port.Bind, address.Addr()) {
+			return port
+		}
+	}
+	return nil
+}
+
+// addBound adds the chains of an egress listener that is bound to the address, and reports whether one is.
+// The address tells no service from another, so only a Host header or an SNI can.
+func (l *Listener) addBound(trace *Trace) bool {
+	bound := l.engine.Bound(l.address, false)
+	if bound == nil {
+		return false
+	}
+	trace.Add(bound.Origin, "%s of %s is bound to this address", Field(bound.Origin), Resource(bound.Origin))
+	for _, host := range bound.Hosts {
+		l.addService(l.engine.host(host).GetHost(), nil, true, trace)
+	}
+	if bound.Protocol == planv1.Protocol_PROTOCOL_HTTP || bound.Protocol == planv1.Protocol_PROTOCOL_SNIFF {
+		l.chains = append(l.chains, chain{onlyHTTP: true, routing: &Routing{port: bound.Number}})
+	}
+	switch bound.Protocol {
+	case planv1.Protocol_PROTOCOL_HTTP:
+		l.Sniff = SniffPatiently
+	case planv1.Protocol_PROTOCOL_TCP:
+	default:
+		l.Sniff = SniffBounded
+	}
+	return true
 }

@@ -91,6 +91,9 @@ type chain struct {
 // Outbound returns what a sidecar does with its app's connections to an address.
 func (e *Engine) Outbound(address netip.AddrPort, trace *Trace) *Listener {
 	l := &Listener{engine: e, address: address}
+	if l.addBound(trace) {
+		return l
+	}
 	number := uint32(address.Port())
 	declaredHTTP := false
 	for _, name := range e.get(plan.AddressKey(address.Addr())).GetAddress().GetHosts() {

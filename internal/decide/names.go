@@ -145,3 +145,22 @@ func (e *Engine) firstTable(found *resource, port uint32, trace *Trace) (first *
 func traceUnused(lost, first *table, trace *Trace) {
 	trace.Add(lost.Origin, "%s is not used: a sidecar takes one VirtualService for a name, and %s comes first", Resource(lost.Origin), Resource(first.Origin))
 }
+
+// Lookup returns the addresses that a sidecar's DNS gives for a full name, and the service that has
+// them. With none, the name is for the pod's usual name servers.
+func (e *Engine) Lookup(name string) (addresses []netip.Addr, service *planv1.Origin) {
+	name = strings.ToLower(strings.TrimSuffix(name, "."))
+	found := e.host(name)
+	for wildcard := range wildcards(name) {
+		if found.GetHost().GetService() != nil {
+			break
+		}
+		found = e.host(wildcard)
+	}
+	for _, address := range found.GetDnsAddresses() {
+		if ip, err := netip.ParseAddr(address); err == nil {
+			addresses = append(addresses, ip)
+		}
+	}
+	return addresses, found.GetHost().GetService()
+}

@@ -99,6 +99,7 @@ func (j *injection) proxyContainer(settings bootstrap.Proxy) corev1.Container {
 	}
 	settings.ControlPlane = j.Settings.Installation.DiscoveryAddress()
 	settings.LogLevel, settings.Concurrency, settings.Native = j.options.logLevel, j.options.concurrency, j.options.native
+	settings.DNS = j.options.capture.DNS
 	settings.Grace, settings.Drain = bootstrap.Duration(time.Duration(grace)*time.Second), bootstrap.Duration(j.options.drain)
 
 	proxy := corev1.Container{

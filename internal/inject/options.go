@@ -89,6 +89,7 @@ func readOptions(in Injector, own map[string]string, r *report) options {
 		a.warn(annotationPath(annotation.SidecarInterceptionMode.Name), "interceptionMode TPROXY is taken as REDIRECT: the app does not see its callers' addresses")
 	case redirectInterception:
 	}
+	o.capture.DNS = o.captureDNS && o.captures()
 	a.warnOfTheRest(own, o.captures())
 	return o
 }

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/files"
 	"github.com/clewmesh/clew/internal/config/validate"
 	"github.com/clewmesh/clew/internal/suggest"
@@ -29,6 +30,7 @@ type proxyConfig struct {
 	holdApp          bool
 	interceptionMode interceptionMode
 	environment      []corev1.EnvVar
+	captureDNS       bool
 }
 
 // proxyConfig lays the pod's proxy.istio.io/config over the mesh's defaults, which may be nil.
@@ -38,6 +40,7 @@ func (a *annotations) proxyConfig(mesh *meshv1.ProxyConfig) proxyConfig {
 		concurrency:      int(max(0, cmp.Or(own.GetConcurrency(), mesh.GetConcurrency()).GetValue())),
 		drain:            defaultDrain,
 		holdApp:          true,
+		captureDNS:       config.CapturesDNS(own, mesh),
 		interceptionMode: interceptionMode(cmp.Or(own.GetInterceptionMode(), mesh.GetInterceptionMode()).String()),
 	}
 	if drain := cmp.Or(own.GetTerminationDrainDuration(), mesh.GetTerminationDrainDuration()); drain != nil {
@@ -75,8 +78,8 @@ func (a *annotations) parseProxyConfig(text string) (*meshv1.ProxyConfig, error)
 		if len(validation.IsRelaxedEnvVarName(name)) > 0 {
 			return nil, fmt.Errorf("proxyMetadata has %q, which is not the name of an environment variable", name)
 		}
-		// All are passed on, but only the Go runtime reads any.
-		if !strings.HasPrefix(name, "GO") {
+		// All are passed on, but only the Go runtime reads any from there.
+		if !strings.HasPrefix(name, "GO") && name != config.DNSCaptureKey && name != config.DNSAllocationKey {
 			idle = append(idle, "proxyMetadata."+name)
 		}
 	}

@@ -102,15 +102,24 @@ func (q *inquiry) receive(out *Receiver, w *config.Workload, address netip.AddrP
 	}
 
 	inbound := engine.Inbound(address.Port())
+	if at := inbound.GetListener(); at != nil {
+		q.trace.Add(at, "%s of %s describes port %d, and sends it to the app at %s", decide.Field(at), decide.Resource(at), address.Port(), inbound.App(address))
+	}
+	endsTLS := inbound.GetTls() != nil
+	if endsTLS {
+		isHTTP = t.request != nil
+	}
 	switch asHTTP := inbound.IsHTTP(seemsHTTP); {
 	case !inbound.Accepts(outer.Speech, &q.trace):
+	case endsTLS && outer.Speech != decide.TLS:
+		q.trace.Add(inbound.Listener, "this port takes only a client's own TLS, so the connection is closed")
 	case !asHTTP:
 		out.Allowed = engine.Authorize(&from, nil, &q.trace).Allowed
 	case !isHTTP:
 		q.trace.Add(nil, "its port %d is declared as HTTP, which this is not", address.Port())
 		out.Status = badRequest
 	default:
-		decision := engine.Request(&decide.Hop{Connection: from, Side: decide.Arriving}, t.request, &q.trace)
+		decision := engine.Request(&decide.Hop{Connection: from, Side: decide.Arriving, Secure: endsTLS}, t.request, &q.trace)
 		out.Allowed, out.Status = decision.Outcome == decide.Passthrough, decision.Refusal.Status
 		if t.request.Target != sent.request.Target {
 			out.Path = t.request.Target

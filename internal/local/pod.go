@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync/atomic"
 	"time"
 
@@ -48,6 +49,18 @@ type instance struct {
 	kind  config.Proxy
 	proxy *agent.Workload // nil for none
 	app   *app
+}
+
+// Resolve looks a name up as the app would: at its sidecar first, if that captures DNS.
+func (i *instance) Resolve(ctx context.Context, host string) ([]netip.Addr, error) {
+	if i.proxy != nil && i.proxy.CapturesDNS() {
+		namespace, _ := i.app.id.Split()
+		found := i.app.mesh.network.Cluster().Resolve(namespace, host)
+		if addresses := i.proxy.Lookup(string(found.Name)); len(found.Addresses) == 0 && len(addresses) > 0 {
+			return addresses, nil
+		}
+	}
+	return i.Pod.Resolve(ctx, host)
 }
 
 func (m *Mesh) newPod(id plan.WorkloadID) (p *pod, err error) {

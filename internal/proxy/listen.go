@@ -30,7 +30,7 @@ func (e *ListenError) Error() string { return fmt.Sprintf("listening on port %d:
 
 func (e *ListenError) Unwrap() error { return e.Err }
 
-// Ready returns what keeps the proxy from serving, or nil. A sidecar needs both of its ports. A
+// Ready returns what keeps the proxy from serving, or nil. A sidecar needs all of its ports. A
 // gateway does without those that it cannot open, so that one bad server does not take out the rest.
 func (p *Proxy) Ready() error {
 	p.mu.Lock()
@@ -53,6 +53,12 @@ func (p *Proxy) listen() error {
 		ports = nil
 		for _, listener := range engine.Workload().Listeners {
 			ports = append(ports, uint16(listener.Port))
+		}
+	} else {
+		for _, bound := range engine.Workload().BoundPorts {
+			if !bound.Captured {
+				ports = append(ports, uint16(bound.Number))
+			}
 		}
 	}
 	if p.listenOn(ports); p.listenErr != nil {
@@ -114,8 +120,10 @@ func (p *Proxy) accept(listener Listener, port uint16) {
 				p.serveEdge(engine, conn, from)
 			case port == bootstrap.InboundPort:
 				p.serveInbound(engine, conn, from)
-			default:
+			case port == bootstrap.OutboundPort:
 				p.serveOutbound(engine, conn, from)
+			default:
+				p.serveBound(engine, conn, from)
 			}
 		})
 	}

@@ -28,3 +28,45 @@ type Accepted struct {
 	Conn                net.Conn
 	Source, Destination netip.AddrPort
 }
+
+// LoopbackDialer is a [Network] whose DialApp refuses loopback, as an address that a caller has chosen.
+type LoopbackDialer interface {
+	// DialLoopback connects to the workload's own app, at an address that the plan has given.
+	DialLoopback(ctx context.Context, address netip.AddrPort) (net.Conn, error)
+}
+
+// ForWorkload is like [New], for a proxy that finds its app where the plan says.
+func ForWorkload(config Config) *Proxy {
+	network := &plannedNetwork{Network: config.Network}
+	config.Network = network
+	network.proxy = New(config)
+	return network.proxy
+}
+
+// plannedNetwork follows a Sidecar's defaultEndpoint.
+type plannedNetwork struct {
+	Network
+	proxy *Proxy
+}
+
+func (n *plannedNetwork) DialApp(ctx context.Context, dialled netip.AddrPort) (net.Conn, error) {
+	inbound := n.proxy.engine.Load().Inbound(dialled.Port())
+	if dialer, ok := n.Network.(LoopbackDialer); ok && inbound.GetAppAddress() != "" {
+		return dialer.DialLoopback(ctx, inbound.App(dialled))
+	}
+	return n.Network.DialApp(ctx, inbound.App(dialled))
+}
+
+// Lookup returns the addresses that the mesh has for a full name, if any.
+func (p *Proxy) Lookup(name string) (addresses []netip.Addr) {
+	if engine := p.engine.Load(); engine != nil {
+		addresses, _ = engine.Lookup(name)
+	}
+	return addresses
+}
+
+// CapturesDNS reports whether the plan has the app's names looked up in the mesh first.
+func (p *Proxy) CapturesDNS() bool {
+	engine := p.engine.Load()
+	return engine != nil && engine.Workload().CapturesDns
+}

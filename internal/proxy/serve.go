@@ -14,7 +14,22 @@ import (
 )
 
 func (p *Proxy) serveOutbound(engine *decide.Engine, conn *wire.Conn, from decide.Connection) {
-	listener := engine.Outbound(from.Destination, nil)
+	p.serveLeaving(engine, engine.Outbound(from.Destination, nil), conn, from)
+}
+
+// serveBound takes a connection that was made straight to a port which a Sidecar has the proxy open.
+func (p *Proxy) serveBound(engine *decide.Engine, conn *wire.Conn, from decide.Connection) {
+	if engine.Bound(from.Destination, true) != nil {
+		p.serveInbound(engine, conn, from)
+	} else if engine.Bound(from.Destination, false) != nil {
+		listener := engine.Outbound(from.Destination, nil)
+		// Whatever would go on to the address that was dialled must fail: that address is the proxy's own.
+		from.Destination = netip.AddrPortFrom(netip.Addr{}, from.Destination.Port())
+		p.serveLeaving(engine, listener, conn, from)
+	}
+}
+
+func (p *Proxy) serveLeaving(engine *decide.Engine, listener *decide.Listener, conn *wire.Conn, from decide.Connection) {
 	opening, ok := sniff(conn, listener.Sniff, engine)
 	if !ok {
 		return
@@ -80,7 +95,8 @@ func (p *Proxy) serveInbound(engine *decide.Engine, conn *wire.Conn, from decide
 			settle()
 		}
 	}
-	s.serve(engine, conn, &decide.Handling{HTTP: inbound.IsHTTP(seemsHTTP), Stream: decide.Decision{Outcome: decide.Passthrough}})
+	handling := decide.Handling{EndTLS: inbound.GetTls(), HTTP: inbound.IsHTTP(seemsHTTP), Stream: decide.Decision{Outcome: decide.Passthrough}}
+	s.serveInside(engine, conn, opening, &handling)
 }
 
 func (p *Proxy) serveEdge(engine *decide.Engine, conn *wire.Conn, from decide.Connection) {
@@ -98,12 +114,17 @@ func (p *Proxy) serveEdge(engine *decide.Engine, conn *wire.Conn, from decide.Co
 	}
 	handling := listener.Handle(opening.Opening, nil)
 	s.hop.SNI, s.hop.Routing = opening.SNI, handling.Routing
+	s.serveInside(engine, conn, opening, &handling)
+}
+
+// serveInside is serve for a connection whose TLS may have to be ended first.
+func (s *session) serveInside(engine *decide.Engine, conn *wire.Conn, hello opening, handling *decide.Handling) {
 	if handling.EndTLS != nil {
-		if conn = s.endTLS(engine, conn, opening, &handling); conn == nil {
+		if conn = s.endTLS(engine, conn, hello, handling); conn == nil {
 			return
 		}
 	}
-	s.serve(engine, conn, &handling)
+	s.serve(engine, conn, handling)
 }
 
 // isMeshs reports whether a handshake says that it comes from one of the mesh's proxies.

@@ -62,7 +62,9 @@ func ReadConfig(role Role, env Environment) (Config, error) {
 
 // ReadCapture reads what the injector has told the capture step.
 func ReadCapture(env Environment) (settings bootstrap.Capture, err error) {
-	err = env.decode(bootstrap.CaptureVariable, &settings)
+	if err = env.decode(bootstrap.CaptureVariable, &settings); err == nil && settings.DNS {
+		settings.NameServers, err = readNameServers()
+	}
 	return settings, err
 }
 

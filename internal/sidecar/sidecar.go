@@ -49,6 +49,14 @@ func Run(ctx context.Context, config Config, log *slog.Logger) error {
 	defer a.Close()
 	p.proxy = a.Add(config.Workload, proxy.Config{Network: p.network, Observers: []telemetry.Observer{p.metrics, trafficLog{log}}}).Proxy
 
+	if config.DNS {
+		stop, err := p.serveDNS()
+		if err != nil {
+			p.shutDownBy(time.Now())
+			return err
+		}
+		defer stop()
+	}
 	closeServers, err := p.serveStatus()
 	if err != nil {
 		p.shutDownBy(time.Now())

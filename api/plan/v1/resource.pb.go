@@ -34,7 +34,9 @@ type Resource struct {
 	//	*Resource_VirtualHost
 	//	*Resource_Destination
 	//	*Resource_Endpoints
-	Body          isResource_Body `protobuf_oneof:"body"`
+	Body isResource_Body `protobuf_oneof:"body"`
+	// With a host, what a sidecar that captures DNS answers for its name.
+	DnsAddresses  []string `protobuf:"bytes,8,rep,name=dns_addresses,json=dnsAddresses,proto3" json:"dns_addresses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -135,6 +137,13 @@ func (x *Resource) GetEndpoints() *Endpoints {
 		if x, ok := x.Body.(*Resource_Endpoints); ok {
 			return x.Endpoints
 		}
+	}
+	return nil
+}
+
+func (x *Resource) GetDnsAddresses() []string {
+	if x != nil {
+		return x.DnsAddresses
 	}
 	return nil
 }
@@ -252,7 +261,7 @@ var File_api_plan_v1_resource_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_resource_proto_rawDesc = "" +
 	"\n" +
-	"\x1aapi/plan/v1/resource.proto\x12\fclew.plan.v1\x1a\x1dapi/plan/v1/destination.proto\x1a\x17api/plan/v1/match.proto\x1a\x17api/plan/v1/route.proto\x1a\x1aapi/plan/v1/workload.proto\"\x87\x03\n" +
+	"\x1aapi/plan/v1/resource.proto\x12\fclew.plan.v1\x1a\x1dapi/plan/v1/destination.proto\x1a\x17api/plan/v1/match.proto\x1a\x17api/plan/v1/route.proto\x1a\x1aapi/plan/v1/workload.proto\"\xac\x03\n" +
 	"\bResource\x124\n" +
 	"\bworkload\x18\x01 \x01(\v2\x16.clew.plan.v1.WorkloadH\x00R\bworkload\x121\n" +
 	"\aaddress\x18\x02 \x01(\v2\x15.clew.plan.v1.AddressH\x00R\aaddress\x12(\n" +
@@ -260,7 +269,8 @@ const file_api_plan_v1_resource_proto_rawDesc = "" +
 	"\x04host\x18\x04 \x01(\v2\x12.clew.plan.v1.HostH\x00R\x04host\x12>\n" +
 	"\fvirtual_host\x18\x05 \x01(\v2\x19.clew.plan.v1.VirtualHostH\x00R\vvirtualHost\x12=\n" +
 	"\vdestination\x18\x06 \x01(\v2\x19.clew.plan.v1.DestinationH\x00R\vdestination\x127\n" +
-	"\tendpoints\x18\a \x01(\v2\x17.clew.plan.v1.EndpointsH\x00R\tendpointsB\x06\n" +
+	"\tendpoints\x18\a \x01(\v2\x17.clew.plan.v1.EndpointsH\x00R\tendpoints\x12#\n" +
+	"\rdns_addresses\x18\b \x03(\tR\fdnsAddressesB\x06\n" +
 	"\x04body\"o\n" +
 	"\tRejection\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12,\n" +

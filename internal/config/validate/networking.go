@@ -52,11 +52,46 @@ func (c *checker) scopedHosts(hosts []string, needNamespace bool, path config.Pa
 
 func (c *checker) sidecar(sidecar *networking.Sidecar) {
 	c.selector(sidecar.WorkloadSelector.GetLabels(), "spec.workloadSelector.labels")
+	taken := map[uint32]bool{}
+	listenerPort := func(port *networking.SidecarPort, path config.Path) {
+		c.require(port.TargetPort == 0, path.Field("targetPort"), "has no meaning in a Sidecar") //nolint:staticcheck // deprecated, and so refused
+		c.require(port.Protocol == "" || config.ParseProtocol(port.Protocol) != config.Undeclared, path.Field("protocol"), "%q is not a protocol", port.Protocol)
+		c.require(port.Number == 0 || !taken[port.Number], path.Field("number"), "port %d is listed twice", port.Number)
+		taken[port.Number] = true
+	}
+	for i, ingress := range sidecar.Ingress {
+		if path := config.Path("spec.ingress").Index(i); c.require(ingress.Port != nil, path.Field("port"), "is required") {
+			listenerPort(ingress.Port, path.Field("port"))
+			c.ingressListener(ingress, path)
+		}
+	}
+	clear(taken)
 	for i, egress := range sidecar.Egress {
 		path := config.Path("spec.egress").Index(i)
 		c.scopedHosts(egress.Hosts, true, path.Field("hosts"))
 		c.optionalPort(egress.Port.GetNumber(), path.Field("port"))
 		c.require(egress.Port != nil || i == len(sidecar.Egress)-1, path, "only the last egress listener may have no port")
+		if egress.Port != nil {
+			listenerPort(egress.Port, path.Field("port"))
+		}
+		if egress.Port.GetNumber() != 0 {
+			c.bind(egress.Bind, path.Field("bind"))
+		}
+	}
+}
+
+func (c *checker) ingressListener(ingress *networking.IstioIngressListener, path config.Path) {
+	c.port(ingress.Port.Number, path.Field("port").Field("number"))
+	c.bind(ingress.Bind, path.Field("bind"))
+	_, ok := config.ParseDefaultEndpoint(ingress.DefaultEndpoint)
+	c.require(ok || ingress.DefaultEndpoint == "" || strings.HasPrefix(ingress.DefaultEndpoint, unixPrefix), path.Field("defaultEndpoint"),
+		"%q must be a port at 127.0.0.1, 0.0.0.0, [::1] or [::], as in 127.0.0.1:8080", ingress.DefaultEndpoint)
+	if tls, at := ingress.Tls, path.Field("tls"); tls != nil {
+		c.serverTLS(tls, at)
+		c.require(config.ParseProtocol(ingress.Port.Protocol).IsTLS(), at, "is only for HTTPS and TLS")
+		c.require(tls.Mode != networking.ServerTLSSettings_ISTIO_MUTUAL && tls.Mode != networking.ServerTLSSettings_AUTO_PASSTHROUGH, at.Field("mode"), "cannot be %s in a Sidecar", tls.Mode)
+		c.require(!tls.HttpsRedirect && tls.CredentialName == "" && len(tls.SubjectAltNames)+len(tls.CredentialNames)+len(tls.TlsCertificates) == 0, at,
+			"takes none of httpsRedirect, subjectAltNames, credentialName, credentialNames and tlsCertificates in a Sidecar")
 	}
 }
 

@@ -24,8 +24,9 @@ var gatewaySupport = support{
 		"ProxyConfig":    "gatewayTopology",
 		"Topology":       "numTrustedProxies forwardClientCertDetails proxyProtocol",
 
-		"Sidecar":               "workloadSelector egress outboundTrafficPolicy",
-		"IstioEgressListener":   "port hosts",
+		"Sidecar":               "workloadSelector ingress egress inboundConnectionPool outboundTrafficPolicy",
+		"IstioIngressListener":  "port bind captureMode defaultEndpoint tls connectionPool",
+		"IstioEgressListener":   "port bind captureMode hosts",
 		"SidecarPort":           "number protocol name",
 		"OutboundTrafficPolicy": "mode",
 	},
@@ -43,6 +44,35 @@ func unsupportedListenerValues(message proto.Message, path config.Path) (flaws [
 		}
 	case *networking.ServerTLSSettings:
 		return unsupportedServerTLS(m, path)
+	case *networking.Sidecar:
+		return unsupportedInboundPool(m.InboundConnectionPool, path.Field("inboundConnectionPool"))
+	case *networking.IstioIngressListener:
+		if flaws = unsupportedInboundPool(m.ConnectionPool, path.Field("connectionPool")); strings.HasPrefix(m.DefaultEndpoint, unixPrefix) {
+			flaws = append(flaws, unsupported(path.Field("defaultEndpoint"), "Unix sockets", "connections go to the port that was dialled"))
+		}
+	case *networking.IstioEgressListener:
+		if strings.HasPrefix(m.Bind, unixPrefix) {
+			flaws = append(flaws, unsupported(path.Field("bind"), "Unix sockets", "no socket is opened"))
+		} else if m.Port == nil && (m.Bind != "" || m.CaptureMode == networking.CaptureMode_NONE) {
+			flaws = append(flaws, unsupported(path, "bind and captureMode in a listener with no port", "no port is opened"))
+		}
+	}
+	return flaws
+}
+
+// unsupportedInboundPool names the settings that hold for a destination, but not for a sidecar's own app.
+func unsupportedInboundPool(pool *networking.ConnectionPoolSettings, path config.Path) []config.Flaw {
+	const where = "this field for an inbound connection"
+	return append(unsupportedIfSet(pool.GetTcp(), path.Field("tcp"), where, "maxConnections", "connectTimeout", "tcpKeepalive"),
+		unsupportedIfSet(pool.GetHttp(), path.Field("http"), where, "http1MaxPendingRequests", "http2MaxRequests", "maxRetries", "h2UpgradePolicy")...)
+}
+
+func unsupportedIfSet(message proto.Message, path config.Path, what string, names ...string) (flaws []config.Flaw) {
+	fields := message.ProtoReflect()
+	for _, name := range names {
+		if fields.Has(fields.Descriptor().Fields().ByJSONName(name)) {
+			flaws = append(flaws, unsupported(path.Field(name), what, ""))
+		}
 	}
 	return flaws
 }
@@ -58,19 +88,13 @@ func unsupportedServerTLS(tls *networking.ServerTLSSettings, path config.Path) (
 			flaws = append(flaws, unsupported(path.Field("ecdhCurves").Index(i), "this curve", "it is left out"))
 		}
 	}
-	var idle []protoreflect.Name
+	var idle []string
 	switch tls.Mode {
 	case networking.ServerTLSSettings_SIMPLE:
-		idle = []protoreflect.Name{"subject_alt_names", "verify_certificate_spki", "verify_certificate_hash", "ca_cert_credential_name"}
+		idle = []string{"subjectAltNames", "verifyCertificateSpki", "verifyCertificateHash", "caCertCredentialName"}
 	case networking.ServerTLSSettings_ISTIO_MUTUAL:
-		idle = []protoreflect.Name{"max_protocol_version", "cipher_suites", "ecdh_curves", "alpn_protocols", "insecure_skip_verify", "ca_crl", "ca_cert_credential_name"}
+		idle = []string{"maxProtocolVersion", "cipherSuites", "ecdhCurves", "alpnProtocols", "insecureSkipVerify", "caCrl", "caCertCredentialName"}
 	default:
 	}
-	settings := tls.ProtoReflect()
-	for _, name := range idle {
-		if field := settings.Descriptor().Fields().ByName(name); settings.Has(field) {
-			flaws = append(flaws, unsupported(path.Field(field.JSONName()), "this field in mode "+tls.Mode.String(), ""))
-		}
-	}
-	return flaws
+	return append(flaws, unsupportedIfSet(tls, path, "this field in mode "+tls.Mode.String(), idle...)...)
 }
