@@ -2,6 +2,8 @@ package traffic
 
 import (
 	"crypto/tls"
+	"fmt"
+	"net/http"
 	"testing"
 
 	"github.com/clewmesh/clew/internal/inspect"
@@ -60,6 +62,24 @@ func TestCapturedDNSTellsTwoServicesOnOnePortApart(t *testing.T) {
 		mesh := start(t, "", append(entries, configtest.MeshConfig("defaultConfig: {proxyMetadata: {ISTIO_META_DNS_CAPTURE: '"+setting+"'}}"))...)
 		if got := mesh.Connect(web, "first.example:5432").Rest() + " " + mesh.Connect(web, "second.example:5432").Rest(); got != want {
 			t.Errorf("with capture %s: got %s, want %s", setting, got, want)
+		}
+	}
+}
+
+func TestAnInboundPoolShapesTheConnectionsToTheApp(t *testing.T) {
+	const once = "{http: {maxRequestsPerConnection: 1}}"
+	for spec, want := range map[string]int{
+		"inboundConnectionPool: " + once: 3,
+		"ingress: [{port: {number: 8080, name: http, protocol: HTTP}, connectionPool: " + once + "}]":                            3,
+		"inboundConnectionPool: " + once + ", ingress: [{port: {number: 8080, name: http, protocol: HTTP}, connectionPool: {}}]": 1,
+	} {
+		api := httpServer(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RemoteAddr) })
+		conn, connections := start(t, api, apiListeners(spec)).Connect(web, "api:80"), map[string]bool{}
+		for range 3 {
+			connections[roundTrip(conn, request("GET", "/")).Body] = true
+		}
+		if len(connections) != want {
+			t.Errorf("%s: the app saw %v, want %d connections", spec, connections, want)
 		}
 	}
 }
