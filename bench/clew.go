@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/config/files"
@@ -49,7 +50,8 @@ func (r *rig) sidecarPair() contender {
 }
 
 func (r *rig) controlPlane(token string) (address string) {
-	read, err := files.Load(files.Input{Paths: []string{r.write("mesh.yaml", meshYAML)}})
+	manifests := strings.Replace(meshYAML, "name: http,", "name: http"+r.forHTTP2("2")+",", 1)
+	read, err := files.Load(files.Input{Paths: []string{r.write("mesh.yaml", manifests)}})
 	r.ok(err)
 	plane, err := control.New(control.Config{CA: r.ca, ServerName: controlPlaneName, Authorize: control.SharedToken(token)})
 	if !r.ok(err) {

@@ -29,13 +29,14 @@ listen hop
 func (r *rig) haproxyPair() contender {
 	root := r.write("root.pem", encodePEM("CERTIFICATE", r.ca.Root().Raw))
 	tls := fmt.Sprintf("ssl crt %s ca-file %s verify required", r.write("haproxy.pem", r.keyPair()), root)
+	tls, plain := tls+r.forHTTP2(" alpn h2"), r.forHTTP2(" proto h2")
 	first, second := r.freeAddress(), r.freeAddress()
 	start := func(name, address, config string) *exec.Cmd {
 		return r.serve(address, "haproxy", "-db", "-q", "-f", r.write(name, haproxyCommon+config))
 	}
 	return contender{name: "HAProxy, two processes", address: first, target: "/", processes: []*exec.Cmd{
-		start("server.cfg", second, fmt.Sprintf("  bind %s %s\n  server app %s\n", second, tls, r.app)),
-		start("client.cfg", first, fmt.Sprintf("  bind %s\n  server peer %s %s\n", first, second, tls)),
+		start("server.cfg", second, fmt.Sprintf("  bind %s %s\n  server app %s\n", second, tls, r.app+plain)),
+		start("client.cfg", first, fmt.Sprintf("  bind %s\n  server peer %s %s\n", first+plain, second, tls)),
 	}}
 }
 

@@ -16,11 +16,23 @@ import (
 	"time"
 )
 
+// warmUp leaves time for all handshakes.
+const warmUp = 3 * time.Second
+
 type options struct {
 	clew     string
 	rounds   int
 	duration time.Duration
 	profile  string
+	// http1 and http2 say which versions are measured.
+	http1, http2 bool
+}
+
+// heat is the contenders for one version of HTTP, and the load that they are given.
+type heat struct {
+	version, shape string
+	send           load
+	contenders     []contender
 }
 
 func main() {
@@ -34,6 +46,8 @@ func main() {
 		flag.IntVar(&o.rounds, "rounds", 31, "how many times each contender runs")
 		flag.DurationVar(&o.duration, "duration", time.Second, "how long each run lasts, in whole seconds")
 		flag.StringVar(&o.profile, "profile", "", "write the sidecars' CPU profiles into this `folder`")
+		flag.BoolVar(&o.http1, "http1", true, "measure HTTP/1.1")
+		flag.BoolVar(&o.http2, "http2", true, "measure HTTP/2")
 		flag.Parse()
 		err = run(ctx, o)
 	}
@@ -44,28 +58,44 @@ func main() {
 }
 
 func run(ctx context.Context, o options) error {
-	for _, program := range []string{"haproxy", "nginx", "wrk"} {
+	for _, program := range []string{"haproxy", "nginx", "wrk", "h2load"} {
 		if _, err := exec.LookPath(program); err != nil {
-			return fmt.Errorf("%s is missing; on Debian: apt-get install haproxy nginx-light wrk", program)
+			return fmt.Errorf("%s is missing; on Debian: apt-get install haproxy nginx-light wrk nghttp2-client", program)
 		}
 	}
 	if o.rounds < 1 || o.duration < time.Second {
 		return errors.New("there must be at least one round of one second")
 	}
-	r, err := newRig(ctx, o)
+	if o.http1 {
+		if err := runHeat(ctx, o, false); err != nil {
+			return err
+		}
+	}
+	if o.http2 {
+		return runHeat(ctx, o, true)
+	}
+	return nil
+}
+
+func runHeat(ctx context.Context, o options, http2 bool) error {
+	r, err := newRig(ctx, o, http2)
 	if err != nil {
 		return err
 	}
 	defer r.close()
-	contenders, err := r.startAll()
+	h, err := r.startAll()
 	if err != nil {
 		return err
 	}
-	samples := make([][]sample, len(contenders))
+	samples := make([][]sample, len(h.contenders))
 	// Round 0 warms up. Taking turns spreads a noisy machine's drift over all alike.
 	for round := range o.rounds + 1 {
-		for i, c := range contenders {
-			s, err := c.measure(ctx, o.duration)
+		duration := o.duration
+		if round == 0 {
+			duration = max(duration, warmUp)
+		}
+		for i, c := range h.contenders {
+			s, err := c.measure(ctx, h.send, duration)
 			if err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
@@ -74,22 +104,23 @@ func run(ctx context.Context, o options) error {
 			}
 		}
 	}
-	return report(contenders, samples, o)
+	return report(h, samples, o)
 }
 
 // report compares each contender with the first.
-func report(contenders []contender, samples [][]sample, o options) error {
-	fmt.Printf("HTTP/1.1 through a pair with mutual TLS: %d B replies, %d connections, medians of %d runs of %s\n\n", replySize, connections, o.rounds, o.duration)
+func report(h heat, samples [][]sample, o options) error {
+	fmt.Printf("%s through a pair with mutual TLS: %d B replies, %s, medians of %d runs of %s\n\n", h.version, replySize, h.shape, o.rounds, o.duration)
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(w, "PROXIES\tCPU A REQUEST\tRANGE\tREQUESTS/S\tAGAINST HAPROXY")
 	var baseline float64
-	for i, c := range contenders {
+	for i, c := range h.contenders {
 		cpu, rate := sorted(samples[i], sample.microsecondsEach), sorted(samples[i], sample.perSecond)
 		if i == 0 {
 			baseline = median(cpu)
 		}
 		fmt.Fprintf(w, "%s\t%.1f µs\t%.1f to %.1f\t%.0f\t%.2f ×\n", c.name, median(cpu), cpu[0], cpu[len(cpu)-1], median(rate), median(cpu)/baseline)
 	}
+	fmt.Fprintln(w)
 	return w.Flush()
 }
 

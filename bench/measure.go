@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	_ "embed"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,15 +10,8 @@ import (
 	"time"
 )
 
-const (
-	connections = 64
-	replySize   = 1024
-	// ticksPerSecond is USER_HZ, the unit of /proc/PID/stat.
-	ticksPerSecond = 100
-)
-
-//go:embed wrk.lua
-var wrkScript string
+// ticksPerSecond is USER_HZ, the unit of /proc/PID/stat.
+const ticksPerSecond = 100
 
 // contender is a way from the load generator to the app.
 type contender struct {
@@ -28,7 +19,6 @@ type contender struct {
 	address string
 	// target is the request target: a path, or a URL for an HTTP proxy.
 	target    string
-	script    string
 	processes []*exec.Cmd
 }
 
@@ -43,26 +33,17 @@ func (s sample) microsecondsEach() float64 {
 
 func (s sample) perSecond() float64 { return float64(s.requests) / s.elapsed.Seconds() }
 
-// measure fails if any request did, so that no failure counts as work done.
-func (c contender) measure(ctx context.Context, duration time.Duration) (sample, error) {
+func (c contender) measure(ctx context.Context, send load, duration time.Duration) (sample, error) {
 	before, err := c.cpu()
 	if err != nil {
 		return sample{}, err
 	}
-	wrk := exec.CommandContext(ctx, "wrk", "-t1", fmt.Sprint("-c", connections), fmt.Sprintf("-d%ds", int(duration.Seconds())),
-		"-s", c.script, "http://"+c.address, "--", c.target)
-	out, err := wrk.CombinedOutput()
+	requests, err := send(ctx, c, duration)
 	if err != nil {
-		return sample{}, fmt.Errorf("wrk: %w: %s", err, out)
+		return sample{}, err
 	}
 	after, err := c.cpu()
-	s := sample{elapsed: duration, cpu: after - before}
-	var failures, bytes int
-	_, summary, _ := strings.Cut(string(out), "summary ")
-	if _, scanErr := fmt.Sscan(summary, &s.requests, &failures, &bytes); scanErr != nil || s.requests == 0 || failures > 0 || bytes < s.requests*replySize {
-		return s, fmt.Errorf("not every request got its reply:\n%s", out)
-	}
-	return s, err
+	return sample{requests, duration, after - before}, err
 }
 
 // cpu returns the user and system time of the contender's processes so far.

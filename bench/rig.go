@@ -24,6 +24,7 @@ const startTimeout = 20 * time.Second
 type rig struct {
 	options
 	ctx     context.Context
+	http2   bool
 	dir     string
 	ca      *identity.CA
 	app     string // the address of nginx
@@ -31,13 +32,13 @@ type rig struct {
 	err     error
 }
 
-func newRig(ctx context.Context, o options) (*rig, error) {
+func newRig(ctx context.Context, o options, http2 bool) (*rig, error) {
 	ca, err := identity.NewCA()
 	if err != nil {
 		return nil, err
 	}
 	dir, err := os.MkdirTemp("", "clew-bench-")
-	return &rig{options: o, ctx: ctx, dir: dir, ca: ca}, err
+	return &rig{options: o, ctx: ctx, http2: http2, dir: dir, ca: ca}, err
 }
 
 func (r *rig) close() {
@@ -97,7 +98,15 @@ func (r *rig) serve(address, program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (r *rig) startAll() ([]contender, error) {
+// forHTTP2 returns text in a run of HTTP/2, and otherwise nothing.
+func (r *rig) forHTTP2(text string) string {
+	if r.http2 {
+		return text
+	}
+	return ""
+}
+
+func (r *rig) startAll() (heat, error) {
 	r.app = r.freeAddress()
 	r.serve(r.app, "nginx", "-p", r.dir, "-e", "stderr", "-c", r.write("nginx.conf", fmt.Sprintf(`
 daemon off;
@@ -110,12 +119,15 @@ http {
   keepalive_timeout 1h;
   client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp; uwsgi_temp_path temp; scgi_temp_path temp;
   server { listen %s; location / { return 200 "%s"; } }
-}`, r.app, strings.Repeat("x", replySize))))
+}`, r.app+r.forHTTP2(" http2"), strings.Repeat("x", replySize))))
 
-	contenders := []contender{r.haproxyPair(), r.sidecarPair(), r.clewUp()}
-	script := r.write("wrk.lua", wrkScript)
-	for i := range contenders {
-		contenders[i].script = script
+	h := heat{contenders: []contender{r.haproxyPair(), r.sidecarPair()}}
+	if r.http2 {
+		// h2load cannot use the HTTP proxy that is the way in to clew up.
+		h.version, h.shape, h.send = "HTTP/2", fmt.Sprintf("%d connections × %d streams", http2Connections, http2Streams), h2load
+	} else {
+		h.version, h.shape, h.send = "HTTP/1.1", fmt.Sprintf("%d connections", http1Connections), wrk(r.write("wrk.lua", wrkScript))
+		h.contenders = append(h.contenders, r.clewUp())
 	}
-	return contenders, r.err
+	return h, r.err
 }

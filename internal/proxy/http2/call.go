@@ -99,14 +99,14 @@ func (c *Call) sendRequest(r *message.Request) error {
 	conn := c.conn
 	conn.lastID, c.batch = (conn.lastID+1)|1, conn.queue.taken
 	c.open(conn.lastID)
-	conn.encode(":method", r.Method)
-	conn.encode(":scheme", cmp.Or(r.Scheme, "http"))
-	conn.encode(":authority", r.Authority)
-	conn.encode(":path", r.Target)
+	conn.encoder.field(":method", r.Method)
+	conn.encoder.field(":scheme", cmp.Or(r.Scheme, "http"))
+	conn.encoder.field(":authority", r.Authority)
+	conn.encoder.field(":path", r.Target)
 	if _, declared := r.Header.Get("content-length"); declared || !r.HTTP2 {
-		conn.encodeHeader(r.Header, r.Length)
+		conn.encoder.header(r.Header, r.Length)
 	} else {
-		conn.encodeHeader(r.Header, message.UnknownLength)
+		conn.encoder.header(r.Header, message.UnknownLength)
 	}
 	c.queueHead(r.Body == nil && len(r.Whole) == 0)
 	if body := r.Body; body != nil {

@@ -1,14 +1,12 @@
 package http2
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"sync"
 	"time"
 
 	h2 "golang.org/x/net/http2"
-	"golang.org/x/net/http2/hpack"
 
 	"github.com/clewmesh/clew/internal/proxy/wire"
 )
@@ -61,9 +59,7 @@ type conn struct {
 	writable sync.Cond
 	// blocked are the streams that wait for room in the queue, or in the connection's window.
 	blocked []*stream
-	encoder *hpack.Encoder
-	encoded bytes.Buffer
-	lowered map[string]string
+	encoder encoder
 
 	sendWindow int64
 	// held is how much of the connection's window is used up, and passed how much of that is free again.
@@ -76,7 +72,7 @@ type conn struct {
 func (c *conn) init(socket *wire.Conn, r role, maxHead int, settings ...h2.Setting) {
 	c.wire, c.role, c.streams, c.writable.L = socket, r, map[uint32]*stream{}, &c.mu
 	c.sendWindow, c.peerWindow, c.peerStreams = initialWindow, initialWindow, maxStreamID
-	c.encoder, c.lowered = hpack.NewEncoder(&c.encoded), map[string]string{}
+	c.encoder.init()
 	c.block.init(maxHead)
 	c.framer = h2.NewFramer(&c.queue, source{c})
 	c.framer.SetMaxReadFrameSize(maxFrame)

@@ -199,7 +199,7 @@ func (c *conn) apply(setting h2.Setting) error {
 	}
 	switch setting.ID {
 	case h2.SettingHeaderTableSize:
-		c.encoder.SetMaxDynamicTableSize(setting.Val)
+		c.encoder.limitTable(setting.Val)
 	case h2.SettingMaxConcurrentStreams:
 		c.peerStreams = setting.Val
 	case h2.SettingInitialWindowSize:

@@ -60,8 +60,8 @@ func (s *serverStream) sendHead(r *message.Response, length int64, last bool) er
 	if r.Status != http.StatusOK {
 		status = strconv.Itoa(r.Status)
 	}
-	c.encode(":status", status)
-	c.encodeHeader(r.Header, length)
+	c.encoder.field(":status", status)
+	c.encoder.header(r.Header, length)
 	s.queueHead(last)
 	return nil
 }

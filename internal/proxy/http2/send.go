@@ -91,7 +91,7 @@ func (s *stream) sendTrailer(trailer message.Header) error {
 	if err := s.awaitRoom(false); err != nil {
 		return err
 	}
-	s.conn.encodeHeader(trailer, message.UnknownLength)
+	s.conn.encoder.header(trailer, message.UnknownLength)
 	s.queueHead(true)
 	return nil
 }

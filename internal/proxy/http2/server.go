@@ -135,7 +135,7 @@ func (c *serverConn) refuse(s *serverStream, cause error) {
 		status = http.StatusNotImplemented
 	}
 	if status != http.StatusBadRequest {
-		c.encode(":status", strconv.Itoa(status))
+		c.encoder.field(":status", strconv.Itoa(status))
 		s.received, code = c.block.endsStream, h2.ErrCodeNo
 		s.queueHead(true)
 		c.control(nil)

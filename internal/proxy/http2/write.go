@@ -3,21 +3,13 @@ package http2
 import (
 	"encoding/binary"
 	"runtime"
-	"strconv"
-	"strings"
 	"sync"
 
 	h2 "golang.org/x/net/http2"
-	"golang.org/x/net/http2/hpack"
-
-	"github.com/clewmesh/clew/internal/message"
 )
 
-const (
-	batchSize = maxQueued + 2*maxFrame
-	// A connection remembers the lower case of so many names, of up to that length.
-	maxLowered, maxLoweredLength = 128, 64
-)
+// maxBatch is the most memory that is kept for another write.
+const maxBatch = 3 * maxQueued
 
 // batch is the bytes of one write.
 type batch struct{ bytes []byte }
@@ -25,7 +17,7 @@ type batch struct{ bytes []byte }
 var batches = sync.Pool{New: func() any { return new(batch) }}
 
 func (b *batch) release() {
-	if b.bytes = b.bytes[:0]; cap(b.bytes) <= 2*batchSize {
+	if b.bytes = b.bytes[:0]; cap(b.bytes) <= maxBatch {
 		batches.Put(b)
 	}
 }
@@ -113,52 +105,14 @@ func (c *conn) frame(kind h2.FrameType, flags h2.Flags, id uint32, payload []byt
 	c.writable.Signal()
 }
 
-// encode adds a field to the header block that the next call of headers queues.
-func (c *conn) encode(name, value string) {
-	// Clients share a connection, so its table must not tell one of them another's credentials.
-	// A request's ID never comes again, and would only push out what does.
-	unindexed := name == "authorization" || name == "cookie" || name == "x-request-id"
-	_ = c.encoder.WriteField(hpack.HeaderField{Name: name, Value: value, Sensitive: unindexed}) // into memory
-}
-
-// encodeHeader adds those fields that HTTP/2 may carry. length rules over any field that states one.
-func (c *conn) encodeHeader(header message.Header, length int64) {
-	declare := false
-	for _, field := range header {
-		switch name := c.lower(field.Name); {
-		case name == "content-length":
-			declare = true
-		case name != "host" && !isPerHop(name, field.Value):
-			c.encode(name, field.Value)
-		}
-	}
-	if length > 0 || length == 0 && declare {
-		c.encode("content-length", strconv.FormatInt(length, 10))
-	}
-}
-
-func (c *conn) lower(name string) string {
-	if !hasUpper(name) {
-		return name
-	}
-	lower, ok := c.lowered[name]
-	if !ok {
-		if lower = strings.ToLower(name); len(c.lowered) < maxLowered && len(name) <= maxLoweredLength {
-			c.lowered[strings.Clone(name)] = lower
-		}
-	}
-	return lower
-}
-
 // headers queues the block that has been encoded.
 func (c *conn) headers(id uint32, endStream bool) {
-	kind, flags := h2.FrameHeaders, h2.Flags(0)
+	kind, flags, block := h2.FrameHeaders, h2.Flags(0), c.encoder.finish()
 	if endStream {
 		flags = h2.FlagHeadersEndStream
 	}
-	for ; c.encoded.Len() > maxFrame; kind, flags = h2.FrameContinuation, 0 {
-		c.frame(kind, flags, id, c.encoded.Next(maxFrame))
+	for ; len(block) > maxFrame; kind, flags, block = h2.FrameContinuation, 0, block[maxFrame:] {
+		c.frame(kind, flags, id, block[:maxFrame])
 	}
-	c.frame(kind, flags|h2.FlagHeadersEndHeaders, id, c.encoded.Bytes())
-	c.encoded.Reset()
+	c.frame(kind, flags|h2.FlagHeadersEndHeaders, id, block)
 }

@@ -1,0 +1,58 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/decide"
+)
+
+// noteCarriage says in which version of HTTP requests go to a cluster, and how its connections are
+// kept, where either is not the default. cluster may be nil.
+func (q *inquiry) noteCarriage(engine *decide.Engine, cluster *decide.Cluster) {
+	if cluster == nil {
+		return
+	}
+	switch version := cluster.Carriage.GetVersion(); {
+	case version == planv1.Carriage_HTTP1:
+	case q.request.Upgrade != "":
+		q.trace.Add(nil, "a request to switch protocols goes on in HTTP/1.1")
+	case version == planv1.Carriage_HTTP2:
+		q.trace.Add(cluster.Service, "port %d is declared as HTTP/2 or gRPC, so the request goes on in HTTP/2", cluster.Port)
+	case version == planv1.Carriage_UPGRADED:
+		q.trace.Add(nil, "h2UpgradePolicy is UPGRADE, so the request goes on in HTTP/2")
+	case version == planv1.Carriage_CLIENT:
+		q.trace.Add(nil, "useClientProtocol is set, so the request goes on in the client's version of HTTP")
+	case engine.IsGateway():
+		q.trace.Add(cluster.Service, "port %d declares no protocol, so a gateway speaks HTTP/1.1 to it, also for a client of gRPC", cluster.Port)
+	default:
+		q.trace.Add(cluster.Service, "port %d declares no protocol, so the request goes on in the client's version of HTTP", cluster.Port)
+	}
+	if terms := describeTerms(cmp.Or(cluster.Carriage, new(planv1.Carriage))); terms != "" {
+		q.trace.Add(nil, "a connection to this destination %s", terms)
+	}
+}
+
+func describeTerms(c *planv1.Carriage) string {
+	var terms []string
+	count := func(n uint32, format string) {
+		if n > 0 {
+			terms = append(terms, fmt.Sprintf(format, n))
+		}
+	}
+	period := func(d *durationpb.Duration, format string) {
+		if d.AsDuration() > 0 {
+			terms = append(terms, fmt.Sprintf(format, d.AsDuration()))
+		}
+	}
+	count(c.MaxRequests, "is closed after request number %d")
+	period(c.IdleTimeout, "is closed once idle for %s")
+	period(c.MaxAge, "takes no request once %s old")
+	count(c.MaxStreams, "carries at most %d at once in HTTP/2")
+	period(c.PingInterval, "is pinged every %s in HTTP/2")
+	return strings.Join(terms, ", and ")
+}
