@@ -44,8 +44,9 @@ bench: build ## Measure CPU a request beside HAProxy; BENCH_FLAGS=-h lists the o
 	go build -o bin/bench ./bench
 	PATH="$$PATH:/usr/sbin" bin/bench $(BENCH_FLAGS)
 
-generate: ## Regenerate the Go code of api/
+generate: ## Regenerate the Go code of api/, and the tables of docs/compatibility.md
 	go run $(BUF) generate
+	go test ./internal/config/validate -run CompatibilityPage -update
 
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(subst bin/golangci-lint-,,$@)

@@ -199,7 +199,8 @@ func trustAdvice(addresses local.Addresses) string {
 	if made == nil {
 		return ""
 	}
-	text := "Certificates were made for Secrets that the files lack. To trust them:\n"
+	var text strings.Builder
+	text.WriteString("Certificates were made for Secrets that the files lack. To trust them:\n")
 	for _, server := range made.Servers {
 		options := "--cacert " + strconv.Quote(made.CA)
 		if server.Mutual {
@@ -207,9 +208,9 @@ func trustAdvice(addresses local.Addresses) string {
 		}
 		for _, gateway := range addresses.Gateways {
 			if address, ok := gateway.Ports[server.Port]; ok && gateway.Name == server.Gateway {
-				text += fmt.Sprintf("  curl %s --connect-to ::%s https://%s/\n", options, address, server.Host)
+				fmt.Fprintf(&text, "  curl %s --connect-to ::%s https://%s/\n", options, address, server.Host)
 			}
 		}
 	}
-	return text + "\n"
+	return text.String() + "\n"
 }

@@ -56,7 +56,7 @@ func translateBalancing(settings written[*networking.LoadBalancerSettings]) *pla
 }
 
 func translateWarmup(in *networking.LoadBalancerSettings) *planv1.Warmup {
-	duration := cmp.Or(in.Warmup.GetDuration(), in.WarmupDurationSecs)
+	duration := cmp.Or(in.Warmup.GetDuration(), in.WarmupDurationSecs) //nolint:staticcheck // deprecated, and still obeyed
 	if duration.AsDuration() <= 0 {
 		return nil
 	}

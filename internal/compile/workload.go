@@ -77,6 +77,7 @@ func settings(mesh *meshv1.MeshConfig) *planv1.Settings {
 	}
 	s := &planv1.Settings{
 		Domain:         config.ClusterDomain,
+		TrustDomains:   append([]string{config.TrustDomain(mesh)}, mesh.GetTrustDomainAliases()...),
 		ConnectTimeout: orDefault(mesh.GetConnectTimeout(), defaultConnectTimeout),
 		SniffTimeout:   orDefault(mesh.GetProtocolDetectionTimeout(), defaultSniffTimeout),
 	}

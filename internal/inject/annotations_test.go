@@ -129,6 +129,7 @@ func TestPrometheusIsSentToTheProxyWhichKnowsTheAppsMetrics(t *testing.T) {
 }
 
 var badAnnotations = []struct{ name, value, cause string }{
+	{"clew/rate-limit", "fast", "not a rate"},
 	{traffic + "excludeOutboundPorts", "7000-7010", "list each port"},
 	{traffic + "excludeInboundPorts", "*", "not a port"},
 	{traffic + "includeInboundPorts", "80,70000", "up to 65535"},

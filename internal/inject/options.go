@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
+	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/suggest"
 )
 
@@ -90,6 +91,8 @@ func readOptions(in Injector, own map[string]string, r *report) options {
 	case redirectInterception:
 	}
 	o.capture.DNS = o.captureDNS && o.captures()
+	// The control plane acts on it, but a pod has no status in which to be told of a mistake.
+	read(a, annotation.Instance{Name: config.RateLimitAnnotation}, config.ParseRateLimit, config.RateLimit{})
 	a.warnOfTheRest(own, o.captures())
 	return o
 }

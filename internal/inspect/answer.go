@@ -20,6 +20,8 @@ type Answer struct {
 	Authority      string  `json:"authority,omitempty"`
 	Path           string  `json:"path,omitempty"`
 	TimeoutSeconds float64 `json:"timeoutSeconds"`
+	// Authorizer is the outside service that has a say at a gateway. The rest takes it to agree.
+	Authorizer string `json:"authorizer,omitempty"`
 	Treatment
 	Steps []Step `json:"steps"`
 }
@@ -51,6 +53,8 @@ type Receiver struct {
 	Protocol Protocol `json:"protocol,omitempty"`
 	// Path is set where its proxy normalises the path to another.
 	Path string `json:"path,omitempty"`
+	// Authorizer is the outside service that has a say here. Allowed takes it to agree.
+	Authorizer string `json:"authorizer,omitempty"`
 }
 
 // Step is one piece of the reasoning.

@@ -128,7 +128,7 @@ func (q *inquiry) throughSidecar(engine *decide.Engine) {
 // conclude writes the caller's decision into the answer, and follows it to each receiver.
 func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decision) {
 	a := &q.answer
-	a.Outcome, a.Location, a.TimeoutSeconds = d.Outcome.String(), d.Location, d.Timeout.Seconds()
+	a.Outcome, a.Location, a.TimeoutSeconds, a.Authorizer = d.Outcome.String(), d.Location, d.Timeout.Seconds(), d.Provider
 	if d.Route != nil {
 		a.Route = &Route{d.Route.Kind, d.Route.Namespace, d.Route.Name}
 	}

@@ -94,9 +94,9 @@ func (q *inquiry) receive(out *Receiver, w *config.Workload, address netip.AddrP
 	case engine.IsGateway():
 		t.opening = outer
 		isHTTP, decision := q.atGateway(engine, from, &t)
-		out.Allowed, out.Status = decision.Outcome != decide.Reject, decision.Refusal.Status
+		out.Allowed, out.Status, out.Authorizer = decision.Outcome != decide.Reject, decision.Refusal.Status, decision.Provider
 		return protocolOf(isHTTP)
-	case out.MTLS && !endpoint.Identities.Allows(engine.Workload().Identity):
+	case out.MTLS && !endpoint.Identities.AllowsUnder(engine.Workload().Settings.GetTrustDomains(), engine.Workload().Identity):
 		q.trace.Add(originOf(&w.Meta), "it proves the identity %s, but the caller expects %s", engine.Workload().Identity, endpoint.Identities)
 		return ""
 	}
@@ -114,13 +114,17 @@ func (q *inquiry) receive(out *Receiver, w *config.Workload, address netip.AddrP
 	case endsTLS && outer.Speech != decide.TLS:
 		q.trace.Add(inbound.Listener, "this port takes only a client's own TLS, so the connection is closed")
 	case !asHTTP:
-		out.Allowed = engine.Authorize(&from, nil, &q.trace).Allowed
+		verdict := engine.Authorize(&from, nil, &q.trace)
+		out.Allowed, out.Authorizer = verdict.Allowed, verdict.Provider
 	case !isHTTP:
 		q.trace.Add(nil, "its port %d is declared as HTTP, which this is not", address.Port())
 		out.Status = badRequest
 	default:
 		decision := engine.Request(&decide.Hop{Connection: from, Side: decide.Arriving, Secure: endsTLS}, t.request, &q.trace)
-		out.Allowed, out.Status = decision.Outcome == decide.Passthrough, decision.Refusal.Status
+		out.Allowed, out.Status, out.Authorizer = decision.Outcome == decide.Passthrough, decision.Refusal.Status, decision.Provider
+		if out.Allowed {
+			q.noteRateLimit(engine.Workload().RateLimit)
+		}
 		if t.request.Target != sent.request.Target {
 			out.Path = t.request.Target
 		}

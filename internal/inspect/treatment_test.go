@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/clewmesh/clew/internal/message"
 	"github.com/clewmesh/clew/internal/meshtest/configtest"
+	"github.com/clewmesh/clew/internal/message"
 )
 
 func TestARulesTreatmentIsInTheAnswerAndInItsSteps(t *testing.T) {

@@ -15,6 +15,10 @@ type aliasedTrust struct {
 	domains     []string
 }
 
+func (p *Proxy) trust() aliasedTrust {
+	return aliasedTrust{p.config.Credentials, p.engine.Load().Workload().Settings.GetTrustDomains()}
+}
+
 // GetX509BundleForTrustDomain has the workload's own roots vouch for each of the names.
 func (t aliasedTrust) GetX509BundleForTrustDomain(domain spiffeid.TrustDomain) (*x509bundle.Bundle, error) {
 	if slices.Contains(t.domains, domain.Name()) {
@@ -29,6 +33,5 @@ func (t aliasedTrust) GetX509BundleForTrustDomain(domain spiffeid.TrustDomain) (
 
 // allows reports whether id is one of those that are expected, under any of the names.
 func (t aliasedTrust) allows(expected decide.Identities, id spiffeid.ID) bool {
-	under := func(domain string) bool { return expected.Allows("spiffe://" + domain + id.Path()) }
-	return expected.Allows(id.String()) || slices.Contains(t.domains, id.TrustDomain().Name()) && slices.ContainsFunc(t.domains, under)
+	return expected.AllowsUnder(t.domains, id.String())
 }

@@ -74,7 +74,7 @@ func (m meshPeer) describe(self string) string {
 }
 
 func (p *Proxy) acceptMesh(conn *wire.Conn, hello opening) (meshPeer, error) {
-	config := tlsconfig.MTLSServerConfig(p.config.Credentials, p.config.Credentials, tlsconfig.AuthorizeAny())
+	config := tlsconfig.MTLSServerConfig(p.config.Credentials, p.trust(), tlsconfig.AuthorizeAny())
 	// A resumed session would skip the check of the peer's certificate.
 	config.SessionTicketsDisabled = true
 	for _, protocol := range []string{clewALPN, http2ALPN, http1ALPN} {
@@ -137,8 +137,9 @@ func readPreamble(r io.Reader) (*planv1.Preamble, error) {
 // startMesh runs the mesh's handshake with a server that must prove an identity which to expects.
 func (p *Proxy) startMesh(ctx context.Context, conn *wire.Conn, to upstream, self *planv1.Workload, use usage) (*wire.Conn, error) {
 	preamble := newPreamble(self, to.service, use != asBytes)
-	config := tlsconfig.MTLSClientConfig(p.config.Credentials, p.config.Credentials, func(id spiffeid.ID, _ [][]*x509.Certificate) error {
-		if !to.identities.Allows(id.String()) {
+	trust := p.trust()
+	config := tlsconfig.MTLSClientConfig(p.config.Credentials, trust, func(id spiffeid.ID, _ [][]*x509.Certificate) error {
+		if !trust.allows(to.identities, id) {
 			return fmt.Errorf("the server is %s, not %s", id, to.identities)
 		}
 		return nil

@@ -47,7 +47,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger) error {
 	}
 	// The agent outlasts ctx: an app that is shutting down still calls others, whose endpoints change.
 	defer a.Close()
-	p.proxy = a.Add(config.Workload, proxy.Config{Network: p.network, Observers: []telemetry.Observer{p.metrics, trafficLog{log}}}).Proxy
+	p.proxy = a.Add(config.Workload, proxy.Config{Network: p.network, Observers: []telemetry.Observer{p.metrics, trafficLog{log}, telemetry.PolicyLog{Log: log}}}).Proxy
 
 	if config.DNS {
 		stop, err := p.serveDNS()

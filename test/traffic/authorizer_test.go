@@ -219,7 +219,7 @@ func TestAGRPCAuthorizerDecidesAndAmends(t *testing.T) {
 		case "/text/no":
 			return checkDenial(nil)
 		}
-		seen := fmt.Sprint(a.Source.Principal, " ", r.Method, " ", r.Host, r.Path, " ", r.Headers["x-drop"], " ", r.Body, r.RawBody)
+		seen := fmt.Sprintf("%s %s %s%s %s %s%d", a.Source.Principal, r.Method, r.Host, r.Path, r.Headers["x-drop"], r.Body, r.RawBody)
 		return &authv3.CheckResponse{HttpResponse: &authv3.CheckResponse_OkResponse{OkResponse: &authv3.OkHttpResponse{
 			Headers: append(headerOption("x-user", seen), headerOption("x-bad", "a\r\nb: c")...), HeadersToRemove: []string{"x-drop"},
 			ResponseHeadersToAdd:    headerOption("x-ticket", "7"),

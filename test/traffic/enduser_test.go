@@ -45,9 +45,10 @@ func servedTokenIssuer(t *testing.T) *tokenIssuer {
 	t.Helper()
 	issuer := newTokenIssuer(t, "")
 	issuer.name = "http://" + httpServer(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/.well-known/openid-configuration" {
+		switch r.URL.Path {
+		case "/.well-known/openid-configuration":
 			fmt.Fprintf(w, `{"jwks_uri": "http://%s/keys"}`, r.Host)
-		} else if r.URL.Path == "/keys" {
+		case "/keys":
 			fmt.Fprint(w, issuer.keys())
 		}
 	})

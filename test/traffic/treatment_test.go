@@ -160,3 +160,9 @@ func TestAWorkloadsRateLimitCountsOnlyWhatItsPoliciesAdmit(t *testing.T) {
 		t.Errorf("%d were refused; then %d of web's passed, and %d of the other's", refused, ofWeb, ofOther)
 	}
 }
+
+func TestAServerMayProveItsIdentityUnderAnAliasOfTheTrustDomain(t *testing.T) {
+	rule := object("DestinationRule", "api", "host: api, trafficPolicy: {tls: {mode: ISTIO_MUTUAL, subjectAltNames: ['spiffe://old.example/ns/shop/sa/api']}}")
+	wantStatus(t, start(t, "", rule).Get(web, "http://api/"), 503)
+	wantStatus(t, start(t, "", rule, configtest.MeshConfig("trustDomainAliases: [old.example]")).Get(web, "http://api/"), 200)
+}

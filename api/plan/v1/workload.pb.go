@@ -642,7 +642,9 @@ type Settings struct {
 	// For a route that has none of its own.
 	Retry *Retry `protobuf:"bytes,5,opt,name=retry,proto3" json:"retry,omitempty"`
 	// For the step from a sidecar to its app.
-	InboundRetry  *Retry `protobuf:"bytes,6,opt,name=inbound_retry,json=inboundRetry,proto3" json:"inbound_retry,omitempty"`
+	InboundRetry *Retry `protobuf:"bytes,6,opt,name=inbound_retry,json=inboundRetry,proto3" json:"inbound_retry,omitempty"`
+	// The mesh's trust domain and its aliases.
+	TrustDomains  []string `protobuf:"bytes,7,rep,name=trust_domains,json=trustDomains,proto3" json:"trust_domains,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -715,6 +717,13 @@ func (x *Settings) GetRetry() *Retry {
 func (x *Settings) GetInboundRetry() *Retry {
 	if x != nil {
 		return x.InboundRetry
+	}
+	return nil
+}
+
+func (x *Settings) GetTrustDomains() []string {
+	if x != nil {
+		return x.TrustDomains
 	}
 	return nil
 }
@@ -1571,14 +1580,15 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\ainbound\x18\x04 \x01(\bR\ainbound\x12\x1a\n" +
 	"\bcaptured\x18\x05 \x01(\bR\bcaptured\x122\n" +
 	"\bprotocol\x18\x06 \x01(\x0e2\x16.clew.plan.v1.ProtocolR\bprotocol\x12\x14\n" +
-	"\x05hosts\x18\a \x03(\tR\x05hosts\"\xb4\x03\n" +
+	"\x05hosts\x18\a \x03(\tR\x05hosts\"\xd9\x03\n" +
 	"\bSettings\x12\x16\n" +
 	"\x06domain\x18\x01 \x01(\tR\x06domain\x12W\n" +
 	"\x12path_normalization\x18\x02 \x01(\x0e2(.clew.plan.v1.Settings.PathNormalizationR\x11pathNormalization\x12B\n" +
 	"\x0fconnect_timeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x0econnectTimeout\x12>\n" +
 	"\rsniff_timeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\fsniffTimeout\x12)\n" +
 	"\x05retry\x18\x05 \x01(\v2\x13.clew.plan.v1.RetryR\x05retry\x128\n" +
-	"\rinbound_retry\x18\x06 \x01(\v2\x13.clew.plan.v1.RetryR\finboundRetry\"N\n" +
+	"\rinbound_retry\x18\x06 \x01(\v2\x13.clew.plan.v1.RetryR\finboundRetry\x12#\n" +
+	"\rtrust_domains\x18\a \x03(\tR\ftrustDomains\"N\n" +
 	"\x11PathNormalization\x12\b\n" +
 	"\x04NONE\x10\x00\x12\b\n" +
 	"\x04BASE\x10\x01\x12\x11\n" +

@@ -31,13 +31,14 @@ func serve(t *testing.T, given lists) *kube.Cluster {
 		key := strings.Join(parts[len(parts)-2:], "/")
 		items, isGiven := given[key]
 		document := fmt.Sprintf("{kind: %sList, items: [%s]}", kinds[key], items)
-		if key == "/version" {
+		switch {
+		case key == "/version":
 			document = "gitVersion: v1.34.0"
-		} else if !isGiven && key == "v1/nodes" {
+		case !isGiven && key == "v1/nodes":
 			// Few users may list them.
 			http.Error(w, "forbidden", http.StatusForbidden)
 			return
-		} else if !isGiven && kinds[key] == "" {
+		case !isGiven && kinds[key] == "":
 			http.NotFound(w, r)
 			return
 		}

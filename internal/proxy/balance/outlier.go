@@ -129,7 +129,7 @@ func (b *Balancer) review() {
 	}
 	b.judgePercentages(rule, b.outliers.due)
 	ended := now.Sub(b.outliers.due)/interval + 1
-	lastEnd := b.outliers.due.Add((ended - 1) * interval)
+	lastEnd := now.Add(-(now.Sub(b.outliers.due) % interval))
 	b.outliers.due = lastEnd.Add(interval)
 	for _, h := range b.hosts {
 		healthyFor := ended
