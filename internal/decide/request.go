@@ -32,6 +32,9 @@ func (e *Engine) Receive(hop *Hop, r *message.Request, trace *Trace) (_ Refusal,
 		trace.Add(nil, "the only tunnel allowed is an upgrade to WebSocket")
 		return tunnelRefused, false
 	}
+	if e.misdirected(hop, r, trace) {
+		return wrongServer, false
+	}
 	if hop.Side != Leaving {
 		e.dropClaimHeaders(r)
 	}

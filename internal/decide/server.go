@@ -31,6 +31,8 @@ func (e *Engine) Gateway(address netip.AddrPort) *Listener {
 	return l
 }
 
+var wrongServer = Refusal{Status: 421}
+
 // misdirected reports whether a request has come over a connection to one of a gateway's TLS servers,
 // though it is for another. Clients of HTTP/2 do that where one certificate covers both, and connect
 // anew when told 421. A host that both serve is let be, unless that would pass by a check of clients.

@@ -110,7 +110,7 @@ func (q *inquiry) resolve() virtual.Resolution {
 }
 
 func (q *inquiry) throughSidecar(engine *decide.Engine) {
-	host := q.resolve().Name
+	host := q.resolveAtSidecar(engine)
 	handling := engine.Outbound(q.dialled[0], &q.trace).Handle(q.opening, &q.trace)
 	decision := handling.Stream
 	if handling.HTTP {

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"strconv"
@@ -153,5 +154,31 @@ func TestAMissingSecretCanBeMadeOnTheSpot(t *testing.T) {
 	wantStatus(t, edgeGet(t, mesh, ca.client("a.shop.example", ca.issue(t, "client"))), 200)
 	if left := mesh.Addresses().Certificates; left != nil {
 		t.Errorf("with the Secret given, there is still %+v", left)
+	}
+}
+
+func TestAConnectionReusedForAnotherServersHostGets421(t *testing.T) {
+	ca := newEdgeCA(t)
+	const simple = "mode: SIMPLE, credentialName: all"
+	mesh := start(t, "", edgeSecret("all", ca.issue(t, "*.example.com"), "ca.crt", ca.pem()), edgeGateway(
+		edgeServer("*.example.com", simple), edgeServer("a.example.com", simple), edgeServer("b.example.com", simple), edgeServer("admin.example.com", "mode: MUTUAL, credentialName: all")))
+	for sni, statuses := range map[string]map[string]int{
+		"a.example.com": {"a.example.com": 200, "b.example.com": 421, "elsewhere.example": 404},
+		// The wildcard's routes have the last host too, but its server demands no certificate.
+		"c.example.com": {"d.example.com": 200, "b.example.com": 200, "admin.example.com": 421},
+	} {
+		transport := &http.Transport{TLSClientConfig: ca.client(sni, nil), ForceAttemptHTTP2: true}
+		for host, status := range statuses {
+			request, _ := http.NewRequestWithContext(t.Context(), "GET", "https://"+edgeDoor(mesh).String(), nil)
+			request.Host = host
+			response, err := transport.RoundTrip(request)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if response.Body.Close(); response.StatusCode != status || response.ProtoMajor != 2 {
+				t.Errorf("%s on a connection to %s: got %d in %s, want %d", host, sni, response.StatusCode, response.Proto, status)
+			}
+		}
+		transport.CloseIdleConnections()
 	}
 }

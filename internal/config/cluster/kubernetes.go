@@ -34,10 +34,10 @@ func metaOf(kind config.Kind, object *metav1.ObjectMeta) config.Meta {
 	return config.Meta{Ref: config.Ref{Kind: kind, Namespace: object.Namespace, Name: object.Name}, Created: object.CreationTimestamp.Time}
 }
 
-// ownAnnotations returns those that are settings of Clew's, or nil.
+// ownAnnotations returns those that are settings of Clew's or bear on the pod's plan, or nil.
 func ownAnnotations(annotations map[string]string) (own map[string]string) {
 	for key, value := range annotations {
-		if strings.HasPrefix(key, "clew/") {
+		if strings.HasPrefix(key, "clew/") || key == annotation.ProxyConfig.Name || key == annotation.SidecarInterceptionMode.Name {
 			if own == nil {
 				own = map[string]string{}
 			}
