@@ -146,7 +146,9 @@ func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decisio
 	}
 	for _, target := range d.Targets {
 		q.note(q.compiler.DestinationNotes(q.id, hostname.Name(target.Host)))
-		q.noteCluster(target.Cluster)
+		if q.noteCluster(target.Cluster); isHTTP {
+			q.noteCarriage(engine, target.Cluster)
+		}
 	}
 	q.flush("")
 	if d.Outcome != decide.Forward {

@@ -202,7 +202,7 @@ func (x *exchange) pause(r *message.Request, wait time.Duration, deadline time.T
 		wait, err = left, message.ErrTimeout
 	}
 	gone := make(chan struct{})
-	if r.Body == nil { // what is still to be read would pass for a hang-up
+	if r.Body == nil || r.HTTP2 { // in HTTP/1.1, what is still to be read would pass for a hang-up
 		defer x.stream.Watch(sync.OnceFunc(func() { close(gone) }))()
 	}
 	select {

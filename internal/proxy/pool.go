@@ -72,15 +72,6 @@ type pendingClient struct {
 	err  error
 }
 
-func (p *pool) load(to upstream) int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if g := p.groups[to]; g != nil {
-		return g.active
-	}
-	return 0
-}
-
 // count adds a request to its group. The caller holds p.mu.
 func (p *pool) count(to upstream) *group {
 	g := p.groups[to]
