@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,7 +61,7 @@ func TestCapturedDNSTellsTwoServicesOnOnePortApart(t *testing.T) {
 	}
 	entries := []string{entry("first"), entry("second")}
 	for setting, want := range map[string]string{"true": "first second", "false": "first first"} {
-		documents := append(entries, configtest.MeshConfig("defaultConfig: {proxyMetadata: {ISTIO_META_DNS_CAPTURE: '"+setting+"'}}"))
+		documents := append(slices.Clone(entries), configtest.MeshConfig("defaultConfig: {proxyMetadata: {ISTIO_META_DNS_CAPTURE: '"+setting+"'}}"))
 		answer, err := inspect.New(configtest.Read(t, shop(documents...)...).Objects).Explain(inspect.Question{From: web, URL: "tcp://second.example:5432"})
 		if err != nil || answer.Destinations[0].Host != strings.Fields(want)[1]+".example" {
 			t.Errorf("with capture %s, the explanation is %+v (%v)", setting, answer, err)

@@ -51,11 +51,12 @@ func unsupportedListenerValues(message proto.Message, path config.Path) (flaws [
 			flaws = append(flaws, unsupported(path.Field("defaultEndpoint"), "Unix sockets", "connections go to the port that was dialled"))
 		}
 	case *networking.IstioEgressListener:
-		if strings.HasPrefix(m.Bind, unixPrefix) {
+		switch {
+		case strings.HasPrefix(m.Bind, unixPrefix):
 			flaws = append(flaws, unsupported(path.Field("bind"), "Unix sockets", "no socket is opened"))
-		} else if m.Port == nil && (m.Bind != "" || m.CaptureMode == networking.CaptureMode_NONE) {
+		case m.Port == nil && (m.Bind != "" || m.CaptureMode == networking.CaptureMode_NONE):
 			flaws = append(flaws, unsupported(path, "bind and captureMode in a listener with no port", "no port is opened"))
-		} else if strings.EqualFold(m.Port.GetProtocol(), "HTTP_PROXY") {
+		case strings.EqualFold(m.Port.GetProtocol(), "HTTP_PROXY"):
 			flaws = append(flaws, unsupported(path.Field("port").Field("protocol"), "HTTP_PROXY", "it is treated as HTTP"))
 		}
 	}

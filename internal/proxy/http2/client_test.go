@@ -43,7 +43,7 @@ func get(client *Client, timing message.Timing) <-chan error {
 		timing.Start = time.Now()
 		response, err := call.RoundTrip(getter{}, timing)
 		if err == nil && response.Body != nil {
-			_, err = drain(response.Body)
+			err = drain(response.Body)
 		}
 		call.Finish()
 		result <- err

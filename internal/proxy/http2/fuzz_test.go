@@ -88,6 +88,6 @@ func FuzzClient(f *testing.F) {
 		p.want("HEADERS GET")
 		_, _ = near.Write(input)
 		near.Close()
-		<-result
+		<-result //nolint:errcheck // any end will do, so long as there is one
 	})
 }

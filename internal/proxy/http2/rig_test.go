@@ -88,20 +88,19 @@ func (p *peer) start(server Server, handle handlerFunc, socket *wire.Conn, setti
 // readWhole answers 200 once it has all of the body, and nothing if that breaks off.
 func readWhole(s message.Stream) {
 	if body := s.Request().Body; body != nil {
-		if _, err := drain(body); err != nil {
+		if err := drain(body); err != nil {
 			return
 		}
 	}
 	_ = s.Respond(message.Text(200, ""))
 }
 
-func drain(body message.Body) (all []byte, err error) {
+func drain(body message.Body) error {
 	for {
-		piece, err := body.Next()
-		if all = append(all, piece...); errors.Is(err, io.EOF) {
-			return all, nil
+		if _, err := body.Next(); errors.Is(err, io.EOF) {
+			return nil
 		} else if err != nil {
-			return all, err
+			return err
 		}
 	}
 }

@@ -33,6 +33,7 @@ type Conn struct {
 	ended bool
 
 	deadline time.Time
+	setting  sync.Mutex
 }
 
 // New wraps a connection, unless it is wrapped already.
@@ -152,8 +153,10 @@ func (c *Conn) Read(p []byte) (int, error) {
 // Drained reports whether all that is known to have arrived has been used, and the peer has not closed.
 func (c *Conn) Drained() bool { return c.start == c.end && !c.ended }
 
-// SetReadDeadline sets an exact deadline.
+// SetReadDeadline sets an exact deadline. As [net.Conn] promises, several goroutines may call it at once.
 func (c *Conn) SetReadDeadline(t time.Time) error {
+	c.setting.Lock()
+	defer c.setting.Unlock()
 	c.ReadBy(t)
 	return nil
 }
