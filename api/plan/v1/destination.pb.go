@@ -1117,7 +1117,9 @@ type EndpointPort struct {
 	ServicePort uint32                 `protobuf:"varint,1,opt,name=service_port,json=servicePort,proto3" json:"service_port,omitempty"`
 	TargetPort  uint32                 `protobuf:"varint,2,opt,name=target_port,json=targetPort,proto3" json:"target_port,omitempty"`
 	// What automatic TLS chooses.
-	Mtls          bool `protobuf:"varint,3,opt,name=mtls,proto3" json:"mtls,omitempty"`
+	Mtls bool `protobuf:"varint,3,opt,name=mtls,proto3" json:"mtls,omitempty"`
+	// What it chooses for a proxyless caller: the port takes nothing else.
+	MtlsOnly      bool `protobuf:"varint,4,opt,name=mtls_only,json=mtlsOnly,proto3" json:"mtls_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1169,6 +1171,13 @@ func (x *EndpointPort) GetTargetPort() uint32 {
 func (x *EndpointPort) GetMtls() bool {
 	if x != nil {
 		return x.Mtls
+	}
+	return false
+}
+
+func (x *EndpointPort) GetMtlsOnly() bool {
+	if x != nil {
+		return x.MtlsOnly
 	}
 	return false
 }
@@ -1368,12 +1377,13 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\fsidecar_port\x18\t \x01(\rR\vsidecarPort\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"f\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x83\x01\n" +
 	"\fEndpointPort\x12!\n" +
 	"\fservice_port\x18\x01 \x01(\rR\vservicePort\x12\x1f\n" +
 	"\vtarget_port\x18\x02 \x01(\rR\n" +
 	"targetPort\x12\x12\n" +
-	"\x04mtls\x18\x03 \x01(\bR\x04mtls\"\x9d\x03\n" +
+	"\x04mtls\x18\x03 \x01(\bR\x04mtls\x12\x1b\n" +
+	"\tmtls_only\x18\x04 \x01(\bR\bmtlsOnly\"\x9d\x03\n" +
 	"\x06Client\x12)\n" +
 	"\x05place\x18\x01 \x01(\v2\x13.clew.plan.v1.PlaceR\x05place\x12G\n" +
 	"\vcredentials\x18\x02 \x03(\v2%.clew.plan.v1.Client.CredentialsEntryR\vcredentials\x128\n" +

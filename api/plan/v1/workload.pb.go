@@ -27,6 +27,8 @@ type Workload_Role int32
 const (
 	Workload_SIDECAR Workload_Role = 0
 	Workload_GATEWAY Workload_Role = 1
+	// The app's gRPC library does a sidecar's work, as far as it can.
+	Workload_PROXYLESS Workload_Role = 2
 )
 
 // Enum value maps for Workload_Role.
@@ -34,10 +36,12 @@ var (
 	Workload_Role_name = map[int32]string{
 		0: "SIDECAR",
 		1: "GATEWAY",
+		2: "PROXYLESS",
 	}
 	Workload_Role_value = map[string]int32{
-		"SIDECAR": 0,
-		"GATEWAY": 1,
+		"SIDECAR":   0,
+		"GATEWAY":   1,
+		"PROXYLESS": 2,
 	}
 )
 
@@ -1567,7 +1571,7 @@ var File_api_plan_v1_workload_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\n" +
-	"\x1aapi/plan/v1/workload.proto\x12\fclew.plan.v1\x1a\x1aapi/plan/v1/carriage.proto\x1a\x1dapi/plan/v1/destination.proto\x1a\x17api/plan/v1/match.proto\x1a\x18api/plan/v1/policy.proto\x1a\x1bapi/plan/v1/ratelimit.proto\x1a\x17api/plan/v1/route.proto\x1a\x1bapi/plan/v1/telemetry.proto\x1a\x1egoogle/protobuf/duration.proto\"\x86\b\n" +
+	"\x1aapi/plan/v1/workload.proto\x12\fclew.plan.v1\x1a\x1aapi/plan/v1/carriage.proto\x1a\x1dapi/plan/v1/destination.proto\x1a\x17api/plan/v1/match.proto\x1a\x18api/plan/v1/policy.proto\x1a\x1bapi/plan/v1/ratelimit.proto\x1a\x17api/plan/v1/route.proto\x1a\x1bapi/plan/v1/telemetry.proto\x1a\x1egoogle/protobuf/duration.proto\"\x95\b\n" +
 	"\bWorkload\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12:\n" +
@@ -1594,10 +1598,11 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\ttelemetry\x18\x14 \x01(\v2\x17.clew.plan.v1.TelemetryR\ttelemetry\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\" \n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"/\n" +
 	"\x04Role\x12\v\n" +
 	"\aSIDECAR\x10\x00\x12\v\n" +
-	"\aGATEWAY\x10\x01\"\x8b\x02\n" +
+	"\aGATEWAY\x10\x01\x12\r\n" +
+	"\tPROXYLESS\x10\x02\"\x8b\x02\n" +
 	"\bTopology\x12'\n" +
 	"\x0ftrusted_proxies\x18\x01 \x01(\rR\x0etrustedProxies\x12B\n" +
 	"\vclient_cert\x18\x02 \x01(\x0e2!.clew.plan.v1.Topology.ClientCertR\n" +

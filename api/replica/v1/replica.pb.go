@@ -329,6 +329,7 @@ type Proxy struct {
 	Layers []string `protobuf:"bytes,4,rep,name=layers,proto3" json:"layers,omitempty"`
 	// Absent unless it is connected to this replica.
 	Connection    *Connection `protobuf:"bytes,5,opt,name=connection,proto3" json:"connection,omitempty"`
+	Proxyless     bool        `protobuf:"varint,6,opt,name=proxyless,proto3" json:"proxyless,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -396,6 +397,13 @@ func (x *Proxy) GetConnection() *Connection {
 		return x.Connection
 	}
 	return nil
+}
+
+func (x *Proxy) GetProxyless() bool {
+	if x != nil {
+		return x.Proxyless
+	}
+	return false
 }
 
 type Connection struct {
@@ -635,7 +643,7 @@ const file_api_replica_v1_replica_proto_rawDesc = "" +
 	"mesh_roots\x18\t \x03(\fR\tmeshRoots\"2\n" +
 	"\x06Signer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05roots\x18\x02 \x03(\fR\x05roots\"\xa8\x01\n" +
+	"\x05roots\x18\x02 \x03(\fR\x05roots\"\xc6\x01\n" +
 	"\x05Proxy\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x18\n" +
 	"\agateway\x18\x02 \x01(\bR\agateway\x12\x14\n" +
@@ -643,7 +651,8 @@ const file_api_replica_v1_replica_proto_rawDesc = "" +
 	"\x06layers\x18\x04 \x03(\tR\x06layers\x12;\n" +
 	"\n" +
 	"connection\x18\x05 \x01(\v2\x1b.clew.replica.v1.ConnectionR\n" +
-	"connection\"\xbe\x02\n" +
+	"connection\x12\x1c\n" +
+	"\tproxyless\x18\x06 \x01(\bR\tproxyless\"\xbe\x02\n" +
 	"\n" +
 	"Connection\x12\"\n" +
 	"\facknowledged\x18\x01 \x01(\x03R\facknowledged\x12?\n" +
