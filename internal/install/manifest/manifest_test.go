@@ -116,7 +116,7 @@ func TestRevisionsShareNoObjectButNamespacesAndCRDs(t *testing.T) {
 	}
 }
 
-func TestTheControlPlaneCanChangeNothingOfUsersButStatus(t *testing.T) {
+func TestTheControlPlaneCanChangeOnlyStatusAndWhatGatewaysAreDeployedAs(t *testing.T) {
 	var writes, statuses []string
 	for _, rule := range clusterRules(mustBuild(t, "{}").Installation) {
 		if slices.Contains(slices.Concat(rule.Verbs, rule.APIGroups, rule.Resources), rbacv1.ResourceAll) {
@@ -126,7 +126,7 @@ func TestTheControlPlaneCanChangeNothingOfUsersButStatus(t *testing.T) {
 			for _, resource := range rule.Resources {
 				if plural, ok := strings.CutSuffix(resource, "/status"); ok {
 					statuses = append(statuses, plural+"."+rule.APIGroups[0])
-				} else if verb != "list" && verb != "watch" {
+				} else if verb != "get" && verb != "list" && verb != "watch" {
 					writes = append(writes, fmt.Sprint(verb, " ", resource, rule.ResourceNames))
 				}
 			}
@@ -135,8 +135,12 @@ func TestTheControlPlaneCanChangeNothingOfUsersButStatus(t *testing.T) {
 	want := []string{
 		"create tokenreviews[]", "create events[]", "create configmaps[]",
 		"update configmaps[istio-ca-root-cert]", "update mutatingwebhookconfigurations[clew-injector]", "update validatingwebhookconfigurations[clew-validator]",
+		"create gatewayclasses[]",
 	}
-	if diff := cmp.Diff(want, writes); diff != "" {
+	for _, resource := range []string{"serviceaccounts", "services", "deployments", "horizontalpodautoscalers", "poddisruptionbudgets"} {
+		want = append(want, "create "+resource+"[]", "patch "+resource+"[]", "delete "+resource+"[]")
+	}
+	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(writes))); diff != "" {
 		t.Error(diff)
 	}
 	for _, kind := range config.IstioKinds() {

@@ -1,6 +1,8 @@
 package manifest
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,14 +17,14 @@ import (
 // Kubernetes cannot limit create by name, so that verb has rules of its own.
 func clusterRules(installation kube.Installation) []rbacv1.PolicyRule {
 	rules := []rbacv1.PolicyRule{
-		allow("list", "watch").on("", "namespaces", "nodes", "pods", "secrets", "services"),
+		allow("list", "watch").on("", "configmaps", "namespaces", "nodes", "pods", "secrets", "services"),
 		allow("list", "watch").on("discovery.k8s.io", "endpointslices"),
 		allow("list", "watch").on("node.k8s.io", "runtimeclasses"),
 		allow("list").on("apiextensions.k8s.io", "customresourcedefinitions"),
 		allow("create").on("authentication.k8s.io", "tokenreviews"),
 		allow("create").on("events.k8s.io", "events"),
 		allow("create").on("", "configmaps"),
-		allow("list", "watch", "update").named(bootstrap.RootsConfigMap).on("", "configmaps"),
+		allow("update").named(bootstrap.RootsConfigMap).on("", "configmaps"),
 		allow("list", "watch", "update").named(installation.Injector()).on("admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
 		allow("list", "watch", "update").named(installation.Validator()).on("admissionregistration.k8s.io", "validatingwebhookconfigurations"),
 	}
@@ -35,7 +37,36 @@ func clusterRules(installation kube.Installation) []rbacv1.PolicyRule {
 			resources, statuses = nil, nil
 		}
 	}
-	return rules
+	return slices.Concat(rules, routingRules(), deployingRules())
+}
+
+// routingRules are for Gateway API's kinds and for Ingress.
+func routingRules() []rbacv1.PolicyRule {
+	const gatewayAPI, networking = "gateway.networking.k8s.io", "networking.k8s.io"
+	resources := []string{"backendtlspolicies", "gatewayclasses", "gateways", "grpcroutes", "httproutes", "listenersets", "tcproutes", "tlsroutes"}
+	var statuses []string
+	for _, resource := range resources {
+		statuses = append(statuses, resource+"/status")
+	}
+	return []rbacv1.PolicyRule{
+		allow("list", "watch").on(gatewayAPI, append(resources, "referencegrants")...),
+		allow("patch").on(gatewayAPI, statuses...),
+		allow("create").on(gatewayAPI, "gatewayclasses"),
+		allow("list", "watch").on(networking, "ingressclasses", "ingresses"),
+		allow("patch").on(networking, "ingresses/status"),
+	}
+}
+
+// deployingRules are for the objects that a Gateway is deployed as, and for its parameters.
+func deployingRules() []rbacv1.PolicyRule {
+	manage := allow("get", "list", "watch", "create", "patch", "delete")
+	return []rbacv1.PolicyRule{
+		allow("get").on("", "configmaps"),
+		manage.on("", "serviceaccounts", "services"),
+		manage.on("apps", "deployments"),
+		manage.on("autoscaling", "horizontalpodautoscalers"),
+		manage.on("policy", "poddisruptionbudgets"),
+	}
 }
 
 // signerRules are the further rights that an outside CA calls for.
@@ -53,7 +84,6 @@ func signerRules(outside signer.Settings) (rules []rbacv1.PolicyRule) {
 // namespaceRules are the control plane's rights in its own namespace.
 func namespaceRules(installation kube.Installation) []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
-		allow("list", "watch").named(installation.MeshConfigMap(), installation.SettingsConfigMap()).on("", "configmaps"),
 		allow("create").on("", "secrets"),
 		allow("get").named(kube.CASecrets()...).on("", "secrets"),
 		allow("update").named(kube.LastCASecret).on("", "secrets"),
