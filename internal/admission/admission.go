@@ -86,7 +86,7 @@ func (h Webhook) admit(request *admissionv1.AdmissionRequest) (*admissionv1.Admi
 
 func writesResource(request *admissionv1.AdmissionRequest) bool {
 	return (request.Operation == admissionv1.Create || request.Operation == admissionv1.Update) && request.SubResource == "" &&
-		slices.ContainsFunc(config.IstioKinds(), func(k config.IstioKind) bool {
+		slices.ContainsFunc(config.IstioKinds(), func(k config.CustomKind) bool {
 			return k.Group == request.Kind.Group && string(k.Kind) == request.Kind.Kind
 		})
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile/gatewayapi"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/validate"
 	"github.com/clewmesh/clew/internal/hostname"
@@ -243,6 +244,9 @@ type Output struct {
 	Change plan.Change
 	// Findings has all those of each object whose findings may have changed since the last commit.
 	Findings map[config.Ref][]config.Finding
+	// Standings has that of each object of Gateway API's, and of each Ingress, that may have changed since
+	// the last commit. It is nil for one that is gone, or is not Clew's to speak for.
+	Standings map[config.Ref]*gatewayapi.Standing
 	// Work counts the functions that had to run since the last commit.
 	Work int
 }

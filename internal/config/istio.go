@@ -8,15 +8,15 @@ const (
 	ExtensionsGroup = "extensions.istio.io"
 )
 
-// IstioKind is one of Istio's kinds, as an API server knows it.
-type IstioKind struct {
+// CustomKind is a kind that is read by its name and not through a client of its own, as an API server knows it.
+type CustomKind struct {
 	Kind            Kind
 	Group, Resource string
 }
 
 // IstioKinds lists all of Istio's kinds, whether or not Clew acts on them, in order of name.
-func IstioKinds() []IstioKind {
-	return []IstioKind{
+func IstioKinds() []CustomKind {
+	return []CustomKind{
 		{KindAuthorizationPolicy, SecurityGroup, "authorizationpolicies"},
 		{KindDestinationRule, NetworkingGroup, "destinationrules"},
 		{"EnvoyFilter", NetworkingGroup, "envoyfilters"},
@@ -35,8 +35,8 @@ func IstioKinds() []IstioKind {
 	}
 }
 
-// Versions returns those in which Istio serves the kind. The first is the one that it stores.
-func (k IstioKind) Versions() []string {
+// Versions returns those in which Istio serves one of its kinds. The first is the one that it stores.
+func (k CustomKind) Versions() []string {
 	switch {
 	case k.Kind == "EnvoyFilter":
 		return []string{"v1alpha3"}

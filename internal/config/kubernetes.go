@@ -15,6 +15,8 @@ import (
 //
 //nolint:revive // a comment on each would only repeat its name
 type (
+	// CABundle is a ConfigMap that has the key [CABundleKey].
+	CABundle      = Resource[CABundleSpec]
 	EndpointSlice = Resource[EndpointSliceSpec]
 	Namespace     = Resource[NamespaceSpec]
 	Node          = Resource[NodeSpec]
@@ -23,6 +25,12 @@ type (
 	// Extension is one of Istio's kinds of which Clew acts on nothing, such as EnvoyFilter.
 	Extension = Resource[ExtensionSpec]
 )
+
+// CABundleKey is where Gateway API looks for certificate authorities in a ConfigMap.
+const CABundleKey = "ca.crt"
+
+// CABundleSpec holds certificate authorities, in PEM.
+type CABundleSpec struct{ Roots string }
 
 // NamespaceSpec is empty: only a namespace's labels matter.
 type NamespaceSpec struct{}
@@ -81,6 +89,10 @@ type ServiceSpec struct {
 	Ports        []ServicePort // TCP only
 	// KeepsUnready has it send to its pods whatever their state.
 	KeepsUnready bool
+	// Balanced is set where it asks for a load balancer.
+	Balanced bool
+	// External are the addresses and names at which it is reached from outside the cluster.
+	External []string
 }
 
 // ServicePort is one port of a Service.
@@ -94,6 +106,7 @@ type ServicePort struct {
 // NewServiceSpec cuts a Service down.
 func NewServiceSpec(service *corev1.ServiceSpec) *ServiceSpec {
 	spec := &ServiceSpec{Selector: service.Selector, Headless: service.ClusterIP == corev1.ClusterIPNone, KeepsUnready: service.PublishNotReadyAddresses}
+	spec.Balanced, spec.External = service.Type == corev1.ServiceTypeLoadBalancer, service.ExternalIPs
 	if service.Type == corev1.ServiceTypeExternalName {
 		spec.ExternalName, spec.Selector = service.ExternalName, nil
 	}

@@ -23,6 +23,7 @@ type Kind string
 // The kinds that code names. Workloads have further kinds, such as Deployment.
 const (
 	KindAuthorizationPolicy   Kind = "AuthorizationPolicy"
+	KindConfigMap             Kind = "ConfigMap"
 	KindDestinationRule       Kind = "DestinationRule"
 	KindEndpointSlice         Kind = "EndpointSlice"
 	KindGateway               Kind = "Gateway"
@@ -46,6 +47,19 @@ func (k Kind) Guards() bool {
 	return k == KindAuthorizationPolicy || k == KindPeerAuthentication || k == KindRequestAuthentication
 }
 
+// Written returns the kind as a manifest has it.
+func (k Kind) Written() Kind {
+	if k == KindAPIGateway {
+		return KindGateway
+	}
+	return k
+}
+
+// IsClusterWide reports whether objects of this kind belong to no namespace.
+func (k Kind) IsClusterWide() bool {
+	return k == KindNamespace || k == KindNode || k == KindGatewayClass || k == KindIngressClass
+}
+
 // Ref identifies an object.
 type Ref struct {
 	Kind      Kind
@@ -58,13 +72,14 @@ func MeshRef() Ref { return Ref{Kind: KindMeshConfig} }
 
 // String returns the likes of "VirtualService shop/reviews".
 func (r Ref) String() string {
+	kind := string(r.Kind.Written())
 	switch {
 	case r.Name == "":
-		return string(r.Kind)
+		return kind
 	case r.Namespace == "":
-		return string(r.Kind) + " " + r.Name
+		return kind + " " + r.Name
 	}
-	return string(r.Kind) + " " + r.Namespace + "/" + r.Name
+	return kind + " " + r.Namespace + "/" + r.Name
 }
 
 // Meta is what all objects have.

@@ -129,7 +129,7 @@ func (p *pushes) heard(updates []cluster.Update, published bool) {
 			trigger = "endpoint"
 		case kind == config.KindService || kind == config.KindSecret || kind == config.KindNamespace:
 			trigger = strings.ToLower(string(kind))
-		case slices.ContainsFunc(config.IstioKinds(), func(k config.IstioKind) bool { return k.Kind == kind }):
+		case slices.ContainsFunc(config.IstioKinds(), func(k config.CustomKind) bool { return k.Kind == kind }):
 			events, trigger = p.configEvents, "config"
 		}
 		event := "update"

@@ -16,7 +16,7 @@ func (w *Writer) announce(ctx context.Context, resource *cluster.Resource, c con
 		Controller: "clew/control", Instance: w.Replica,
 		Type: corev1.EventTypeWarning, Action: "Set" + string(c.Type), Reason: string(c.Reason), Message: c.Message,
 		About: corev1.ObjectReference{
-			APIVersion: resource.Type.GroupVersion().String(), Kind: string(resource.Kind),
+			APIVersion: resource.Type.GroupVersion().String(), Kind: string(resource.Kind.Written()),
 			Namespace: resource.Namespace, Name: resource.Name, UID: resource.UID,
 		},
 	})

@@ -2,6 +2,7 @@ package status
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -30,7 +31,8 @@ type Ledger struct {
 
 type entry struct {
 	*cluster.Resource
-	findings []config.Finding
+	findings    []config.Finding
+	deployFault *DeployFault
 	// seen is when this generation was compiled.
 	seen time.Time
 }
@@ -73,6 +75,23 @@ func (l *Ledger) Record(updates []cluster.Update, published control.Published) {
 			e.findings = findings
 			l.put(e)
 		}
+	}
+}
+
+// DeployFault is why a Gateway's objects could not be made.
+type DeployFault struct {
+	// BadParameters is set where its parametersRef is to blame.
+	BadParameters bool
+	Message       string
+}
+
+// SetDeployFault has a Gateway's status tell of a fault, or with nil, no longer.
+func (l *Ledger) SetDeployFault(ref config.Ref, fault *DeployFault) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if e, ok := l.entries[ref]; ok && !reflect.DeepEqual(e.deployFault, fault) {
+		e.deployFault = fault
+		l.put(e)
 	}
 }
 

@@ -86,7 +86,7 @@ func (w *Writer) round(ctx context.Context, state *writes, primary bool) {
 	var writing errgroup.Group
 	writing.SetLimit(parallelWrites)
 	for _, e := range entries {
-		if e.Revision != "" || primary {
+		if e.Status == nil && (e.Revision != "" || primary) {
 			writing.Go(func() error {
 				w.update(ctx, state, e, progress)
 				return nil

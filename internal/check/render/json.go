@@ -44,7 +44,7 @@ type jsonUnreadable struct {
 // NewJSON returns the value to encode for a report.
 func NewJSON(report check.Report) JSON {
 	field := func(ref config.Ref, path config.Path, place check.Place) jsonField {
-		return jsonField{ref.Kind, ref.Namespace, ref.Name, path, place.String(), place.Column, place.Template}
+		return jsonField{ref.Kind.Written(), ref.Namespace, ref.Name, path, place.String(), place.Column, place.Template}
 	}
 	out := JSON{Findings: []jsonFinding{}, Suppressed: report.Suppressed}
 	for _, e := range report.Entries {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,7 +26,7 @@ type Update struct {
 	Ref config.Ref
 	// Object is nil for one that has no bearing on this revision's mesh.
 	Object config.Object
-	// Resource is set for Istio's kinds, and Pod for pods, whenever Object is.
+	// Resource is set for the kinds that have a status of Clew's, and Pod for pods, whenever Object is.
 	Resource *Resource
 	Pod      *Pod
 	// Err is for an object that cannot be read at all. What was known of it before still stands.
@@ -78,25 +79,36 @@ func sources(cluster *kube.Cluster, installation kube.Installation, watching boo
 	running := fields.AndSelectors(
 		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodSucceeded)),
 		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodFailed)))
-	nodes := newSource("nodes", kube.All(core.Nodes()), refOf(config.KindNode), cutNode)
-	nodes.optional = true
 	cutPod := cutPod
 	if !watching {
 		cutPod = cutPodWithSizing
 	}
 	all := []source{
-		nodes,
+		optional(newSource("nodes", kube.All(core.Nodes()), refOf(config.KindNode), cutNode)),
+		optional(newSource("namespaces", kube.All(core.Namespaces()), refOf(config.KindNamespace), cutNamespace)),
+		optional(newSource("configmaps", kube.All(core.ConfigMaps("")), refOf(config.KindConfigMap), cutCABundle)),
 		newSource("the mesh's settings", kube.Named(core.ConfigMaps(installation.Namespace), installation.MeshConfigMap()),
 			func(types.NamespacedName) config.Ref { return config.MeshRef() }, cutMesh),
 		newSource("pods", kube.Select(core.Pods(""), running), refOf(config.KindPod), cutPod),
 		newSource("services", kube.All(core.Services("")), refOf(config.KindService), cutService),
 		newSource("endpointslices", kube.All(cluster.DiscoveryV1().EndpointSlices("")), refOf(config.KindEndpointSlice), cutEndpointSlice),
 	}
-	for _, kind := range config.IstioKinds() {
+	custom := func(kind config.CustomKind) source {
 		served := &servedKind{client: cluster.Dynamic, kind: kind, confirmAbsence: watching}
-		all = append(all, newSource(kind.Resource, served, refOf(kind.Kind), served.cutFor(installation.Revision)))
+		return newSource(kind.Resource, served, refOf(kind.Kind), served.cutFor(installation.Revision))
+	}
+	for _, kind := range config.IstioKinds() {
+		all = append(all, custom(kind))
+	}
+	for _, kind := range slices.Concat(config.GatewayAPIKinds(), config.IngressKinds()) {
+		all = append(all, optional(custom(kind)))
 	}
 	return all
+}
+
+func optional(s source) source {
+	s.optional = true
+	return s
 }
 
 // Informers returns what must run for handle to be told of every object, and of each change. It is

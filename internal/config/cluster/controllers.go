@@ -12,19 +12,14 @@ import (
 	"github.com/clewmesh/clew/internal/kube"
 )
 
-// checkedSources change no plan, so nothing watches them. They tell clew check which pods should have a
-// proxy, and which of Kubernetes' controllers a proxy would mislead.
+// checkedSources change no plan, so nothing watches them. They tell clew check which of Kubernetes'
+// controllers a proxy would mislead.
 func checkedSources(cluster *kube.Cluster) []source {
-	all := []source{
-		newSource("namespaces", kube.All(cluster.CoreV1().Namespaces()), refOf(config.KindNamespace), cutNamespace),
-		newSource("horizontalpodautoscalers", kube.All(cluster.AutoscalingV2().HorizontalPodAutoscalers("")), refOf(config.KindAutoscaler), cutAutoscaler),
-		newSource("jobs", kube.All(cluster.BatchV1().Jobs("")), refOf(config.KindJob), cutJob),
-		newSource("cronjobs", kube.All(cluster.BatchV1().CronJobs("")), refOf(config.KindCronJob), cutCronJob),
+	return []source{
+		optional(newSource("horizontalpodautoscalers", kube.All(cluster.AutoscalingV2().HorizontalPodAutoscalers("")), refOf(config.KindAutoscaler), cutAutoscaler)),
+		optional(newSource("jobs", kube.All(cluster.BatchV1().Jobs("")), refOf(config.KindJob), cutJob)),
+		optional(newSource("cronjobs", kube.All(cluster.BatchV1().CronJobs("")), refOf(config.KindCronJob), cutCronJob)),
 	}
-	for i := range all {
-		all[i].optional = true
-	}
-	return all
 }
 
 func cutPodWithSizing(pod *corev1.Pod) Update {

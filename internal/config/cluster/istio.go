@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -26,7 +27,7 @@ import (
 // absenceInterval is how often a kind with no CRD is looked for again.
 const absenceInterval = 10 * time.Second
 
-// Resource is an object of one of Istio's kinds, as one who writes its status needs it.
+// Resource is an object of Istio's, of Gateway API's or an Ingress, as one who writes its status needs it.
 type Resource struct {
 	config.Ref
 	Type            schema.GroupVersionResource
@@ -37,13 +38,15 @@ type Resource struct {
 	Revision kube.Revision
 	// Conditions are everybody's, each as it is stored.
 	Conditions []json.RawMessage
+	// Status is the whole of it, for all but Istio's kinds.
+	Status json.RawMessage
 }
 
-// servedKind lists and watches one of Istio's kinds, in the newest version that its CRD serves. With
+// servedKind lists and watches a kind in the newest version that its CRD serves. With
 // no CRD, there are no objects.
 type servedKind struct {
 	client dynamic.Interface
-	kind   config.IstioKind
+	kind   config.CustomKind
 	// confirmAbsence asks for the CRD before it believes a 404, which would otherwise drop every policy.
 	confirmAbsence bool
 	// served is that of the last list, or nil.
@@ -51,7 +54,7 @@ type servedKind struct {
 }
 
 func (s *servedKind) ListWithContext(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	for _, version := range []string{"v1", "v1beta1", "v1alpha3", "v1alpha1"} {
+	for _, version := range []string{"v1", "v1beta1", "v1alpha3", "v1alpha2", "v1alpha1"} {
 		resource := schema.GroupVersionResource{Group: s.kind.Group, Version: version, Resource: s.kind.Resource}
 		if list, err := s.client.Resource(resource).List(ctx, options); !apierrors.IsNotFound(err) {
 			s.served.Store(&resource)
@@ -111,6 +114,9 @@ func (s *servedKind) cutFor(revision kube.Revision) func(*unstructured.Unstructu
 			if text, err := json.Marshal(condition); err == nil {
 				resource.Conditions = append(resource.Conditions, text)
 			}
+		}
+		if !strings.HasSuffix(s.kind.Group, ".istio.io") {
+			resource.Status, _ = json.Marshal(stored.Object["status"]) // it has come as JSON
 		}
 		object, err := decode(stored)
 		if err != nil {

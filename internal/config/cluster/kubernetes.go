@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -90,6 +91,11 @@ func cutNamespace(namespace *corev1.Namespace) Update {
 
 func cutService(service *corev1.Service) Update {
 	object := &config.Service{Meta: metaOf(config.KindService, &service.ObjectMeta), Spec: config.NewServiceSpec(&service.Spec)}
+	for _, balancer := range service.Status.LoadBalancer.Ingress {
+		if address := cmp.Or(balancer.IP, balancer.Hostname); address != "" {
+			object.Spec.External = append(slices.Clip(object.Spec.External), address)
+		}
+	}
 	if exportTo, ok := service.Annotations[annotation.NetworkingExportTo.Name]; ok {
 		object.Annotations = map[string]string{annotation.NetworkingExportTo.Name: exportTo}
 	}
@@ -117,6 +123,14 @@ func cutSecret(secret *corev1.Secret) Update {
 	object := &config.Secret{Meta: metaOf(config.KindSecret, &secret.ObjectMeta), Spec: config.NewSecretSpec(secret)}
 	if len(object.Spec.Certificate) == 0 {
 		object.Spec.Key = nil
+	}
+	return Update{Ref: object.Ref, Object: object}
+}
+
+func cutCABundle(configMap *corev1.ConfigMap) Update {
+	object := &config.CABundle{Meta: metaOf(config.KindConfigMap, &configMap.ObjectMeta), Spec: &config.CABundleSpec{Roots: configMap.Data[config.CABundleKey]}}
+	if object.Spec.Roots == "" {
+		return Update{Ref: object.Ref}
 	}
 	return Update{Ref: object.Ref, Object: object}
 }

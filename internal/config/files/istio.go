@@ -42,7 +42,7 @@ var specReaders = map[config.Kind]objectReader{
 	"WorkloadGroup":    judgeSpec[networking.WorkloadGroup],
 }
 
-func istioKind(name config.Kind) (kind config.IstioKind, known bool) {
+func istioKind(name config.Kind) (kind config.CustomKind, known bool) {
 	for _, kind := range config.IstioKinds() {
 		if kind.Kind == name {
 			return kind, true
@@ -71,7 +71,7 @@ func istioReader(m *manifest) objectReader {
 	if unheardOf {
 		m.fail("kind", fmt.Sprintf("Istio has no kind %q", m.meta.Kind))
 	}
-	if unheardOf || m.group == "gateway.networking.k8s.io" {
+	if unheardOf || m.group == config.GatewayAPIGroup {
 		m.meta.Kind += config.Kind("." + m.group)
 		return readExtension
 	}
@@ -139,6 +139,9 @@ func (m *manifest) checkFields(n *node, path config.Path, known string) {
 // configMap reads the mesh settings from Istio's ConfigMap, and passes over every other.
 func (r *reader) configMap(m *manifest) error {
 	r.metadata(m)
+	if roots := m.root.get("data").get(config.CABundleKey).str(); roots != "" {
+		r.add(&config.CABundle{Meta: m.meta, Spec: &config.CABundleSpec{Roots: roots}})
+	}
 	mesh := m.root.get("data").get("mesh")
 	if m.meta.Name != "istio" || m.meta.Namespace != config.SystemNamespace || mesh == nil {
 		return nil

@@ -65,9 +65,11 @@ func (r *reader) object(m *manifest) error {
 	if m.meta.Kind == "ConfigMap" && m.group == "" {
 		return r.configMap(m)
 	}
-	read := istioReader(m)
-	if read == nil {
-		read = kubernetesReader(m)
+	var read objectReader
+	for _, find := range []func(*manifest) objectReader{gatewayAPIReader, istioReader, kubernetesReader} {
+		if read = find(m); read != nil {
+			break
+		}
 	}
 	if err := m.checkRendered(read != nil); err != nil {
 		return err
@@ -121,7 +123,7 @@ func (r *reader) metadata(m *manifest) {
 		m.meta.Name = "at " + m.Position("").String()
 		m.fail(path.Field("name"), "is required")
 	}
-	if m.meta.Kind != config.KindNamespace {
+	if !m.meta.Kind.IsClusterWide() {
 		m.meta.Namespace = cmp.Or(metadata.get("namespace").str(), r.namespace)
 	}
 	m.meta.Ref = config.Ref{Kind: intern(m.meta.Kind), Namespace: intern(m.meta.Namespace), Name: intern(m.meta.Name)}

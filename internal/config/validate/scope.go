@@ -9,8 +9,6 @@ import (
 	"github.com/clewmesh/clew/internal/config"
 )
 
-const gatewayAPIGroup = "gateway.networking.k8s.io"
-
 // selector judges the kind with matchLabels.
 func (c *checker) selector(selector *typev1beta1.WorkloadSelector, path config.Path) {
 	c.selectorLabels(selector.GetMatchLabels(), 4096, path.Field("matchLabels"))
@@ -60,7 +58,7 @@ func (c *checker) policyTarget(ref *typev1beta1.PolicyTargetReference, path conf
 	case "ServiceEntry":
 		c.require(ref.Group == config.NetworkingGroup, at, "must be %s for a ServiceEntry", config.NetworkingGroup)
 	case "Gateway", "GatewayClass":
-		c.require(ref.Group == gatewayAPIGroup, at, "must be %s for a %s", gatewayAPIGroup, ref.Kind)
+		c.require(ref.Group == config.GatewayAPIGroup, at, "must be %s for a %s", config.GatewayAPIGroup, ref.Kind)
 	default:
 		c.fail(path.Field("kind"), "must be Service, ServiceEntry, Gateway or GatewayClass, not %q", ref.Kind)
 	}

@@ -89,7 +89,7 @@ func (k Kind) Definition() *apiextensions.CustomResourceDefinition {
 		},
 	}
 	validation := &apiextensions.CustomResourceValidation{OpenAPIV3Schema: resourceSchema(k.spec)}
-	for i, version := range (config.IstioKind{Kind: config.Kind(name), Group: k.Group}).Versions() {
+	for i, version := range (config.CustomKind{Kind: config.Kind(name), Group: k.Group}).Versions() {
 		definition.Spec.Versions = append(definition.Spec.Versions, apiextensions.CustomResourceDefinitionVersion{
 			Name: version, Served: true, Storage: i == 0,
 			Schema:                   validation,

@@ -1,0 +1,117 @@
+package config
+
+import (
+	"cmp"
+
+	"istio.io/api/annotation"
+	"istio.io/api/label"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+)
+
+// GatewayAPIGroup is the API group of Gateway API's kinds.
+const GatewayAPIGroup = gatewayv1.GroupName
+
+// Gateway API's kinds.
+const (
+	// KindAPIGateway has its group in its name, since one of Istio's kinds is called the same.
+	KindAPIGateway       Kind = "Gateway." + GatewayAPIGroup
+	KindGatewayClass     Kind = "GatewayClass"
+	KindListenerSet      Kind = "ListenerSet"
+	KindHTTPRoute        Kind = "HTTPRoute"
+	KindGRPCRoute        Kind = "GRPCRoute"
+	KindTLSRoute         Kind = "TLSRoute"
+	KindTCPRoute         Kind = "TCPRoute"
+	KindReferenceGrant   Kind = "ReferenceGrant"
+	KindBackendTLSPolicy Kind = "BackendTLSPolicy"
+)
+
+// Gateway API's kinds. All versions of each share its spec.
+//
+//nolint:revive // a comment on each would only repeat its name
+type (
+	APIGateway       = Resource[gatewayv1.GatewaySpec]
+	GatewayClass     = Resource[gatewayv1.GatewayClassSpec]
+	ListenerSet      = Resource[gatewayv1.ListenerSetSpec]
+	HTTPRoute        = Resource[gatewayv1.HTTPRouteSpec]
+	GRPCRoute        = Resource[gatewayv1.GRPCRouteSpec]
+	TLSRoute         = Resource[gatewayv1.TLSRouteSpec]
+	TCPRoute         = Resource[gatewayv1.TCPRouteSpec]
+	ReferenceGrant   = Resource[gatewayv1.ReferenceGrantSpec]
+	BackendTLSPolicy = Resource[gatewayv1.BackendTLSPolicySpec]
+)
+
+// GatewayAPIKinds lists those that Clew acts on, in order of name.
+func GatewayAPIKinds() []CustomKind {
+	return []CustomKind{
+		{KindBackendTLSPolicy, GatewayAPIGroup, "backendtlspolicies"},
+		{KindGRPCRoute, GatewayAPIGroup, "grpcroutes"},
+		{KindAPIGateway, GatewayAPIGroup, "gateways"},
+		{KindGatewayClass, GatewayAPIGroup, "gatewayclasses"},
+		{KindHTTPRoute, GatewayAPIGroup, "httproutes"},
+		{KindListenerSet, GatewayAPIGroup, "listenersets"},
+		{KindReferenceGrant, GatewayAPIGroup, "referencegrants"},
+		{KindTCPRoute, GatewayAPIGroup, "tcproutes"},
+		{KindTLSRoute, GatewayAPIGroup, "tlsroutes"},
+	}
+}
+
+// IsRoute reports whether the kind is one of Gateway API's routes.
+func (k Kind) IsRoute() bool {
+	return k == KindHTTPRoute || k == KindGRPCRoute || k == KindTLSRoute || k == KindTCPRoute
+}
+
+// The controllers that Clew answers to. It treats their classes alike.
+const (
+	IstioController gatewayv1.GatewayController = "istio.io/gateway-controller"
+	ClewController  gatewayv1.GatewayController = "github.com/clewmesh/clew"
+)
+
+// BuiltinClasses returns the controller of each class that needs no GatewayClass, by the class's name.
+func BuiltinClasses() map[gatewayv1.ObjectName]gatewayv1.GatewayController {
+	return map[gatewayv1.ObjectName]gatewayv1.GatewayController{"istio": IstioController, "clew": ClewController}
+}
+
+// ClassRef returns the GatewayClass that a Gateway names.
+func ClassRef(gateway *APIGateway) Ref {
+	return Ref{Kind: KindGatewayClass, Name: string(gateway.Spec.GatewayClassName)}
+}
+
+// Controller returns the name that Clew has as the controller of a class, or "" if the class is another's.
+// class is the GatewayClass of that name, or nil.
+func Controller(name gatewayv1.ObjectName, class *GatewayClass) gatewayv1.GatewayController {
+	if class == nil {
+		return BuiltinClasses()[name]
+	}
+	if controller := class.Spec.ControllerName; controller == IstioController || controller == ClewController {
+		return controller
+	}
+	return ""
+}
+
+// DeploysItself reports whether a Gateway asks for pods of its own. As in Istio, one does not if its
+// addresses are anything but a single IP address: they then name Services that are there already.
+func DeploysItself(gateway *APIGateway) bool {
+	addresses := gateway.Spec.Addresses
+	return len(addresses) == 0 || len(addresses) == 1 && (addresses[0].Type == nil || *addresses[0].Type == gatewayv1.IPAddressType)
+}
+
+// DeployedName returns that of the Deployment and the Service of a Gateway that deploys itself.
+func DeployedName(gateway *APIGateway) string {
+	return cmp.Or(gateway.Annotations[annotation.GatewayNameOverride.Name], gateway.Name+"-"+string(gateway.Spec.GatewayClassName))
+}
+
+// DeployedAccount returns the service account of the pods of a Gateway that deploys itself.
+func DeployedAccount(gateway *APIGateway) string {
+	return cmp.Or(gateway.Annotations[annotation.GatewayServiceAccount.Name], gateway.Name+"-"+string(gateway.Spec.GatewayClassName))
+}
+
+// DeployedSelector returns the label by which the pods of a Gateway are known, in its namespace.
+func DeployedSelector(gateway *APIGateway) map[string]string {
+	return map[string]string{label.IoK8sNetworkingGatewayGatewayName.Name: gateway.Name}
+}
+
+// GatewayOf returns the Gateway that a workload is labelled as a pod of. It reports false if there is none.
+func GatewayOf(w *Workload) (Ref, bool) {
+	name, found := w.Spec.Labels[label.IoK8sNetworkingGatewayGatewayName.Name]
+	return Ref{Kind: KindAPIGateway, Namespace: w.Namespace, Name: name}, found
+}
