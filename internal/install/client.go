@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/clewmesh/clew/internal/install/manifest"
 )
@@ -37,6 +38,7 @@ var (
 	definitionKind    = apiextensions.SchemeGroupVersion.WithKind("CustomResourceDefinition")
 	deploymentKind    = appsv1.SchemeGroupVersion.WithKind("Deployment")
 	eventKind         = corev1.SchemeGroupVersion.WithKind("Event")
+	gatewayClassKind  = gatewayv1.SchemeGroupVersion.WithKind("GatewayClass")
 	leaseKind         = coordinationv1.SchemeGroupVersion.WithKind("Lease")
 	namespaceKind     = corev1.SchemeGroupVersion.WithKind("Namespace")
 	nodeKind          = corev1.SchemeGroupVersion.WithKind("Node")

@@ -71,8 +71,8 @@ func owner(object metav1.Object) string {
 		return "Clew's revision " + marks[manifest.OwnerLabel]
 	case isIstios(object):
 		return "Istio"
-	case marks[manifest.ManagerLabel] != "":
-		return marks[manifest.ManagerLabel]
+	case marks[kube.ManagerLabel] != "":
+		return marks[kube.ManagerLabel]
 	}
 	return "someone else"
 }

@@ -82,5 +82,5 @@ func (p *Plan) leaves(object manifest.Object) bool {
 
 // isOurDefinition reports whether Clew made a CRD, and no other installer has written its own over it since.
 func isOurDefinition(definition *header) bool {
-	return definition.Labels[manifest.ManagerLabel] == manifest.Manager && definition.Labels["release"] != "istio"
+	return definition.Labels[kube.ManagerLabel] == kube.Manager && definition.Labels["release"] != "istio"
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
@@ -20,7 +21,7 @@ type Removal struct {
 	// Owned is what the revision owns, in the order of removal.
 	Owned []manifest.Ref
 	// Purged is what goes only with a purge: the CA, the CRDs with every resource of their kinds, and
-	// the namespaces that Clew made.
+	// the GatewayClasses and namespaces that Clew made.
 	Purged []manifest.Ref
 	// Spared are the namespaces that a purge leaves although Clew made them, since others' pods run there.
 	Spared []string
@@ -90,14 +91,19 @@ func (in *Installer) PlanRemoval(ctx context.Context, target kube.Installation, 
 	})
 }
 
-// shared returns the CRDs and the namespaces that Clew made.
+// shared returns the CRDs, the GatewayClasses and the namespaces that Clew made.
 func (in *Installer) shared(ctx context.Context) (refs []manifest.Ref, err error) {
-	ours := metav1.ListOptions{LabelSelector: manifest.ManagerLabel + "=" + manifest.Manager}
+	ours := metav1.ListOptions{LabelSelector: kube.ManagerLabel + "=" + kube.Manager}
 	if err := each(ctx, in.client, definitionKind, "", ours, func(definition *header) {
 		if isOurDefinition(definition) {
 			refs = append(refs, manifest.Ref{Kind: definitionKind, Name: definition.Name})
 		}
 	}); err != nil {
+		return nil, err
+	}
+	if err := each(ctx, in.client, gatewayClassKind, "", ours, func(class *header) {
+		refs = append(refs, manifest.Ref{Kind: gatewayClassKind, Name: class.Name})
+	}); err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
 	err = each(ctx, in.client, namespaceKind, "", ours, func(namespace *header) {

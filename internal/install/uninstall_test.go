@@ -119,3 +119,17 @@ func TestAPurgeSparesWhatIsNotClewsAlone(t *testing.T) {
 		t.Errorf("a cluster that never had Clew: %q", c.writes)
 	}
 }
+
+func TestOnlyAPurgeRemovesGatewayClassesAndOnlyClews(t *testing.T) {
+	c := running(t)
+	c.add(
+		"{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {name: clew, labels: {app.kubernetes.io/managed-by: clew}}}",
+		"{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {name: istio}}",
+	)
+	for _, purge := range []bool{false, true} {
+		c.uninstall("", purge)
+		if made, found := c.objects["gatewayclasses//clew"], c.objects["gatewayclasses//istio"]; (made == nil) != purge || found == nil {
+			t.Errorf("with purge %t, these are left: %q", purge, c.keys())
+		}
+	}
+}

@@ -35,6 +35,9 @@ const (
 	ControlApp = "clew-control"
 	// NodeApp is its value on the node agent's DaemonSet and pods.
 	NodeApp = "clew-node"
+	// ManagerLabel has the value Manager on all that the installer makes, and on Clew's GatewayClasses.
+	ManagerLabel = "app.kubernetes.io/managed-by"
+	Manager      = "clew"
 	// RevisionLabel is on the control plane's objects. Users put it on what is meant for one revision.
 	RevisionLabel = "istio.io/rev"
 	// RevisionAnnotation marks a pod that runs Clew's proxy, and names the revision that serves it.

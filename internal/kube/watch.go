@@ -20,13 +20,22 @@ type Collection[L runtime.Object] interface {
 
 // Select returns the objects of a collection that a field selector takes.
 func Select[L runtime.Object](collection Collection[L], selector fields.Selector) *cache.ListWatch {
+	return narrow(collection, func(options *metav1.ListOptions) { options.FieldSelector = selector.String() })
+}
+
+// Labelled returns the objects of a collection that have a label, whatever its value.
+func Labelled[L runtime.Object](collection Collection[L], label string) *cache.ListWatch {
+	return narrow(collection, func(options *metav1.ListOptions) { options.LabelSelector = label })
+}
+
+func narrow[L runtime.Object](collection Collection[L], choose func(*metav1.ListOptions)) *cache.ListWatch {
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			options.FieldSelector = selector.String()
+			choose(&options)
 			return collection.List(ctx, options)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.FieldSelector = selector.String()
+			choose(&options)
 			return collection.Watch(ctx, options)
 		},
 	}

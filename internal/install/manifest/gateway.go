@@ -3,7 +3,6 @@ package manifest
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"istio.io/api/annotation"
 	"istio.io/api/label"
@@ -32,9 +31,8 @@ func (b *builder) gateway(gateway operator.EnabledGateway, injector inject.Injec
 		// An overlay has set it, and the proxy must be told how long it may drain.
 		objects, pod = b.gatewayObjects(gateway, injector, pod.TerminationGracePeriodSeconds)
 	}
-	if pod != nil && pod.HostNetwork && pod.SecurityContext != nil {
-		// The node's network is not a pod's to tune.
-		pod.SecurityContext.Sysctls = slices.DeleteFunc(pod.SecurityContext.Sysctls, func(s corev1.Sysctl) bool { return strings.HasPrefix(s.Name, "net.") })
+	if pod != nil {
+		inject.SpareHostNetwork(pod)
 	}
 	return b.claim(objects, gateway.Path)
 }

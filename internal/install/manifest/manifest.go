@@ -118,7 +118,7 @@ func (b *builder) shared() (objects []Object) {
 		}
 	}
 	for _, object := range objects {
-		object.SetLabels(map[string]string{ManagerLabel: Manager})
+		object.SetLabels(map[string]string{kube.ManagerLabel: kube.Manager})
 	}
 	return objects
 }
@@ -128,7 +128,7 @@ func (b *builder) claim(objects []Object, component config.Path) []Object {
 	revision := b.Installation.Revision.String()
 	for i, object := range objects {
 		object.SetLabels(merged(object.GetLabels(), map[string]string{
-			ManagerLabel: Manager, OwnerLabel: revision, kube.RevisionLabel: revision, "app.kubernetes.io/part-of": "clew",
+			kube.ManagerLabel: kube.Manager, OwnerLabel: revision, kube.RevisionLabel: revision, "app.kubernetes.io/part-of": "clew",
 		}))
 		if b.Choices.Sets(component) {
 			objects[i].settings = b.Source.Get(component)

@@ -20,9 +20,6 @@ import (
 
 // The labels by which the installer knows its own.
 const (
-	// ManagerLabel has the value Manager on all that the installer makes.
-	ManagerLabel = "app.kubernetes.io/managed-by"
-	Manager      = "clew"
 	// OwnerLabel names the revision that an object is pruned and uninstalled with. Namespaces and CRDs
 	// have none, since they outlive it.
 	OwnerLabel = "clew/installation"
