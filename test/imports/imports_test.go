@@ -23,6 +23,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		{"decide", true, []string{internal + "config", internal + "compile", internal + "proxy"}, "it knows only the plan"},
 		{"agent", true, []string{"istio.io/api", "k8s.io/", internal + "config", internal + "compile"}, "a proxy stays small, and learns all from the plan"},
 		{"../cmd/clew-proxy", true, []string{"istio.io/", "k8s.io/", "sigs.k8s.io/", "github.com/spf13/cobra", internal + "config", internal + "meshtest"}, "it runs in every pod, so all that it links is paid for in each"},
+		{"cli", true, []string{"sigs.k8s.io/controller-runtime", "sigs.k8s.io/gateway-api/conformance"}, "they are in go.mod only for Gateway API's conformance suite"},
 		{"cli", true, []string{"istio.io/istio", internal + "meshtest"}, "neither Istio's code nor test helpers belong in the binary"},
 	} {
 		list := "Imports"
