@@ -58,6 +58,10 @@ func (f *controlFlags) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
+	deploys, err := kube.DeploysGateways(os.Getenv(kube.DeployVariable))
+	if err != nil {
+		return err
+	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: f.level}))
@@ -68,7 +72,7 @@ func (f *controlFlags) run(cmd *cobra.Command, _ []string) error {
 	}
 	log.Info("starting", "version", version.Get().Version, "kubernetes", cluster.Version.GitVersion)
 	return replica.Run(ctx, replica.Config{
-		Cluster: cluster, Name: name, CertificateLifetime: f.lifetime, Signer: outside, Log: log,
+		Cluster: cluster, Name: name, CertificateLifetime: f.lifetime, Signer: outside, DeployGateways: deploys, Log: log,
 		Installation: kube.Installation{Namespace: cmp.Or(os.Getenv(bootstrap.PodNamespaceVariable), config.SystemNamespace), Revision: kube.Revision(f.revision)},
 	})
 }

@@ -121,6 +121,7 @@ func (r *replica) apply(updates []cluster.Update) {
 		r.pods.put(id, pod)
 	}
 	r.ledger.Record(updates, published)
+	r.orders.Record(updates, published.Standings)
 	r.metrics.compiled(time.Since(start), !published.Change.Empty())
 	r.metrics.pushes.heard(updates, !published.Change.Empty())
 

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"github.com/clewmesh/clew/internal/provision"
 	"github.com/clewmesh/clew/internal/status"
 )
 
@@ -56,6 +57,10 @@ func (r *replica) lead(ctx context.Context) {
 	working.Go(func() { writer.Run(ctx) })
 	working.Go(func() { r.sweepRequests(ctx) })
 	working.Go(func() { r.spreadCA(ctx) })
+	if r.DeployGateways {
+		working.Go(func() { r.deployGateways(ctx) })
+	}
+	working.Go(func() { provision.KeepClasses(ctx, r.Cluster.Dynamic, r.Log) })
 	working.Wait()
 }
 

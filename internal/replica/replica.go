@@ -18,6 +18,7 @@ import (
 	"github.com/clewmesh/clew/internal/control"
 	"github.com/clewmesh/clew/internal/kube"
 	"github.com/clewmesh/clew/internal/live/hub"
+	"github.com/clewmesh/clew/internal/provision"
 	"github.com/clewmesh/clew/internal/signer"
 	"github.com/clewmesh/clew/internal/status"
 )
@@ -37,7 +38,9 @@ type Config struct {
 	CertificateLifetime time.Duration
 	// Signer says which outside CA signs for workloads, if any does.
 	Signer signer.Settings
-	Log    *slog.Logger
+	// DeployGateways is false where users give Gateways their pods themselves.
+	DeployGateways bool
+	Log            *slog.Logger
 }
 
 type replica struct {
@@ -46,6 +49,7 @@ type replica struct {
 	authority *authority
 	choices   choices
 	ledger    *status.Ledger
+	orders    *provision.Orders
 	pods      *pods
 	reviewer  *reviewer
 	events    *announcer
@@ -59,7 +63,7 @@ type replica struct {
 
 // Run serves until ctx ends, and for a few seconds more.
 func Run(ctx context.Context, cfg Config) error {
-	r := &replica{Config: cfg, ledger: status.NewLedger(), pods: newPods(), injector: newInjector(cfg), metrics: newMetrics()}
+	r := &replica{Config: cfg, ledger: status.NewLedger(), orders: provision.NewOrders(), pods: newPods(), injector: newInjector(cfg), metrics: newMetrics()}
 	r.reviewer, r.events, r.keysChanged = newReviewer(cfg.Cluster), newAnnouncer(cfg), make(chan struct{}, 1)
 
 	monitoring, err := listen(kube.MonitoringPort)

@@ -27,6 +27,7 @@ import (
 	"github.com/clewmesh/clew/internal/identity"
 	"github.com/clewmesh/clew/internal/kube"
 	"github.com/clewmesh/clew/internal/plan"
+	"github.com/clewmesh/clew/internal/provision"
 	"github.com/clewmesh/clew/internal/status"
 )
 
@@ -50,7 +51,7 @@ func newReplica(objects ...runtime.Object) *replica {
 	client := fake.NewClientset(objects...)
 	client.PrependReactor("create", "tokenreviews", review)
 	cfg := Config{Cluster: &kube.Cluster{Interface: client}, Installation: kube.Installation{Namespace: "istio-system"}, Log: slog.New(slog.DiscardHandler)}
-	r := &replica{Config: cfg, ledger: status.NewLedger(), pods: newPods(), metrics: newMetrics(), reviewer: newReviewer(cfg.Cluster)}
+	r := &replica{Config: cfg, ledger: status.NewLedger(), orders: provision.NewOrders(), pods: newPods(), metrics: newMetrics(), reviewer: newReviewer(cfg.Cluster)}
 	r.peers, r.events = newPeers(r), newAnnouncer(cfg)
 	return r
 }

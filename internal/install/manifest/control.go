@@ -36,7 +36,12 @@ func (b *builder) controlPlane(injector inject.Injector) []Object {
 		selector: selector,
 	}
 	deployment := w.deployment(b.controlPod(selector))
-	outside := w.signerSettings(deployment.Spec.Template.Spec.Containers[0].Env)
+	env := deployment.Spec.Template.Spec.Containers[0].Env
+	optional := signerRules(w.signerSettings(env))
+	deploys, err := kube.DeploysGateways(w.plainVariable(env, kube.DeployVariable))
+	if w.check(w.variablePath(kube.DeployVariable), err); deploys {
+		optional = append(optional, deployingRules()...)
+	}
 	deployment.Labels = merged(texts(values.DeploymentLabels), selector)
 	account := &corev1.ServiceAccount{ObjectMeta: w.objectMeta()}
 	account.Annotations = merged(texts(values.AccountAnnotations))
@@ -47,7 +52,7 @@ func (b *builder) controlPlane(injector inject.Injector) []Object {
 	}})
 
 	objects := staged(Foundation, account, b.meshConfigMap())
-	objects = append(objects, staged(Foundation, rights(installation, outside)...)...)
+	objects = append(objects, staged(Foundation, rights(installation, optional)...)...)
 	objects = append(objects, staged(Foundation, viewing(installation)...)...)
 	objects = append(objects, staged(Injection, b.settingsConfigMap(injector.Settings))...)
 	objects = append(objects, staged(ControlPlane, append([]Typed{service, deployment}, w.scaling(deployment)...)...)...)

@@ -116,7 +116,23 @@ func TestRevisionsShareNoObjectButNamespacesAndCRDs(t *testing.T) {
 	}
 }
 
-func TestTheControlPlaneCanChangeOnlyStatusAndWhatGatewaysAreDeployedAs(t *testing.T) {
+func TestOnlyAControlPlaneThatDeploysGatewaysMayWriteWorkloads(t *testing.T) {
+	const variable = "values: {pilot: {env: {PILOT_ENABLE_GATEWAY_API_DEPLOYMENT_CONTROLLER: %s}}}"
+	for spec, want := range map[string]bool{"{}": true, fmt.Sprintf(variable, "false"): false} {
+		got := slices.ContainsFunc(mustBuild(t, spec).Objects, func(o Object) bool {
+			role, ok := o.Typed.(*rbacv1.ClusterRole)
+			return ok && slices.ContainsFunc(role.Rules, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.Resources, "deployments") })
+		})
+		if got != want {
+			t.Errorf("with %s, the right to Deployments is %t", spec, got)
+		}
+	}
+	if _, err := build(fmt.Sprintf(variable, "never")); err == nil || !strings.Contains(err.Error(), "must be true or false") {
+		t.Error(err)
+	}
+}
+
+func TestTheControlPlaneCanOtherwiseChangeNothingOfUsersButStatus(t *testing.T) {
 	var writes, statuses []string
 	for _, rule := range clusterRules(mustBuild(t, "{}").Installation) {
 		if slices.Contains(slices.Concat(rule.Verbs, rule.APIGroups, rule.Resources), rbacv1.ResourceAll) {
@@ -126,7 +142,7 @@ func TestTheControlPlaneCanChangeOnlyStatusAndWhatGatewaysAreDeployedAs(t *testi
 			for _, resource := range rule.Resources {
 				if plural, ok := strings.CutSuffix(resource, "/status"); ok {
 					statuses = append(statuses, plural+"."+rule.APIGroups[0])
-				} else if verb != "get" && verb != "list" && verb != "watch" {
+				} else if verb != "list" && verb != "watch" {
 					writes = append(writes, fmt.Sprint(verb, " ", resource, rule.ResourceNames))
 				}
 			}
@@ -137,10 +153,7 @@ func TestTheControlPlaneCanChangeOnlyStatusAndWhatGatewaysAreDeployedAs(t *testi
 		"update configmaps[istio-ca-root-cert]", "update mutatingwebhookconfigurations[clew-injector]", "update validatingwebhookconfigurations[clew-validator]",
 		"create gatewayclasses[]",
 	}
-	for _, resource := range []string{"serviceaccounts", "services", "deployments", "horizontalpodautoscalers", "poddisruptionbudgets"} {
-		want = append(want, "create "+resource+"[]", "patch "+resource+"[]", "delete "+resource+"[]")
-	}
-	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(writes))); diff != "" {
+	if diff := cmp.Diff(want, writes); diff != "" {
 		t.Error(diff)
 	}
 	for _, kind := range config.IstioKinds() {

@@ -1,8 +1,6 @@
 package manifest
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,7 +35,7 @@ func clusterRules(installation kube.Installation) []rbacv1.PolicyRule {
 			resources, statuses = nil, nil
 		}
 	}
-	return slices.Concat(rules, routingRules(), deployingRules())
+	return append(rules, routingRules()...)
 }
 
 // routingRules are for Gateway API's kinds and for Ingress.
@@ -57,7 +55,7 @@ func routingRules() []rbacv1.PolicyRule {
 	}
 }
 
-// deployingRules are for the objects that a Gateway is deployed as, and for its parameters.
+// deployingRules are the further rights that deploying Gateways calls for.
 func deployingRules() []rbacv1.PolicyRule {
 	manage := allow("get", "list", "watch", "create", "patch", "delete")
 	return []rbacv1.PolicyRule{
@@ -108,7 +106,7 @@ func (g grant) on(group string, resources ...string) rbacv1.PolicyRule {
 }
 
 // rights returns the roles and their bindings.
-func rights(installation kube.Installation, outside signer.Settings) []Typed {
+func rights(installation kube.Installation, optional []rbacv1.PolicyRule) []Typed {
 	name := installation.Control()
 	everywhere, own := metav1.ObjectMeta{Name: name}, metav1.ObjectMeta{Name: name, Namespace: installation.Namespace}
 	account := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: name, Namespace: installation.Namespace}}
@@ -116,7 +114,7 @@ func rights(installation kube.Installation, outside signer.Settings) []Typed {
 		return rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: name}
 	}
 	return []Typed{
-		&rbacv1.ClusterRole{ObjectMeta: everywhere, Rules: append(clusterRules(installation), signerRules(outside)...)},
+		&rbacv1.ClusterRole{ObjectMeta: everywhere, Rules: append(clusterRules(installation), optional...)},
 		&rbacv1.ClusterRoleBinding{ObjectMeta: everywhere, Subjects: account, RoleRef: role("ClusterRole")},
 		&rbacv1.Role{ObjectMeta: own, Rules: namespaceRules(installation)},
 		&rbacv1.RoleBinding{ObjectMeta: own, Subjects: account, RoleRef: role("Role")},

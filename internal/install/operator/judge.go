@@ -11,6 +11,7 @@ import (
 
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/install/tree"
+	"github.com/clewmesh/clew/internal/kube"
 	"github.com/clewmesh/clew/internal/suggest"
 )
 
@@ -130,7 +131,7 @@ func (j judge) controlPlane() {
 }
 
 func isIstioVariable(name string) bool {
-	return slices.ContainsFunc([]string{"PILOT_", "ISTIO_", "CITADEL_", "ENABLE_"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	return name != kube.DeployVariable && slices.ContainsFunc([]string{"PILOT_", "ISTIO_", "CITADEL_", "ENABLE_"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
 func (j judge) injection() {
