@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/kube"
@@ -104,7 +105,37 @@ func (t *term) apply(ctx context.Context, wanted object) error {
 		return err
 	}
 	options := metav1.PatchOptions{FieldManager: fieldManager, Force: new(wanted.GetUID() != "")}
-	return kindOf(wanted).in(t.Cluster, wanted.GetNamespace()).apply(ctx, wanted.GetName(), text, options)
+	client := kindOf(wanted).in(t.Cluster, wanted.GetNamespace())
+	err = client.apply(ctx, wanted.GetName(), text, options)
+	if service, ok := wanted.(*corev1.Service); ok && *options.Force && apierrors.HasStatusCause(err, metav1.CauseTypeFieldValueDuplicate) {
+		if err := t.freePortNames(ctx, service); err != nil {
+			return err
+		}
+		return client.apply(ctx, wanted.GetName(), text, options)
+	}
+	return err
+}
+
+// freePortNames mends the one drift that applying cannot. A port is known by its number, so one whose
+// number was edited is its editor's, and would stay beside ours under the same name.
+func (t *term) freePortNames(ctx context.Context, wanted *corev1.Service) error {
+	services := t.Cluster.CoreV1().Services(wanted.Namespace)
+	stored, err := services.Get(ctx, wanted.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	ports := slices.DeleteFunc(stored.Spec.Ports, func(port corev1.ServicePort) bool {
+		return slices.ContainsFunc(wanted.Spec.Ports, func(ours corev1.ServicePort) bool {
+			return ours.Name == port.Name && (ours.Port != port.Port || ours.Protocol != port.Protocol)
+		})
+	})
+	list, err := json.Marshal(ports)
+	if err != nil {
+		return err
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"ports":%s}}`, stored.ResourceVersion, list)
+	_, err = services.Patch(ctx, wanted.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
 }
 
 // prune removes what a Gateway has from an earlier name, or from a patch that is gone.

@@ -71,7 +71,9 @@ func TestGatewayAPIGatewaysDeployThemselves(t *testing.T) {
 	}
 
 	n.kubectl("set", "resources", "deployment/edge-istio", "--requests=memory=40Mi")
-	n.kubectl("delete", "service/edge-istio")
+	n.kubectl("patch", "service/edge-istio", "--type=json", "-p", `[{"op": "replace", "path": "/spec/ports/1/port", "value": 81}]`)
+	n.kubectl("delete", "serviceaccount/edge-istio")
+	n.awaitOutput("15021 80", "get", "service/edge-istio", "-o=jsonpath={.spec.ports[*].port}")
 	n.awaitOutput("2 48Mi", "get", "deployment/edge-istio", sized)
 	n.apply(parameters(""))
 	n.awaitOutput(made, "get", all, "-l", "team=shop", "-o=name")
