@@ -23,6 +23,11 @@ func (c *Compiler) addClient(r *memo.Reader, w *config.Workload, workload *planv
 		Probes:     translateProbes(mesh.GetTcpKeepalive()),
 		DnsRefresh: mesh.GetDnsRefreshRate(),
 	}
+	if w.Spec.Proxy == config.GatewayProxy {
+		for _, gateway := range c.apiGatewaysOf(r, w) {
+			client.BackendCredential = cmp.Or(client.BackendCredential, c.index.api.BackendCredential(r, gateway))
+		}
+	}
 	if client.Place.GetZone() != "" {
 		if services := c.index.servicesBySelector.selecting(r, w.Namespace, w.Spec.Labels); len(services) > 0 {
 			client.Service = string(services[0].host)

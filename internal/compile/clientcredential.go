@@ -9,6 +9,7 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile/gatewayapi"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/memo"
@@ -110,6 +111,14 @@ func (c *Compiler) rulesWithSecrets(r *memo.Reader, w *config.Workload) (rules [
 	for _, gateway := range c.index.gateways.selecting(r, "", w.Spec.Labels) {
 		for _, vs := range visibleTo(c.index.boundToGateway.Get(r, gateway.Namespace+"/"+gateway.Name), c.routeVisibility(r, w.Namespace)) {
 			hosts = append(hosts, c.routes.Get(r, vs).destinations()...)
+		}
+	}
+	for _, s := range c.listeners(r, w) {
+		for _, host := range s.listener.Hosts {
+			hosts = append(hosts, routes{http: host.Rules}.destinations()...)
+		}
+		for _, stream := range filter(s.listener.Streams, func(stream gatewayapi.Stream) bool { return stream.Route.Rule != nil }) {
+			hosts = append(hosts, routes{tcp: []*planv1.StreamRule{stream.Route.Rule}}.destinations()...)
 		}
 	}
 	reached := func(host hostname.Name) []service {

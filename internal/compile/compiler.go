@@ -14,6 +14,7 @@ import (
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/compile/gatewayapi"
+	"github.com/clewmesh/clew/internal/compile/planpart"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/validate"
 	"github.com/clewmesh/clew/internal/hostname"
@@ -50,11 +51,13 @@ type Compiler struct {
 	accessLog         *memo.Func[string, *planv1.AccessLog]
 	workload          *memo.Func[plan.WorkloadID, workloadOutput]
 	gatewayNamespaces *memo.Func[config.Ref, []string]
+	standing          *memo.Func[config.Ref, *gatewayapi.Standing]
 	references        *memo.Func[config.Ref, []config.Finding]
 
 	committed plan.Set
 	pending   map[plan.Name]*plan.Entry // nil for one that is gone
 	findings  findings
+	standings map[config.Ref]*gatewayapi.Standing // those that have changed since the last commit
 	err       error
 }
 
@@ -68,11 +71,12 @@ type admitted struct {
 // New returns a compiler with no configuration.
 func New() *Compiler {
 	c := &Compiler{
-		objects:  map[config.Ref]admitted{},
-		wanted:   map[plan.WorkloadID]func(){},
-		pending:  map[plan.Name]*plan.Entry{},
-		checked:  map[config.Ref]func(){},
-		findings: newFindings(),
+		objects:   map[config.Ref]admitted{},
+		wanted:    map[plan.WorkloadID]func(){},
+		pending:   map[plan.Name]*plan.Entry{},
+		checked:   map[config.Ref]func(){},
+		findings:  newFindings(),
+		standings: map[config.Ref]*gatewayapi.Standing{},
 	}
 	g := &c.graph
 	c.index = newIndex(g)
@@ -95,6 +99,7 @@ func New() *Compiler {
 	c.accessLog = memo.NewFunc(g, c.compileAccessLog, sameMessage)
 	c.workload = memo.NewFunc(g, c.compileWorkload, nil)
 	c.gatewayNamespaces = memo.NewFunc(g, c.findGatewayNamespaces, slices.Equal)
+	c.standing = memo.NewFunc(g, c.index.api.Standing, sameValue)
 	c.references = memo.NewFunc(g, c.checkReferences, slices.Equal)
 
 	c.published.Observe(func(_ scoped[item], before, after *plan.Entry) {
@@ -104,6 +109,7 @@ func New() *Compiler {
 		c.record(before.entries, after.entries)
 		c.findings.replace(before.findings, after.findings)
 	})
+	c.standing.Observe(func(ref config.Ref, _, after *gatewayapi.Standing) { c.standings[ref] = after })
 	c.references.Observe(func(_ config.Ref, before, after []config.Finding) { c.findings.replace(before, after) })
 	return c
 }
@@ -245,7 +251,8 @@ type Output struct {
 	// Findings has all those of each object whose findings may have changed since the last commit.
 	Findings map[config.Ref][]config.Finding
 	// Standings has that of each object of Gateway API's, and of each Ingress, that may have changed since
-	// the last commit. It is nil for one that is gone, or is not Clew's to speak for.
+	// the last commit. It is nil for one that is gone, or is not Clew's to speak for. Only those whose
+	// references are being checked have one.
 	Standings map[config.Ref]*gatewayapi.Standing
 	// Work counts the functions that had to run since the last commit.
 	Work int
@@ -255,7 +262,8 @@ type Output struct {
 func (c *Compiler) Commit() (Output, error) {
 	c.graph.Settle()
 	c.guards.checkNew()
-	out := Output{Work: c.graph.TakeRuns(), Findings: c.findings.takeChanged()}
+	out := Output{Work: c.graph.TakeRuns(), Findings: c.findings.takeChanged(), Standings: c.standings}
+	c.standings = map[config.Ref]*gatewayapi.Standing{}
 	for name, entry := range c.pending {
 		switch old := c.committed.Get(name); {
 		case entry == nil && old != nil:
@@ -274,9 +282,7 @@ func (c *Compiler) Commit() (Output, error) {
 // Findings returns those of every object, and of the workloads that are wanted, as of the last commit.
 func (c *Compiler) Findings() []config.Finding { return c.findings.all() }
 
-func origin(ref config.Ref, field config.Path) *planv1.Origin {
-	return &planv1.Origin{Kind: string(ref.Kind), Namespace: ref.Namespace, Name: ref.Name, Field: string(field)}
-}
+func origin(ref config.Ref, field config.Path) *planv1.Origin { return planpart.Origin(ref, field) }
 
 // Source returns the object and the field that an origin stands for. o may be nil.
 func Source(o *planv1.Origin) (config.Ref, config.Path) {

@@ -69,10 +69,10 @@ func (c *Compiler) compileDestination(r *memo.Reader, host scoped[hostname.Name]
 		if rule.selector == nil {
 			everyone = rule
 		} else {
-			out.Variants = append(out.Variants, rule.variant(ports, mesh))
+			out.Variants = append(out.Variants, c.withBackendTLS(r, first, ports, rule.variant(ports, mesh)))
 		}
 	}
-	out.Variants = append(out.Variants, everyone.variant(ports, mesh))
+	out.Variants = append(out.Variants, c.withBackendTLS(r, first, ports, everyone.variant(ports, mesh)))
 	return out
 }
 

@@ -78,7 +78,7 @@ func (c *Compiler) backends(r *memo.Reader, s service) (backends []backend) {
 	}
 	resolvesNames := s.resolvesNames()
 	if s.selects() {
-		for _, w := range c.index.selected(r, s.meta().Namespace, s.selector()) {
+		for _, w := range c.index.Selected(r, s.meta().Namespace, s.selector()) {
 			// A Service's pods come from its slices, which know whether they are ready.
 			if (s.entry != nil && !w.Spec.Unready || w.Kind == config.KindWorkloadEntry) && (w.Spec.IP().IsValid() || resolvesNames) {
 				add(w)

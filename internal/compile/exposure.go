@@ -55,7 +55,7 @@ func (q *Inquiry) Gateway(w *config.Workload) Gateway {
 		for _, s := range b.taken[listener.Port] {
 			described := Server{
 				Origin: s.origin(), ListenPort: listener.Port, Call: s.call, Reads: s.reads(),
-				Redirects: s.protocol.IsHTTP() && s.value.Tls.GetHttpsRedirect(),
+				Redirects: s.protocol.IsHTTP() && s.value.GetTls().GetHttpsRedirect(),
 			}
 			for _, route := range b.boundRoutes(s) {
 				ref, _ := Source(route.origin)
@@ -79,7 +79,9 @@ func (b *gatewayBuilder) widerThan(host *virtualHost) *virtualHost {
 }
 
 func (s server) reads() config.Path {
-	switch mode := s.value.Tls.GetMode(); {
+	switch mode := s.value.GetTls().GetMode(); {
+	case s.listener != nil:
+		return ""
 	case s.protocol.IsHTTP():
 		return "spec.http"
 	case !s.protocol.IsTLS():

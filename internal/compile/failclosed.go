@@ -2,6 +2,7 @@ package compile
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	security "istio.io/api/security/v1beta1"
@@ -15,10 +16,11 @@ import (
 func failClosed(object config.Object, flaws []config.Flaw) config.Object {
 	meta := *object.Metadata()
 	meta.Flaws = flaws
-	refuseAll := func(selector *typev1beta1.WorkloadSelector) config.Object {
+	refuseAll := func(spec attachable) config.Object {
 		meta.Annotations = nil
 		return &config.AuthorizationPolicy{Meta: meta, Spec: &security.AuthorizationPolicy{
-			Selector: readableSelector(selector), Action: security.AuthorizationPolicy_DENY, Rules: []*security.Rule{{}},
+			Selector: readableSelector(spec.GetSelector()), TargetRefs: readableTargets(meta.Namespace, spec, flaws),
+			Action: security.AuthorizationPolicy_DENY, Rules: []*security.Rule{{}},
 		}}
 	}
 	switch o := object.(type) {
@@ -26,9 +28,9 @@ func failClosed(object config.Object, flaws []config.Flaw) config.Object {
 		if o.Spec.Action == security.AuthorizationPolicy_AUDIT || IsDryRun(o) {
 			return nil // valid or not, it never changes a verdict
 		}
-		return refuseAll(o.Spec.Selector)
+		return refuseAll(o.Spec)
 	case *config.RequestAuthentication:
-		return refuseAll(o.Spec.Selector)
+		return refuseAll(o.Spec)
 	case *config.PeerAuthentication:
 		return &config.PeerAuthentication{Meta: meta, Spec: &security.PeerAuthentication{
 			Selector: readableSelector(o.Spec.Selector),
@@ -43,4 +45,18 @@ func readableSelector(selector *typev1beta1.WorkloadSelector) *typev1beta1.Workl
 	readable := maps.Clone(selector.GetMatchLabels())
 	maps.DeleteFunc(readable, func(key, value string) bool { return key == "" || strings.Contains(key+value, "*") })
 	return &typev1beta1.WorkloadSelector{MatchLabels: readable}
+}
+
+// readableTargets returns a policy's targets if there is no doubt that it is meant for those Gateways alone.
+func readableTargets(namespace string, spec attachable, flaws []config.Flaw) []*typev1beta1.PolicyTargetReference {
+	doubtful := spec.GetSelector() != nil || slices.ContainsFunc(flaws, func(flaw config.Flaw) bool {
+		return flaw.Field == config.Spec || strings.HasPrefix(string(flaw.Field), "spec.targetRef")
+	}) || slices.ContainsFunc(targetRefs(spec), func(target *typev1beta1.PolicyTargetReference) bool {
+		_, isGateway := targetedGateway(namespace, target)
+		return !isGateway
+	})
+	if doubtful {
+		return nil
+	}
+	return targetRefs(spec)
 }

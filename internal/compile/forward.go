@@ -2,13 +2,13 @@ package compile
 
 import (
 	"cmp"
-	"math"
 	"strconv"
 	"strings"
 
 	networking "istio.io/api/networking/v1alpha3"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile/planpart"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/plan"
 )
@@ -50,19 +50,14 @@ func retry(in *networking.HTTPRetry, from *planv1.Origin, defaultOn string) *pla
 	return out
 }
 
-// share turns a percentage into millionths.
-func share(percent float64) uint32 {
-	return uint32(math.Round(min(max(percent, 0), 100) * plan.Million / 100))
-}
-
 // fault leaves out a part with no percentage, which no request gets.
 func fault(rule httpRule) *planv1.Fault {
 	in := rule.value.Fault
 	out := &planv1.Fault{Origin: origin(rule.owner, rule.path.Field("fault"))}
 	if delay := in.GetDelay(); delay.GetFixedDelay() != nil {
-		out.Delay, out.DelayShare = delay.GetFixedDelay(), share(float64(delay.Percent)) //nolint:staticcheck // deprecated, and still obeyed
+		out.Delay, out.DelayShare = delay.GetFixedDelay(), planpart.Share(float64(delay.Percent)) //nolint:staticcheck // deprecated, and still obeyed
 		if delay.Percentage != nil {
-			out.DelayShare = share(delay.Percentage.Value)
+			out.DelayShare = planpart.Share(delay.Percentage.Value)
 		}
 	}
 	switch abort := in.GetAbort().GetErrorType().(type) {
@@ -73,7 +68,7 @@ func fault(rule httpRule) *planv1.Fault {
 		out.Abort = &planv1.Fault_GrpcStatus{GrpcStatus: code}
 	}
 	if out.Abort != nil {
-		out.AbortShare = share(in.Abort.Percentage.GetValue())
+		out.AbortShare = planpart.Share(in.Abort.Percentage.GetValue())
 	}
 	if out.DelayShare+out.AbortShare == 0 {
 		return nil
@@ -91,7 +86,7 @@ func mirrorsOf(rule httpRule) (mirrors []mirror) {
 	add := func(destination *networking.Destination, path config.Path, percent *networking.Percent) {
 		m := mirror{written[*networking.Destination]{destination, rule.owner, path}, plan.Million}
 		if percent != nil {
-			m.share = share(percent.Value)
+			m.share = planpart.Share(percent.Value)
 		}
 		if destination != nil && m.share > 0 {
 			mirrors = append(mirrors, m)

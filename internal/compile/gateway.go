@@ -10,13 +10,14 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile/gatewayapi"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/memo"
 	"github.com/clewmesh/clew/internal/plan"
 )
 
-// gatewayBuilder merges the Gateways that select one workload.
+// gatewayBuilder merges all that has one workload serve: Gateways of either API, and Ingresses.
 type gatewayBuilder struct {
 	*Compiler
 	r        *memo.Reader
@@ -33,9 +34,13 @@ type gatewayBuilder struct {
 
 type binding struct{ group, gateway, namespace, name string }
 
-// server is one server of a Gateway.
+// server is one of a Gateway's, or a listener.
 type server struct {
 	written[*networking.Server]
+	// listener takes the place of the value, for Gateway API and Ingress.
+	listener *gatewayapi.Server
+	// rank is the object by whose age it stands among the workload's other servers.
+	rank     config.Object
 	protocol config.Protocol
 	hosts    []hostPattern
 	bind     string // empty for any address
@@ -45,22 +50,28 @@ type server struct {
 
 func (c *Compiler) compileGateway(r *memo.Reader, w *config.Workload) *gatewayBuilder {
 	b := &gatewayBuilder{Compiler: c, r: r, workload: w, hosts: map[plan.Key]*virtualHost{}, taken: map[uint32][]server{}, firstPort: map[binding]uint32{}}
+	servers := c.listeners(r, w)
 	for _, gateway := range c.index.gateways.selecting(r, "", w.Spec.Labels) {
 		for i, spec := range gateway.Spec.Servers {
 			s := server{
 				written:  written[*networking.Server]{spec, gateway.Ref, config.Path("spec.servers").Index(i)},
-				protocol: config.ParseProtocol(spec.Port.Protocol),
-				call:     plan.Call{Namespace: w.Namespace, Labels: w.Spec.Labels, Gateway: gateway.Namespace + "/" + gateway.Name, Port: spec.Port.Number},
+				protocol: config.ParseProtocol(spec.Port.Protocol), rank: gateway,
+				call: plan.Call{Namespace: w.Namespace, Labels: w.Spec.Labels, Gateway: gateway.Namespace + "/" + gateway.Name, Port: spec.Port.Number},
 			}
 			for _, host := range spec.Hosts {
 				s.hosts = append(s.hosts, parseHostPattern(host, gateway.Namespace))
 			}
 			var isAddress bool
 			if s.bind, isAddress = bindAddress(spec.Bind); isAddress && s.call.Port != 0 && s.protocol != config.UDP {
-				b.add(s)
+				servers = append(servers, s)
 			}
 		}
 	}
+	slices.SortStableFunc(servers, func(a, b server) int { return config.OldestFirst(a.rank, b.rank) })
+	for _, s := range servers {
+		b.add(s)
+	}
+	b.warnOfSharedHosts()
 	return b
 }
 
@@ -112,7 +123,7 @@ func (b *gatewayBuilder) add(s server) {
 	listener := b.listeners[slices.IndexFunc(b.listeners, func(l *planv1.Listener) bool { return l.Port == port })]
 
 	out := &planv1.Server{Origin: s.origin(), DeclaredPort: s.call.Port, Bind: s.bind}
-	switch mode := s.value.Tls.GetMode(); {
+	switch mode := s.value.GetTls().GetMode(); {
 	case s.protocol.IsHTTP():
 		// Plain HTTP servers on one port act as one.
 		group := strings.TrimSuffix(fmt.Sprintf("http.%d.%s", port, s.bind), ".")
@@ -120,6 +131,9 @@ func (b *gatewayBuilder) add(s server) {
 		if slices.ContainsFunc(listener.Servers, func(earlier *planv1.Server) bool { return earlier.Bind == s.bind }) {
 			return
 		}
+	case s.listener != nil:
+		listener.Servers = append(listener.Servers, b.listenerServers(s)...)
+		return
 	case !s.protocol.IsTLS():
 		out.Action = b.tcpRoute(s)
 	case mode == networking.ServerTLSSettings_AUTO_PASSTHROUGH:
@@ -146,12 +160,16 @@ func (b *gatewayBuilder) add(s server) {
 	}
 }
 
+func (s server) hasTLS() bool {
+	return s.value.GetTls() != nil || s.listener != nil && s.protocol.IsTLS()
+}
+
 func (s server) conflictsWith(earlier server) bool {
 	if s.bind != earlier.bind {
 		return false
 	}
 	sameHost := slices.ContainsFunc(s.hosts, func(p hostPattern) bool { return slices.Contains(earlier.hosts, p) })
-	if s.value.Tls != nil && earlier.value.Tls != nil && sameHost {
+	if s.hasTLS() && earlier.hasTLS() && sameHost {
 		return true
 	}
 	mayShare := s.protocol.IsHTTP() && earlier.protocol.IsHTTP() || s.protocol.IsTLS() && earlier.protocol.IsTLS()
@@ -174,16 +192,25 @@ func (b *gatewayBuilder) boundRoutes(s server) (bound []boundRoute) {
 	return bound
 }
 
+// virtualHost returns one of a group's, which it makes if need be.
+func (b *gatewayBuilder) virtualHost(group string, name hostname.Name) *virtualHost {
+	key := plan.VirtualHostKey(group, name)
+	if b.hosts[key] == nil {
+		b.hosts[key] = &virtualHost{group: group, name: name}
+	}
+	return b.hosts[key]
+}
+
 func (b *gatewayBuilder) addVirtualHosts(s server, group string) *planv1.Server_VirtualHosts {
+	if s.listener != nil {
+		return b.addListenerHosts(s, group)
+	}
 	get := func(name hostname.Name) *virtualHost {
-		key := plan.VirtualHostKey(group, name)
-		if b.hosts[key] == nil {
-			b.hosts[key] = &virtualHost{group: group, name: name}
-		}
+		host := b.virtualHost(group, name)
 		if s.value.Tls.GetHttpsRedirect() {
-			b.hosts[key].httpsRedirect = origin(s.owner, s.path.Field("tls").Field("httpsRedirect"))
+			host.httpsRedirect = origin(s.owner, s.path.Field("tls").Field("httpsRedirect"))
 		}
-		return b.hosts[key]
+		return host
 	}
 	for _, route := range b.boundRoutes(s) {
 		key, call := binding{group, s.call.Gateway, route.origin.Namespace, route.origin.Name}, s.call

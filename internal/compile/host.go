@@ -3,7 +3,6 @@ package compile
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/config"
@@ -15,14 +14,15 @@ import (
 // defaultHTTPPort is the one port on which a VirtualService can route a name that no service has.
 const defaultHTTPPort = 80
 
-// compileHost says which VirtualServices route a host, on which ports, for a scope's sidecars.
+// compileHost says which VirtualServices and routes decide for a host, on which ports, for a scope's sidecars.
 func (c *Compiler) compileHost(r *memo.Reader, key scoped[hostname.Name]) *planv1.Host {
 	host := &planv1.Host{Name: string(key.key)}
 	listeners := c.egress.Get(r, key.scope)
 	candidates := c.meshRoutes(r, key.scope, c.overlapping(r, key.key))
 	httpPorts, streamPorts := map[*config.VirtualService][]uint32{}, map[*config.VirtualService][]uint32{}
 
-	if o := c.offer.Get(r, key); o != nil {
+	o := c.offer.Get(r, key)
+	if o != nil {
 		host.Service, host.AliasFor, host.Headless = origin(o.service, ""), string(o.alias), o.headless
 		for _, port := range o.ports {
 			host.Ports = append(host.Ports, &planv1.HostPort{Number: port.number, Protocol: port.protocol, Http: port.http})
@@ -50,7 +50,7 @@ func (c *Compiler) compileHost(r *memo.Reader, key scoped[hostname.Name]) *planv
 		table := &planv1.RouteTable{Origin: origin(vs.Ref, ""), Gateway: plan.MeshGateway}
 		if len(httpPorts[vs]) > 0 && len(routes.http) > 0 {
 			table.HttpPorts, table.Http = httpPorts[vs], routes.http
-			table.Rank = fmt.Sprintf("%d %s %s %s", c.routeVisibility(r, key.namespace)(vs), vs.Created.UTC().Format(time.RFC3339), vs.Name, vs.Namespace)
+			table.Rank = tableRank(fmt.Sprint(c.routeVisibility(r, key.namespace)(vs)), vs.Created, vs.Name, vs.Namespace)
 		}
 		if len(streamPorts[vs]) > 0 && len(routes.tcp)+len(routes.tls) > 0 {
 			table.StreamPorts, table.Tcp, table.Tls = streamPorts[vs], routes.tcp, routes.tls
@@ -58,6 +58,9 @@ func (c *Compiler) compileHost(r *memo.Reader, key scoped[hostname.Name]) *planv
 		if len(table.HttpPorts)+len(table.StreamPorts) > 0 {
 			host.Tables = append(host.Tables, table)
 		}
+	}
+	if o != nil {
+		host.Tables = c.withAPITables(r, key, o, host.Tables)
 	}
 	if host.Service == nil && len(host.Tables) == 0 {
 		return nil

@@ -10,9 +10,8 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile/planpart"
 	"github.com/clewmesh/clew/internal/config/validate"
-	"github.com/clewmesh/clew/internal/format"
-	"github.com/clewmesh/clew/internal/message"
 )
 
 func compileHTTPRule(rule httpRule) *planv1.HTTPRule {
@@ -141,25 +140,11 @@ func headerEdits(in *networking.Headers_HeaderOperations) (edits *planv1.HeaderE
 			if validate.IsAuthority(name) {
 				authority = headers[name]
 			} else if editable(name) && headers[name] != "" { // Envoy passes over an empty value
-				out = append(out, headerEdit(name, headers[name]))
+				out = append(out, planpart.Header(name, headers[name]))
 			}
 		}
 		return out
 	}
-	edits = &planv1.HeaderEdits{Remove: filter(in.Remove, editable), Add: list(in.Add), Set: list(in.Set)}
-	// A value that comes to nothing leaves the header alone, and a client without a certificate could forge one.
-	for _, header := range edits.Set {
-		if slices.ContainsFunc(header.Parts, func(part *planv1.ValuePart) bool { return part.Kind >= planv1.ValuePart_SNI }) {
-			edits.Remove = append(edits.Remove, header.Name)
-		}
-	}
+	edits = planpart.Unforgeable(&planv1.HeaderEdits{Remove: filter(in.Remove, editable), Add: list(in.Add), Set: list(in.Set)})
 	return edits, authority
-}
-
-func headerEdit(name, value string) *planv1.Header {
-	parts, _ := format.Header(value) // one that cannot be read is a finding, and is sent as it stands
-	if parts == nil {
-		value = strings.ReplaceAll(value, "%%", "%")
-	}
-	return &planv1.Header{Name: name, Value: message.TrimSpace(value), Parts: parts}
 }

@@ -8,6 +8,7 @@ import (
 
 	meshv1 "istio.io/api/mesh/v1alpha1"
 
+	"github.com/clewmesh/clew/internal/compile/gatewayapi"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/memo"
@@ -40,12 +41,15 @@ type index struct {
 
 	peerAuthentications *memo.Index[string, *config.PeerAuthentication]
 	servicesBySelector  selectorIndex[service]
-	policies            selectorIndex[*config.AuthorizationPolicy]
-	tokenRules          selectorIndex[*config.RequestAuthentication]
-	telemetries         selectorIndex[*config.Telemetry]
+	policies            policyIndex[*config.AuthorizationPolicy]
+	tokenRules          policyIndex[*config.RequestAuthentication]
+	telemetries         policyIndex[*config.Telemetry]
 	selectiveRules      selectorIndex[*config.DestinationRule] // those with a selector
 	sidecars            selectorIndex[*config.Sidecar]
 	gateways            selectorIndex[*config.Gateway] // with no namespace: a Gateway selects in all
+
+	// api has Gateway API's kinds, and Ingress.
+	api *gatewayapi.Resolver
 
 	// entries remembers the workload of each WorkloadEntry, to remove the very one that was added.
 	entries map[*config.WorkloadEntry]*config.Workload
@@ -58,7 +62,7 @@ type serviceKey struct {
 }
 
 func newIndex(g *memo.Graph) *index {
-	return &index{
+	x := &index{
 		byRef:               oldestFirst[config.Ref, config.Object](g),
 		hostsBelow:          memo.NewIndex[hostname.Name](g, cmp.Compare[hostname.Name]),
 		wildcardsUnder:      memo.NewIndex[hostname.Name](g, cmp.Compare[hostname.Name]),
@@ -77,14 +81,16 @@ func newIndex(g *memo.Graph) *index {
 		workloadsByLabel:    oldestFirst[labelKey, *config.Workload](g),
 		peerAuthentications: oldestFirst[string, *config.PeerAuthentication](g),
 		servicesBySelector:  newSelectorIndex(g, compareServices, service.selector),
-		policies:            newSelectorIndex(g, config.OldestFirst, func(p *config.AuthorizationPolicy) labels { return p.Spec.Selector.GetMatchLabels() }),
-		tokenRules:          newSelectorIndex(g, config.OldestFirst, func(a *config.RequestAuthentication) labels { return a.Spec.Selector.GetMatchLabels() }),
-		telemetries:         newSelectorIndex(g, config.OldestFirst, func(t *config.Telemetry) labels { return t.Spec.Selector.GetMatchLabels() }),
+		policies:            newPolicyIndex(g, func(p *config.AuthorizationPolicy) attachable { return p.Spec }),
+		tokenRules:          newPolicyIndex(g, func(a *config.RequestAuthentication) attachable { return a.Spec }),
+		telemetries:         newPolicyIndex(g, func(t *config.Telemetry) attachable { return t.Spec }),
 		selectiveRules:      newSelectorIndex(g, config.OldestFirst, func(d *config.DestinationRule) labels { return d.Spec.WorkloadSelector.GetMatchLabels() }),
 		sidecars:            newSelectorIndex(g, config.OldestFirst, func(s *config.Sidecar) labels { return s.Spec.WorkloadSelector.GetLabels() }),
 		gateways:            newSelectorIndex(g, config.OldestFirst, func(gw *config.Gateway) labels { return gw.Spec.Selector }),
 		entries:             map[*config.WorkloadEntry]*config.Workload{},
 	}
+	x.api = gatewayapi.New(g, x)
+	return x
 }
 
 func oldestFirst[K comparable, O interface {
@@ -153,22 +159,17 @@ func (x *index) count(object config.Object, delta int) {
 	case *config.PeerAuthentication:
 		x.peerAuthentications.Count(o.Namespace, o, delta)
 	case *config.AuthorizationPolicy:
-		// targetRefs attach to Gateway API's gateways and to waypoints, never to sidecars.
-		if o.Spec.TargetRef == nil && len(o.Spec.TargetRefs) == 0 {
-			x.policies.count(o.Namespace, o, delta)
-		}
+		x.policies.countPolicy(o, delta)
 	case *config.RequestAuthentication:
-		if o.Spec.TargetRef == nil && len(o.Spec.TargetRefs) == 0 {
-			x.tokenRules.count(o.Namespace, o, delta)
-		}
+		x.tokenRules.countPolicy(o, delta)
 	case *config.Telemetry:
-		if o.Spec.TargetRef == nil && len(o.Spec.TargetRefs) == 0 {
-			x.telemetries.count(o.Namespace, o, delta)
-		}
+		x.telemetries.countPolicy(o, delta)
 	case *config.Sidecar:
 		x.sidecars.count(o.Namespace, o, delta)
 	case *config.Gateway:
 		x.gateways.count("", o, delta)
+	default:
+		x.api.Count(o, delta)
 	}
 }
 
@@ -229,6 +230,14 @@ func (x *index) mesh(r *memo.Reader) *meshv1.MeshConfig {
 	return nil
 }
 
+// Object implements [gatewayapi.Surroundings].
+func (x *index) Object(r *memo.Reader, ref config.Ref) config.Object { return x.byRef.First(r, ref) }
+
+// Defines implements [gatewayapi.Surroundings].
+func (x *index) Defines(r *memo.Reader, host hostname.Name) bool {
+	return len(x.services.Get(r, host)) > 0
+}
+
 // lookup returns the valid object with the given identity, or nil.
 func lookup[O config.Object](r *memo.Reader, x *index, ref config.Ref) O {
 	object, _ := x.byRef.First(r, ref).(O)
@@ -275,8 +284,8 @@ func (c *Compiler) overlapping(r *memo.Reader, host hostname.Name) []hostname.Na
 	return sortedSet(slices.Concat(c.covering.Get(r, host), c.index.covered(r, host)))
 }
 
-// selected returns the workloads of a namespace that a selector takes.
-func (x *index) selected(r *memo.Reader, namespace string, selector labels) []*config.Workload {
+// Selected returns the workloads of a namespace that a selector takes.
+func (x *index) Selected(r *memo.Reader, namespace string, selector labels) []*config.Workload {
 	return filter(x.workloadsByLabel.Get(r, firstLabel(namespace, selector)), func(w *config.Workload) bool {
 		return plan.Selects(selector, w.Spec.Labels)
 	})

@@ -133,7 +133,7 @@ func (q *Inquiry) Backends(d *planv1.Destination) (workloads []*config.Workload)
 
 // Selected returns the workloads of a namespace that a selector takes. An empty one takes all.
 func (q *Inquiry) Selected(namespace string, selector map[string]string) []*config.Workload {
-	return q.c.index.selected(q.r, namespace, selector)
+	return q.c.index.Selected(q.r, namespace, selector)
 }
 
 // ServedPort is a port of a service, and where it leads on one workload.

@@ -36,6 +36,7 @@ func (c *Compiler) overlaidHosts(r *memo.Reader, s scope) (hosts []hostname.Name
 	if slices.Contains(slices.Concat(mesh.GetDefaultServiceExportTo(), mesh.GetDefaultVirtualServiceExportTo()), s.namespace) {
 		return c.index.covered(r, "*")
 	}
+	hosts = c.apiOverlaidHosts(r, s)
 	for _, host := range c.index.hostsOf.Get(r, s.namespace) {
 		if c.ordinary.Get(r, scoped[hostname.Name]{s, host}) {
 			continue
@@ -76,11 +77,12 @@ func (c *Compiler) narrowedReach(r *memo.Reader, s scope) (out reach) {
 			}
 		}
 		out.hosts = append(out.hosts, c.index.withAliases(r, hosts)...)
+		destinations := c.apiDestinations(r, s, hosts)
 		for _, vs := range filter(c.meshRoutes(r, s, hosts), e.importsRoutes) {
-			out.hosts = append(out.hosts, routedHosts(vs)...)
-			for _, host := range c.routes.Get(r, vs).destinations() {
-				out.hosts, out.routedTo[host] = append(out.hosts, host), sortedSet(append(out.routedTo[host], e.port))
-			}
+			out.hosts, destinations = append(out.hosts, routedHosts(vs)...), append(destinations, c.routes.Get(r, vs).destinations()...)
+		}
+		for _, host := range destinations {
+			out.hosts, out.routedTo[host] = append(out.hosts, host), sortedSet(append(out.routedTo[host], e.port))
 		}
 	}
 	out.hosts = sortedSet(out.hosts)

@@ -31,6 +31,8 @@ type Reference struct {
 	config.Finding
 	// Undefined is set where that is a host which nothing defines.
 	Undefined hostname.Name
+	// Missing is set where that is an object which is not there.
+	Missing config.Ref
 }
 
 // destinationCache holds destinations by their viewer's namespace. It is good for one reader.
@@ -57,6 +59,16 @@ func (c *referenceCheck) run() []Reference {
 	switch object := c.index.byRef.First(c.r, c.object).(type) {
 	case *config.VirtualService:
 		c.virtualService(object)
+		if slices.Contains(boundGateways(object), plan.MeshGateway) {
+			c.apiRivals(routedHosts(object), "spec.hosts")
+		}
+	case *config.AuthorizationPolicy:
+		c.missingTargets(object.Spec)
+	case *config.RequestAuthentication:
+		c.missingTargets(object.Spec)
+	case *config.GatewayClass, *config.APIGateway, *config.ListenerSet, *config.BackendTLSPolicy, *config.Ingress,
+		*config.HTTPRoute, *config.GRPCRoute, *config.TLSRoute, *config.TCPRoute:
+		c.gatewayAPI()
 	case *config.DestinationRule:
 		host := config.FullHost(object.Spec.Host, object.Namespace)
 		defined := func(name hostname.Name) bool { return len(c.index.services.Get(c.r, name)) > 0 }
@@ -69,10 +81,25 @@ func (c *referenceCheck) run() []Reference {
 		}
 	case *config.Telemetry:
 		c.telemetry(object)
+		c.missingTargets(object.Spec)
 	case *config.Mesh:
 		c.defaultProviders(object.Spec)
 	}
 	return c.found
+}
+
+// gatewayAPI tells of what fails the object's conditions.
+func (c *referenceCheck) gatewayAPI() {
+	standing := c.standing.Get(c.r, c.object)
+	if standing == nil {
+		return
+	}
+	for _, problem := range standing.Problems {
+		c.found = append(c.found, Reference{Finding: problem.Finding, Missing: problem.Missing})
+	}
+	for _, parent := range standing.Services {
+		c.apiRivals(c.hostsOfParent(c.r, parent), "spec.parentRefs")
+	}
 }
 
 // findGatewayNamespaces returns those in which a Gateway selects pods.
@@ -92,7 +119,7 @@ func (c *referenceCheck) warn(parent config.Path, m miss) {
 		parent = parent.Field(m.field)
 	}
 	finding := config.Finding{Severity: config.Warning, Reason: m.reason, Object: c.object, Field: parent, Message: m.message, Mend: m.mend}
-	c.found = append(c.found, Reference{finding, m.undefined})
+	c.found = append(c.found, Reference{Finding: finding, Undefined: m.undefined})
 }
 
 func (c *referenceCheck) undefinedHost(host hostname.Name) miss {

@@ -10,21 +10,20 @@ import (
 	"github.com/clewmesh/clew/internal/memo"
 )
 
-// addSecurity gives a workload the policies that select it.
+// addSecurity gives a workload the policies that select it, or that name its Gateway.
 func (c *Compiler) addSecurity(r *memo.Reader, w *config.Workload, workload *planv1.Workload) (findings []config.Finding) {
-	for _, namespace := range slices.Compact([]string{config.RootNamespace(c.index.mesh(r)), w.Namespace}) {
-		for _, policy := range c.index.policies.selecting(r, namespace, w.Spec.Labels) {
-			compiled := c.policy.Get(r, policy)
-			if compiled.Authorizer != nil {
-				if compiled = c.connectAuthorizer(r, w, workload, compiled); compiled.FailsClosed != "" {
-					findings = append(findings, providerFinding(policy.Ref, compiled.FailsClosed))
-				}
+	namespaces, targets := slices.Compact([]string{config.RootNamespace(c.index.mesh(r)), w.Namespace}), c.targetsOf(r, w)
+	for _, policy := range c.index.policies.applying(r, namespaces, w.Spec.Labels, targets) {
+		compiled := c.policy.Get(r, policy)
+		if compiled.Authorizer != nil {
+			if compiled = c.connectAuthorizer(r, w, workload, compiled); compiled.FailsClosed != "" {
+				findings = append(findings, providerFinding(policy.Ref, compiled.FailsClosed))
 			}
-			workload.Policies = append(workload.Policies, compiled)
 		}
-		for _, policy := range c.index.tokenRules.selecting(r, namespace, w.Spec.Labels) {
-			workload.Tokens = append(workload.Tokens, c.guards.tokenRules.Get(r, policy).rules...)
-		}
+		workload.Policies = append(workload.Policies, compiled)
+	}
+	for _, policy := range c.index.tokenRules.applying(r, namespaces, w.Spec.Labels, targets) {
+		workload.Tokens = append(workload.Tokens, c.guards.tokenRules.Get(r, policy).rules...)
 	}
 	return findings
 }

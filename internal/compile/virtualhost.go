@@ -6,11 +6,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/plan"
 )
 
-// virtualHost merges the VirtualServices of one host at a gateway: their rules in turn, with those
+// virtualHost merges the routes of one host at a gateway: their rules in turn, with those
 // that take every request moved to the end.
 type virtualHost struct {
 	group               string
@@ -22,6 +23,7 @@ type virtualHost struct {
 func (v *virtualHost) add(origin *planv1.Origin, call plan.Call, specific, catchAll []*planv1.HTTPRule) {
 	appendTable := func(tables []*planv1.RouteTable, rules []*planv1.HTTPRule) []*planv1.RouteTable {
 		table := &planv1.RouteTable{Origin: origin, Gateway: call.Gateway, HttpPorts: []uint32{call.Port}, Http: rules}
+		table.Merged = origin.Kind != string(config.KindVirtualService)
 		// A host may have a thousand tables, and the name is much cheaper to compare than the whole.
 		isTwin := func(t *planv1.RouteTable) bool { return t.Origin.Name == origin.Name && proto.Equal(t, table) }
 		if len(rules) == 0 || slices.ContainsFunc(tables, isTwin) {

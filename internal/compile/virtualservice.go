@@ -8,6 +8,7 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile/planpart"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/memo"
@@ -110,8 +111,8 @@ func (c *Compiler) ruleLimit(r *memo.Reader, root *config.VirtualService, rule h
 		owner = lookup[*config.VirtualService](r, c.index, rule.owner)
 	}
 	// Validation tells of one that cannot be read.
-	own, _ := rateLimit(owner.Ref, owner.Annotations)
-	inherited, _ := rateLimit(root.Ref, root.Annotations)
+	own, _ := planpart.RateLimit(owner.Ref, owner.Annotations)
+	inherited, _ := planpart.RateLimit(root.Ref, root.Annotations)
 	return cmp.Or(own, inherited)
 }
 
@@ -213,7 +214,9 @@ func targets[D weighted](owner config.Ref, rule config.Path, destinations []D, f
 func (r routes) destinations() (hosts []hostname.Name) {
 	add := func(targets []*planv1.Target) {
 		for _, target := range targets {
-			hosts = append(hosts, hostname.Name(target.Host))
+			if target.Unusable == nil {
+				hosts = append(hosts, hostname.Name(target.Host))
+			}
 		}
 	}
 	for _, rule := range r.http {

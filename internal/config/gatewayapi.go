@@ -66,6 +66,11 @@ const (
 	ClewController  gatewayv1.GatewayController = "github.com/clewmesh/clew"
 )
 
+// IsOwnController reports whether Clew answers to a name.
+func IsOwnController(name gatewayv1.GatewayController) bool {
+	return name == IstioController || name == ClewController
+}
+
 // BuiltinClasses returns the controller of each class that needs no GatewayClass, by the class's name.
 func BuiltinClasses() map[gatewayv1.ObjectName]gatewayv1.GatewayController {
 	return map[gatewayv1.ObjectName]gatewayv1.GatewayController{"istio": IstioController, "clew": ClewController}
@@ -82,8 +87,8 @@ func Controller(name gatewayv1.ObjectName, class *GatewayClass) gatewayv1.Gatewa
 	if class == nil {
 		return BuiltinClasses()[name]
 	}
-	if controller := class.Spec.ControllerName; controller == IstioController || controller == ClewController {
-		return controller
+	if IsOwnController(class.Spec.ControllerName) {
+		return class.Spec.ControllerName
 	}
 	return ""
 }

@@ -63,6 +63,31 @@ const (
 	ExitCodeAmbiguous Reason = "ExitCodeAmbiguous"
 )
 
+// The reasons that Gateway API defines.
+const (
+	NoMatchingParent            Reason = "NoMatchingParent"
+	NotAllowedByListeners       Reason = "NotAllowedByListeners"
+	NoMatchingListenerHostname  Reason = "NoMatchingListenerHostname"
+	BackendNotFound             Reason = "BackendNotFound"
+	RefNotPermitted             Reason = "RefNotPermitted"
+	InvalidKind                 Reason = "InvalidKind"
+	UnsupportedValue            Reason = "UnsupportedValue"
+	UnsupportedProtocol         Reason = "UnsupportedProtocol"
+	PortUnavailable             Reason = "PortUnavailable"
+	HostnameConflict            Reason = "HostnameConflict"
+	InvalidRouteKinds           Reason = "InvalidRouteKinds"
+	InvalidCertificateRef       Reason = "InvalidCertificateRef"
+	InvalidClientCertificateRef Reason = "InvalidClientCertificateRef"
+	InvalidCACertificateRef     Reason = "InvalidCACertificateRef"
+	InvalidCACertificateKind    Reason = "InvalidCACertificateKind"
+	UnsupportedAddress          Reason = "UnsupportedAddress"
+	AddressNotUsable            Reason = "AddressNotUsable"
+	NotAllowed                  Reason = "NotAllowed"
+	ParentNotAccepted           Reason = "ParentNotAccepted"
+	TargetNotFound              Reason = "TargetNotFound"
+	Conflicted                  Reason = "Conflicted"
+)
+
 type reasonEntry struct {
 	reason   Reason
 	severity Severity
@@ -106,9 +131,31 @@ var reasonEntries = []reasonEntry{
 	{HostTakenOver, Warning, "A VirtualService routes another namespace's Service for everybody.", nil},
 	{ServerConflict, Warning, "Another server has the port or the host of a Gateway's.", []string{"IST0145"}},
 	{SelectorConflict, Warning, "Another Sidecar, PeerAuthentication or Telemetry wins for the same workloads.", []string{"IST0110", "IST0111", "IST0159", "IST0160"}},
-	{ProtocolConflict, Warning, "Services declare different protocols for one port of a workload.", []string{"IST0116", "IST0137"}},
+	{ProtocolConflict, Warning, "Services, or listeners, declare different protocols for one port.", []string{"IST0116", "IST0137"}},
 	{ProtocolUndeclared, Info, "A port's protocol is left to be found from its traffic.", []string{"IST0118"}},
 	{PortCaptured, Warning, "A ServiceEntry takes a TCP port for every address.", []string{"IST0134"}},
+
+	{NoMatchingParent, Warning, "A route's parent is missing, or lacks the listener or the port that it names.", nil},
+	{NotAllowedByListeners, Warning, "No listener takes a route of this kind or from this namespace.", nil},
+	{NoMatchingListenerHostname, Warning, "A route has no hostname in common with its listeners.", nil},
+	{BackendNotFound, Warning, "A route's backend is missing, or lacks the port that it names.", nil},
+	{RefNotPermitted, Warning, "No ReferenceGrant allows a reference to another namespace.", nil},
+	{InvalidKind, Warning, "A route or a policy names a kind that Clew cannot use there.", nil},
+	{UnsupportedValue, Warning, "Clew cannot carry out a rule of a route, or an option of a listener.", nil},
+	{UnsupportedProtocol, Warning, "Clew does not serve a listener's protocol.", nil},
+	{PortUnavailable, Warning, "A listener's port is the proxy's own.", nil},
+	{HostnameConflict, Warning, "Two listeners have the same port and hostname.", nil},
+	{InvalidRouteKinds, Warning, "A listener allows a kind of route that does not fit its protocol.", nil},
+	{InvalidCertificateRef, Warning, "A listener's certificate is missing or cannot be read.", nil},
+	{InvalidClientCertificateRef, Warning, "The certificate that a Gateway shows to backends is missing or cannot be read.", nil},
+	{InvalidCACertificateRef, Warning, "An authority's certificate is missing or cannot be read.", nil},
+	{InvalidCACertificateKind, Warning, "A Gateway names clients' authorities by a kind that cannot hold any.", nil},
+	{UnsupportedAddress, Warning, "Clew has no addresses of the type that a Gateway asks for.", nil},
+	{AddressNotUsable, Warning, "A Gateway's address is not that of a Service in its namespace.", nil},
+	{NotAllowed, Warning, "A Gateway takes no ListenerSet from this namespace.", nil},
+	{ParentNotAccepted, Warning, "A ListenerSet's Gateway is not accepted.", nil},
+	{TargetNotFound, Warning, "A policy's target is missing, or lacks the port that it names.", nil},
+	{Conflicted, Warning, "An older BackendTLSPolicy has the same target.", nil},
 
 	{TLSMismatch, Warning, "Client and server cannot agree on TLS.", nil},
 	{DeniesEveryone, Warning, "A policy shuts every caller out of a workload or a port.", nil},

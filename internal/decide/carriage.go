@@ -27,7 +27,7 @@ func (e *Engine) SendsHTTP2(carriage *planv1.Carriage, r *message.Request) bool 
 	case planv1.Carriage_CLIENT:
 		return r.HTTP2
 	case planv1.Carriage_UNDECLARED:
-		return r.HTTP2 && !e.IsGateway()
+		return r.HTTP2 && (!e.IsGateway() || r.RoutedAsGRPC)
 	default:
 		return false
 	}

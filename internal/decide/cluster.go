@@ -139,7 +139,7 @@ func (e *Engine) forward(d *Decision, targets []*planv1.Target, port uint32, sam
 		}
 		e.targets.put(query, resolved)
 	}
-	d.Targets = resolved
+	d.Targets, d.Refusal = resolved, resolved[0].Refusal()
 	for i := range resolved {
 		if resolved[i].Cluster != nil {
 			d.Outcome, d.Refusal = Forward, Refusal{}
@@ -157,6 +157,10 @@ func (e *Engine) destination(host string) *planv1.Destination {
 
 func (e *Engine) resolve(target *planv1.Target, called uint32, sameHTTPPort bool, trace *Trace) Target {
 	out := Target{Target: target, Host: target.Host, Port: target.Port}
+	if target.Unusable != nil {
+		trace.Add(target.Origin, "%s is refused: %s", Field(target.Origin), target.Unusable.Why)
+		return out
+	}
 	destination := e.destination(target.Host)
 	known := destination != nil && (!sameHTTPPort || portNumbered(destination.GetPorts(), called) != nil)
 	if out.Port == 0 {

@@ -101,7 +101,15 @@ type Target struct {
 }
 
 // Refusal returns what a request gets that is sent to a target with no cluster.
-func (*Target) Refusal() Refusal { return noCluster }
+func (t *Target) Refusal() Refusal {
+	if unusable := t.GetUnusable(); unusable != nil {
+		return Refusal{Status: int(unusable.Status), Flag: noCluster.Flag}
+	}
+	return noCluster
+}
+
+// IsGRPC reports whether a route for gRPC has decided.
+func (d *Decision) IsGRPC() bool { return d.rule.GetForward().GetGrpc() }
 
 // TotalWeight returns the sum of the targets' weights.
 func (d *Decision) TotalWeight() (total uint64) {

@@ -59,6 +59,13 @@ func dialling(policy *planv1.PortPolicy, client *planv1.Client) (handle unique.H
 
 // CredentialFor returns what some TLS settings come to for one caller. Both may be nil.
 func CredentialFor(tls *planv1.ClientTLS, client *planv1.Client) Credential {
+	if backend := tls.GetBackend(); backend != nil {
+		own := client.GetBackendCredential()
+		return Credential{
+			Certificate: Material{PEM: string(own.GetCertificate())}, Key: Material{PEM: string(own.GetKey())},
+			Roots: Material{PEM: string(backend.Roots)}, Unavailable: cmp.Or(backend.Unavailable, own.GetUnavailable()),
+		}
+	}
 	secret, files := client.GetCredentials()[tls.GetCredential()], tls.GetFiles()
 	if secret == nil && tls.GetCredential() != "" {
 		return Credential{Unavailable: NotSelected}

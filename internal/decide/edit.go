@@ -23,7 +23,7 @@ func (d *Decision) EditRequest(r *message.Request, target *Target) {
 		d.scene.request = r // an explanation edits a copy for each target
 	}
 	d.edit(&r.Header, d.rule.RequestHeaders, target.RequestHeaders)
-	r.Target = cmp.Or(d.rewritten, r.Target)
+	r.Target, r.RoutedAsGRPC = cmp.Or(d.rewritten, r.Target), d.IsGRPC()
 	ofRule, ofTarget := d.rule.GetForward().RewriteAuthority, target.RewriteAuthority
 	if ofTarget != "" && (ofRule == "" || len(d.Targets) > 1) {
 		r.Authority = ofTarget

@@ -204,7 +204,7 @@ func (l *Listener) Handle(opening Opening, trace *Trace) Handling {
 			h.Stream.Outcome = Forward
 		}
 	case c.stream.Rule == nil:
-		trace.Add(nil, "no VirtualService has a tcp rule for this server")
+		trace.Add(nil, "no route has a rule for this connection")
 	default:
 		h.Stream.Route, h.Stream.Rule = c.stream.Origin, c.stream.Rule.Origin
 		trace.Add(h.Stream.Rule, "%s of %s wins", Field(h.Stream.Rule), Resource(h.Stream.Route))

@@ -43,6 +43,10 @@ func (m *stringMatch) matches(text string) bool {
 	case planv1.StringMatch_EXACT:
 	case planv1.StringMatch_PREFIX:
 		text = text[:min(len(text), len(m.value))]
+	case planv1.StringMatch_SEGMENTS:
+		if len(text) > len(m.value) && text[len(m.value)] == '/' {
+			text = text[:len(m.value)]
+		}
 	case planv1.StringMatch_SUFFIX:
 		text = text[max(0, len(text)-len(m.value)):]
 	default:
@@ -55,10 +59,11 @@ func (m *stringMatch) matches(text string) bool {
 // negated, about one that does not.
 func (m *stringMatch) claim(negated bool) string {
 	verbs := map[planv1.StringMatch_Kind][2]string{
-		planv1.StringMatch_EXACT:  {"is", "is not"},
-		planv1.StringMatch_PREFIX: {"starts with", "does not start with"},
-		planv1.StringMatch_SUFFIX: {"ends with", "does not end with"},
-		planv1.StringMatch_REGEX:  {"matches", "does not wholly match"},
+		planv1.StringMatch_EXACT:    {"is", "is not"},
+		planv1.StringMatch_PREFIX:   {"starts with", "does not start with"},
+		planv1.StringMatch_SEGMENTS: {"is at or below", "is not at or below"},
+		planv1.StringMatch_SUFFIX:   {"ends with", "does not end with"},
+		planv1.StringMatch_REGEX:    {"matches", "does not wholly match"},
 	}[m.kind]
 	switch {
 	case m.kind == planv1.StringMatch_PRESENT:

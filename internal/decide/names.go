@@ -94,7 +94,7 @@ func (e *Engine) claimedBy(c claimant, port uint32, trace *Trace) *namedHost {
 	if !isService || host.AliasFor != "" {
 		return nil
 	}
-	trace.Add(host.Service, "no VirtualService applies, so %s gets the request", Resource(host.Service))
+	trace.Add(host.Service, "no route applies, so %s gets the request", Resource(host.Service))
 	return &namedHost{name: host.Name, service: []*planv1.Target{{Host: host.Name, Weight: 1}}}
 }
 
@@ -143,7 +143,11 @@ func (e *Engine) firstTable(found *resource, port uint32, trace *Trace) (first *
 }
 
 func traceUnused(lost, first *table, trace *Trace) {
-	trace.Add(lost.Origin, "%s is not used: a sidecar takes one VirtualService for a name, and %s comes first", Resource(lost.Origin), Resource(first.Origin))
+	one := "one VirtualService"
+	if lost.Merged || first.Merged {
+		one = "one set of routes"
+	}
+	trace.Add(lost.Origin, "%s is not used: a sidecar takes %s for a name, and %s comes first", Resource(lost.Origin), one, Resource(first.Origin))
 }
 
 // Lookup returns the addresses that a sidecar's DNS gives for a full name, and the service that has

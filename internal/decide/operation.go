@@ -3,8 +3,6 @@ package decide
 import (
 	"cmp"
 	"strconv"
-
-	planv1 "github.com/clewmesh/clew/api/plan/v1"
 )
 
 // Operation returns Istio's name for a request's span: where it goes, and the path that its rule matches.
@@ -20,7 +18,7 @@ func (e *Engine) Operation(hop *Hop, d *Decision) string {
 	case d.rule == nil:
 		return ""
 	}
-	if d.path.GetKind() == planv1.StringMatch_PREFIX {
+	if isPrefix(d.path) {
 		path = d.path.Value + "*"
 	} else if d.path.GetValue() != "" {
 		path = d.path.Value

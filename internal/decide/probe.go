@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -71,6 +73,8 @@ func (m *stringMatch) pattern() (p pattern.Pattern) {
 		p = pattern.Exact(m.value)
 	case planv1.StringMatch_PREFIX:
 		p = pattern.Prefix(m.value)
+	case planv1.StringMatch_SEGMENTS:
+		return pattern.Regex(regexp.QuoteMeta(m.value) + `(?s:/.*)?`)
 	case planv1.StringMatch_SUFFIX:
 		p = pattern.Suffix(m.value)
 	default:
@@ -198,6 +202,9 @@ func (p *Probe) askRule(rule *httpRule, match *httpMatch, r *message.Request) {
 			p.ask(preflight(has, "PUT"))
 		}
 	}
+	if match.Path.GetKind() == planv1.StringMatch_SEGMENTS && cmp.Or(forward.GetRewritePrefix(), rule.GetRedirect().GetPrefix()) != "" {
+		p.ask(has(predicate.Subject{Part: predicate.Path}, exactly(match.Path.Value))) // see [httpMatch.lead]
+	}
 	switch {
 	case p.swap != nil:
 	case rule.rewrite != nil:
@@ -208,7 +215,7 @@ func (p *Probe) askRule(rule *httpRule, match *httpMatch, r *message.Request) {
 		}
 	case forward.GetRewritePrefix() != "":
 		length, whole := match.matchedLength(r)
-		p.swap = &pathSwap{rule: rule.Origin, length: length, lead: forward.RewritePrefix, whole: whole}
+		p.swap = &pathSwap{rule: rule.Origin, length: length, lead: match.lead(r, forward.RewritePrefix), whole: whole}
 	}
 }
 

@@ -45,7 +45,7 @@ func (e *Engine) route(d *Decision, hop *Hop, r *message.Request, now time.Time,
 	routing := hop.Routing
 	switch host := e.hostFor(routing, r.Authority, trace); {
 	case host == nil && e.IsGateway():
-		trace.Add(nil, "no VirtualService is bound to this port for the host %q", r.Authority)
+		trace.Add(nil, "no route is bound to this port for the host %q", r.Authority)
 		d.Refusal = noRoute
 	case host == nil:
 		if trace != nil {
@@ -74,10 +74,10 @@ func (e *Engine) routeByRule(d *Decision, host *namedHost, port uint32, r *messa
 			port = t.HttpPorts[0]
 		}
 		if trace != nil && (i == 0 || Resource(t.Origin) != Resource(host.tables[i-1].Origin)) {
-			trace.Add(t.Origin, "%s routes the host %s", Resource(t.Origin), host.name)
+			trace.Add(t.Origin, "%s the host %s", t.describeRoutes(), host.name)
 		}
 		if rule, match := t.find(e.call(t.Gateway, port), r, trace); rule != nil {
-			d.Route = t.Origin
+			d.Route = rule.route
 			e.act(d, rule, match, port, r, trace)
 			return rule
 		}

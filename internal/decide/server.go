@@ -35,7 +35,8 @@ var wrongServer = Refusal{Status: 421}
 
 // misdirected reports whether a request has come over a connection to one of a gateway's TLS servers,
 // though it is for another. Clients of HTTP/2 do that where one certificate covers both, and connect
-// anew when told 421. A host that both serve is let be, unless that would pass by a check of clients.
+// anew when told 421. A host that both serve is let be, unless that would pass by a check of clients
+// or the other server is isolated.
 func (e *Engine) misdirected(hop *Hop, r *message.Request, trace *Trace) bool {
 	if hop.Side != Edge || !hop.Secure {
 		return false
@@ -48,7 +49,7 @@ func (e *Engine) misdirected(hop *Hop, r *message.Request, trace *Trace) bool {
 	if server == nil || server.GetVirtualHosts() == hop.Routing.group {
 		return false
 	}
-	if server.Tls.GetClients() == planv1.ServerTLS_ANYONE && e.hostFor(hop.Routing, r.Authority, nil) != nil {
+	if !server.Isolated && server.Tls.GetClients() == planv1.ServerTLS_ANYONE && e.hostFor(hop.Routing, r.Authority, nil) != nil {
 		return false
 	}
 	if trace != nil {
@@ -59,7 +60,7 @@ func (e *Engine) misdirected(hop *Hop, r *message.Request, trace *Trace) bool {
 
 // serverFor returns the server that would take a handshake for a name, or nil.
 func (e *Engine) serverFor(address netip.AddrPort, name hostname.Name) (best *planv1.Server) {
-	highest := 0
+	highest := noFit
 	for server := range e.servers(address) {
 		c := chain{sniHosts: server.SniHosts}
 		if fit := c.sniFit(serverName{sent: name}); fit > highest {

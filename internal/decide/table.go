@@ -2,6 +2,7 @@ package decide
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -21,6 +22,8 @@ type table struct {
 
 type httpRule struct {
 	*planv1.HTTPRule
+	// route is the resource that decides the requests which it takes.
+	route   *planv1.Origin
 	matches []httpMatch
 	rewrite *regexp.Regexp
 	cors    *corsPolicy
@@ -31,7 +34,10 @@ type httpRule struct {
 func newTable(t *planv1.RouteTable) *table {
 	prepared := &table{RouteTable: t}
 	for _, r := range t.Http {
-		rule := httpRule{HTTPRule: r, cors: newCORSPolicy(r.GetForward().GetCors()), hasOperators: hasOperators(r)}
+		rule := httpRule{HTTPRule: r, route: t.Origin, cors: newCORSPolicy(r.GetForward().GetCors()), hasOperators: hasOperators(r)}
+		if t.Merged {
+			rule.route = &planv1.Origin{Kind: r.Origin.GetKind(), Namespace: r.Origin.GetNamespace(), Name: r.Origin.GetName()}
+		}
 		for _, match := range r.Matches {
 			rule.matches = append(rule.matches, newHTTPMatch(match))
 		}
@@ -41,6 +47,18 @@ func newTable(t *planv1.RouteTable) *table {
 		prepared.rules = append(prepared.rules, rule)
 	}
 	return prepared
+}
+
+// describeRoutes says who routes, up to the verb.
+func (t *table) describeRoutes() string {
+	others := map[string]bool{}
+	for i := range t.rules {
+		others[Resource(t.rules[i].route)] = true
+	}
+	if delete(others, Resource(t.Origin)); len(others) > 0 {
+		return fmt.Sprintf("%s and %d more, with their closest matches first, route", Resource(t.Origin), len(others))
+	}
+	return Resource(t.Origin) + " routes"
 }
 
 // hasRuleFor reports whether any rule is left once those for other callers and ports are removed.
@@ -72,7 +90,7 @@ func (t *table) find(call plan.Call, r *message.Request, trace *Trace) (*httpRul
 
 func (t *table) traceMatch(rule *httpRule, match *httpMatch, call plan.Call, r *message.Request, trace *Trace) {
 	name, at := partOf(rule.Origin, t.Origin), cmp.Or(match.Origin, rule.Origin)
-	if len(rule.matches) > 1 {
+	if len(rule.matches) > 1 || t.Merged && match.failing(r) != nil { // there, a rule's matches stand apart
 		name = partOf(at, t.Origin)
 	}
 	if rule.Name != "" {
@@ -130,12 +148,26 @@ func (e *Engine) act(d *Decision, rule *httpRule, match *httpMatch, port uint32,
 // replaceMatched swaps the part of the path that matched, literally. With no match, that is the "/".
 func replaceMatched(r *message.Request, match *httpMatch, replacement string) string {
 	length, _ := match.matchedLength(r)
-	return replacement + r.Target[length:]
+	return match.lead(r, replacement) + r.Target[length:]
+}
+
+// lead returns what takes the place of the part that matched. After whole segments, the rest of the path
+// brings its own slash.
+func (m *httpMatch) lead(r *message.Request, replacement string) string {
+	if m.Path.GetKind() == planv1.StringMatch_SEGMENTS && len(r.Path()) > len(m.Path.Value) {
+		return strings.TrimSuffix(replacement, "/")
+	}
+	return replacement
+}
+
+// isPrefix reports whether a match of a path leaves its end open. m may be nil.
+func isPrefix(m *planv1.StringMatch) bool {
+	return m.GetKind() == planv1.StringMatch_PREFIX || m.GetKind() == planv1.StringMatch_SEGMENTS
 }
 
 // matchedLength returns how much of the path has matched, and whether that is always all of it.
 func (m *httpMatch) matchedLength(r *message.Request) (length int, whole bool) {
-	if m.Path == nil || m.Path.Kind == planv1.StringMatch_PREFIX {
+	if m.Path == nil || isPrefix(m.Path) {
 		return len(cmp.Or(m.Path, &planv1.StringMatch{Value: "/"}).Value), false
 	}
 	return len(r.Path()), true
@@ -159,7 +191,7 @@ func location(redirect *planv1.Redirect, match *httpMatch, calledPort uint32, r 
 	if host == "" {
 		// The request's port stays, unless it is replaced or was only the old scheme's default.
 		name, own := hostname.SplitAuthority(r.Authority)
-		if host = r.Authority; port != "" || scheme != r.Scheme && own == defaultPort(r.Scheme) {
+		if host = r.Authority; port != "" || redirect.DropPort || scheme != r.Scheme && own == defaultPort(r.Scheme) {
 			host = name
 		}
 	}

@@ -41,7 +41,8 @@ func Resource(o *planv1.Origin) string {
 	if o.GetName() == "" {
 		return o.GetKind()
 	}
-	return o.Kind + " " + o.Namespace + "/" + o.Name
+	// Gateway API's Gateway has its group in its kind.
+	return strings.TrimSuffix(o.Kind, ".gateway.networking.k8s.io") + " " + o.Namespace + "/" + o.Name
 }
 
 // Field names the part that an origin stands for, as "http[0]".

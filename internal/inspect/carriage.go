@@ -13,7 +13,7 @@ import (
 
 // noteCarriage says in which version of HTTP requests go to a cluster, and how its connections are
 // kept, where either is not the default. cluster may be nil.
-func (q *inquiry) noteCarriage(engine *decide.Engine, cluster *decide.Cluster) {
+func (q *inquiry) noteCarriage(engine *decide.Engine, d *decide.Decision, cluster *decide.Cluster) {
 	if cluster == nil {
 		return
 	}
@@ -27,7 +27,7 @@ func (q *inquiry) noteCarriage(engine *decide.Engine, cluster *decide.Cluster) {
 		q.trace.Add(nil, "h2UpgradePolicy is UPGRADE, so the request goes on in HTTP/2")
 	case version == planv1.Carriage_CLIENT:
 		q.trace.Add(nil, "useClientProtocol is set, so the request goes on in the client's version of HTTP")
-	case engine.IsGateway():
+	case engine.IsGateway() && !d.IsGRPC():
 		q.trace.Add(cluster.Service, "port %d declares no protocol, so a gateway speaks HTTP/1.1 to it, also for a client of gRPC", cluster.Port)
 	default:
 		q.trace.Add(cluster.Service, "port %d declares no protocol, so the request goes on in the client's version of HTTP", cluster.Port)

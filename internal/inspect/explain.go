@@ -178,7 +178,7 @@ func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decisio
 	for _, target := range d.Targets {
 		q.note(q.compiler.DestinationNotes, hostname.Name(target.Host))
 		if q.noteCluster(target.Cluster); isHTTP {
-			q.noteCarriage(engine, target.Cluster)
+			q.noteCarriage(engine, d, target.Cluster)
 		}
 	}
 	q.flush("")

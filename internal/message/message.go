@@ -22,6 +22,8 @@ type Request struct {
 	Header  Header
 	// HTTP2 is set if the client speaks that.
 	HTTP2 bool
+	// RoutedAsGRPC is set once a route for gRPC has taken it.
+	RoutedAsGRPC bool
 	// Upgrade is the protocol that the client asks to switch to, if any.
 	Upgrade string
 	// Token is nil unless this proxy has verified one.

@@ -20,7 +20,7 @@ import (
 // maxCredentialFile leaves room for a system's whole bundle of roots.
 const maxCredentialFile = 1 << 20
 
-var errNoCredential = errors.New("the DestinationRule's certificates cannot be used")
+var errNoCredential = errors.New("the certificates for this destination cannot be used")
 
 // outsideTLS returns the settings for a handshake with a server outside the mesh. Files are read for
 // each, so that a renewed certificate needs no restart.

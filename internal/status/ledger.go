@@ -9,6 +9,7 @@ import (
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	replicav1 "github.com/clewmesh/clew/api/replica/v1"
+	"github.com/clewmesh/clew/internal/compile/gatewayapi"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/cluster"
 	"github.com/clewmesh/clew/internal/control"
@@ -32,6 +33,7 @@ type Ledger struct {
 type entry struct {
 	*cluster.Resource
 	findings    []config.Finding
+	standing    *gatewayapi.Standing
 	deployFault *DeployFault
 	// seen is when this generation was compiled.
 	seen time.Time
@@ -64,11 +66,17 @@ func (l *Ledger) Record(updates []cluster.Update, published control.Published) {
 				steps = withStep(steps, step())
 			}
 		}
-		if l.rollouts[update.Ref] = steps; isProgrammed(next.Conditions, next.Generation) {
+		e.Resource = next
+		if l.rollouts[update.Ref] = steps; !e.awaitsProxies() || isProgrammed(next.Conditions, next.Generation) {
 			delete(l.rollouts, update.Ref)
 		}
-		e.Resource = next
 		l.put(e)
+	}
+	for ref, standing := range published.Standings {
+		if e, ok := l.entries[ref]; ok {
+			e.standing = standing
+			l.put(e)
+		}
 	}
 	for ref, findings := range published.Findings {
 		if e, ok := l.entries[ref]; ok {

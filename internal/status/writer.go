@@ -86,7 +86,7 @@ func (w *Writer) round(ctx context.Context, state *writes, primary bool) {
 	var writing errgroup.Group
 	writing.SetLimit(parallelWrites)
 	for _, e := range entries {
-		if e.Status == nil && (e.Revision != "" || primary) {
+		if e.Revision != "" || primary {
 			writing.Go(func() error {
 				w.update(ctx, state, e, progress)
 				return nil
@@ -97,31 +97,27 @@ func (w *Writer) round(ctx context.Context, state *writes, primary bool) {
 }
 
 func (w *Writer) update(ctx context.Context, state *writes, e entry, progress progress) {
-	accepted, resolved := judge(e.findings)
-	programmed := newCondition(Programmed, metav1.ConditionFalse, NotAccepted, "it is left out or, if it keeps traffic out, fails closed")
-	if accepted.Status == metav1.ConditionTrue {
-		programmed = progress.programmed(e.Resource)
+	makeDraft := draftIstio
+	if e.hasOwnForm() {
+		makeDraft = draftAPI
 	}
-	if programmed.Reason == Pending || programmed.Reason == Rejected {
+	d, err := makeDraft(e, progress, time.Now())
+	if d.rollout.Reason == Pending || d.rollout.Reason == Rejected {
 		state.retry(e.Ref)
 	}
-	if state.outdated(e) || programmed.Reason == Pending && time.Since(e.seen) < patience {
-		return
-	}
-	conditions, worse, err := merge(e.Conditions, []condition{accepted, resolved, programmed}, e.Generation, time.Now())
-	if err == nil && conditions == nil {
+	if state.outdated(e) || d.rollout.Reason == Pending && time.Since(e.seen) < patience || err == nil && d.status == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	if err == nil {
-		err = w.patch(ctx, e, conditions)
+		err = w.patch(ctx, e, d.status)
 	}
 	switch {
 	case err == nil:
 		state.replace(e)
 		w.Wrote(nil)
-		for _, c := range worse {
+		for _, c := range d.worse {
 			w.announce(ctx, e.Resource, c)
 		}
 	case apierrors.IsConflict(err): // a newer version is on its way
@@ -133,15 +129,11 @@ func (w *Writer) update(ctx context.Context, state *writes, e entry, progress pr
 	}
 }
 
-// patch replaces the whole list, as a merge patch must. The resourceVersion keeps it from undoing
+// patch replaces whole lists, as a merge patch must. The resourceVersion keeps it from undoing
 // what another controller has just written.
-func (w *Writer) patch(ctx context.Context, e entry, conditions []json.RawMessage) error {
-	list, err := json.Marshal(conditions)
-	if err != nil {
-		return err
-	}
-	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":{"observedGeneration":%d,"conditions":%s}}`, e.ResourceVersion, e.Generation, list)
-	_, err = w.Cluster.Dynamic.Resource(e.Type).Namespace(e.Namespace).
+func (w *Writer) patch(ctx context.Context, e entry, status json.RawMessage) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":%s}`, e.ResourceVersion, status)
+	_, err := w.Cluster.Dynamic.Resource(e.Type).Namespace(e.Namespace).
 		Patch(ctx, e.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager}, "status")
 	return err
 }

@@ -107,6 +107,7 @@ func New(given config.Set) *Cluster {
 	for _, entry := range valid[*config.WorkloadEntry](given) {
 		c.addWorkload(config.EntryWorkload(entry.Meta, entry.Spec))
 	}
+	services = append(services, c.deployGateways()...)
 	for _, service := range append(services, c.assumeGateways(services)...) {
 		c.addService(service)
 	}

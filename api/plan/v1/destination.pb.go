@@ -773,7 +773,9 @@ type ClientTLS struct {
 	// With SIMPLE, a key of Client.credentials. A caller that lacks it sends nothing.
 	Credential string `protobuf:"bytes,6,opt,name=credential,proto3" json:"credential,omitempty"`
 	// With SIMPLE, paths in the proxy's own file system.
-	Files         *ClientCredential `protobuf:"bytes,7,opt,name=files,proto3" json:"files,omitempty"`
+	Files *ClientCredential `protobuf:"bytes,7,opt,name=files,proto3" json:"files,omitempty"`
+	// With SIMPLE, set by a BackendTLSPolicy in place of both of those.
+	Backend       *BackendTrust `protobuf:"bytes,8,opt,name=backend,proto3" json:"backend,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -857,6 +859,68 @@ func (x *ClientTLS) GetFiles() *ClientCredential {
 	return nil
 }
 
+func (x *ClientTLS) GetBackend() *BackendTrust {
+	if x != nil {
+		return x.Backend
+	}
+	return nil
+}
+
+// BackendTrust says whom a backend's certificate must come from. A caller shows its Client.backend_credential.
+type BackendTrust struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In PEM. Empty for the system's.
+	Roots []byte `protobuf:"bytes,1,opt,name=roots,proto3" json:"roots,omitempty"`
+	// Set where nothing may be sent. It says why.
+	Unavailable   string `protobuf:"bytes,2,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackendTrust) Reset() {
+	*x = BackendTrust{}
+	mi := &file_api_plan_v1_destination_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackendTrust) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackendTrust) ProtoMessage() {}
+
+func (x *BackendTrust) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_destination_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackendTrust.ProtoReflect.Descriptor instead.
+func (*BackendTrust) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *BackendTrust) GetRoots() []byte {
+	if x != nil {
+		return x.Roots
+	}
+	return nil
+}
+
+func (x *BackendTrust) GetUnavailable() string {
+	if x != nil {
+		return x.Unavailable
+	}
+	return ""
+}
+
 // ClientCredential is what a caller proves itself with and trusts, each in PEM or as a path to that.
 // Any part may be empty.
 type ClientCredential struct {
@@ -873,7 +937,7 @@ type ClientCredential struct {
 
 func (x *ClientCredential) Reset() {
 	*x = ClientCredential{}
-	mi := &file_api_plan_v1_destination_proto_msgTypes[10]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -885,7 +949,7 @@ func (x *ClientCredential) String() string {
 func (*ClientCredential) ProtoMessage() {}
 
 func (x *ClientCredential) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_destination_proto_msgTypes[10]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -898,7 +962,7 @@ func (x *ClientCredential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClientCredential.ProtoReflect.Descriptor instead.
 func (*ClientCredential) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{10}
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ClientCredential) GetCertificate() []byte {
@@ -950,7 +1014,7 @@ type Endpoints struct {
 
 func (x *Endpoints) Reset() {
 	*x = Endpoints{}
-	mi := &file_api_plan_v1_destination_proto_msgTypes[11]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -962,7 +1026,7 @@ func (x *Endpoints) String() string {
 func (*Endpoints) ProtoMessage() {}
 
 func (x *Endpoints) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_destination_proto_msgTypes[11]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -975,7 +1039,7 @@ func (x *Endpoints) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoints.ProtoReflect.Descriptor instead.
 func (*Endpoints) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{11}
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Endpoints) GetEndpoints() []*Endpoint {
@@ -1021,7 +1085,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_api_plan_v1_destination_proto_msgTypes[12]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1097,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_destination_proto_msgTypes[12]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1110,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{12}
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Endpoint) GetAddress() string {
@@ -1126,7 +1190,7 @@ type EndpointPort struct {
 
 func (x *EndpointPort) Reset() {
 	*x = EndpointPort{}
-	mi := &file_api_plan_v1_destination_proto_msgTypes[13]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1202,7 @@ func (x *EndpointPort) String() string {
 func (*EndpointPort) ProtoMessage() {}
 
 func (x *EndpointPort) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_destination_proto_msgTypes[13]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1215,7 @@ func (x *EndpointPort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndpointPort.ProtoReflect.Descriptor instead.
 func (*EndpointPort) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{13}
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *EndpointPort) GetServicePort() uint32 {
@@ -1192,14 +1256,16 @@ type Client struct {
 	Probes     *TCPProbes           `protobuf:"bytes,4,opt,name=probes,proto3" json:"probes,omitempty"`
 	DnsRefresh *durationpb.Duration `protobuf:"bytes,5,opt,name=dns_refresh,json=dnsRefresh,proto3" json:"dns_refresh,omitempty"`
 	// The host of a service that it stands behind, whose endpoints tell in which zones its fellows are.
-	Service       string `protobuf:"bytes,6,opt,name=service,proto3" json:"service,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Service string `protobuf:"bytes,6,opt,name=service,proto3" json:"service,omitempty"`
+	// What a gateway shows to backends that have a BackendTrust. It has no roots.
+	BackendCredential *ClientCredential `protobuf:"bytes,7,opt,name=backend_credential,json=backendCredential,proto3" json:"backend_credential,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Client) Reset() {
 	*x = Client{}
-	mi := &file_api_plan_v1_destination_proto_msgTypes[14]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1211,7 +1277,7 @@ func (x *Client) String() string {
 func (*Client) ProtoMessage() {}
 
 func (x *Client) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_destination_proto_msgTypes[14]
+	mi := &file_api_plan_v1_destination_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1224,7 +1290,7 @@ func (x *Client) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Client.ProtoReflect.Descriptor instead.
 func (*Client) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{14}
+	return file_api_plan_v1_destination_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Client) GetPlace() *Place {
@@ -1267,6 +1333,13 @@ func (x *Client) GetService() string {
 		return x.Service
 	}
 	return ""
+}
+
+func (x *Client) GetBackendCredential() *ClientCredential {
+	if x != nil {
+		return x.BackendCredential
+	}
+	return nil
 }
 
 var File_api_plan_v1_destination_proto protoreflect.FileDescriptor
@@ -1329,7 +1402,7 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\x06Tunnel\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\tR\x06target\x12\x12\n" +
-	"\x04post\x18\x03 \x01(\bR\x04post\"\x81\x03\n" +
+	"\x04post\x18\x03 \x01(\bR\x04post\"\xb7\x03\n" +
 	"\tClientTLS\x120\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x1c.clew.plan.v1.ClientTLS.ModeR\x04mode\x12,\n" +
 	"\x06origin\x18\x02 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x10\n" +
@@ -1340,7 +1413,8 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\n" +
 	"credential\x18\x06 \x01(\tR\n" +
 	"credential\x124\n" +
-	"\x05files\x18\a \x01(\v2\x1e.clew.plan.v1.ClientCredentialR\x05files\"_\n" +
+	"\x05files\x18\a \x01(\v2\x1e.clew.plan.v1.ClientCredentialR\x05files\x124\n" +
+	"\abackend\x18\b \x01(\v2\x1a.clew.plan.v1.BackendTrustR\abackend\"_\n" +
 	"\x04Mode\x12\b\n" +
 	"\x04AUTO\x10\x00\x12\t\n" +
 	"\x05PLAIN\x10\x01\x12\b\n" +
@@ -1351,7 +1425,10 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\x06REFUSE\x10\x04\x12\x0e\n" +
 	"\n" +
 	"AUTO_EAGER\x10\x05\x12\x10\n" +
-	"\fAUTO_IF_KEPT\x10\x06\"\x98\x01\n" +
+	"\fAUTO_IF_KEPT\x10\x06\"F\n" +
+	"\fBackendTrust\x12\x14\n" +
+	"\x05roots\x18\x01 \x01(\fR\x05roots\x12 \n" +
+	"\vunavailable\x18\x02 \x01(\tR\vunavailable\"\x98\x01\n" +
 	"\x10ClientCredential\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x14\n" +
@@ -1383,7 +1460,7 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\vtarget_port\x18\x02 \x01(\rR\n" +
 	"targetPort\x12\x12\n" +
 	"\x04mtls\x18\x03 \x01(\bR\x04mtls\x12\x1b\n" +
-	"\tmtls_only\x18\x04 \x01(\bR\bmtlsOnly\"\x9d\x03\n" +
+	"\tmtls_only\x18\x04 \x01(\bR\bmtlsOnly\"\xec\x03\n" +
 	"\x06Client\x12)\n" +
 	"\x05place\x18\x01 \x01(\v2\x13.clew.plan.v1.PlaceR\x05place\x12G\n" +
 	"\vcredentials\x18\x02 \x03(\v2%.clew.plan.v1.Client.CredentialsEntryR\vcredentials\x128\n" +
@@ -1393,7 +1470,8 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\x06probes\x18\x04 \x01(\v2\x17.clew.plan.v1.TCPProbesR\x06probes\x12:\n" +
 	"\vdns_refresh\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"dnsRefresh\x12\x18\n" +
-	"\aservice\x18\x06 \x01(\tR\aservice\x1a^\n" +
+	"\aservice\x18\x06 \x01(\tR\aservice\x12M\n" +
+	"\x12backend_credential\x18\a \x01(\v2\x1e.clew.plan.v1.ClientCredentialR\x11backendCredential\x1a^\n" +
 	"\x10CredentialsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x124\n" +
 	"\x05value\x18\x02 \x01(\v2\x1e.clew.plan.v1.ClientCredentialR\x05value:\x028\x01B-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
@@ -1411,7 +1489,7 @@ func file_api_plan_v1_destination_proto_rawDescGZIP() []byte {
 }
 
 var file_api_plan_v1_destination_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_api_plan_v1_destination_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_api_plan_v1_destination_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_api_plan_v1_destination_proto_goTypes = []any{
 	(ClientTLS_Mode)(0),         // 0: clew.plan.v1.ClientTLS.Mode
 	(*Destination)(nil),         // 1: clew.plan.v1.Destination
@@ -1424,71 +1502,74 @@ var file_api_plan_v1_destination_proto_goTypes = []any{
 	(*ProxyHeader)(nil),         // 8: clew.plan.v1.ProxyHeader
 	(*Tunnel)(nil),              // 9: clew.plan.v1.Tunnel
 	(*ClientTLS)(nil),           // 10: clew.plan.v1.ClientTLS
-	(*ClientCredential)(nil),    // 11: clew.plan.v1.ClientCredential
-	(*Endpoints)(nil),           // 12: clew.plan.v1.Endpoints
-	(*Endpoint)(nil),            // 13: clew.plan.v1.Endpoint
-	(*EndpointPort)(nil),        // 14: clew.plan.v1.EndpointPort
-	(*Client)(nil),              // 15: clew.plan.v1.Client
-	nil,                         // 16: clew.plan.v1.Subset.LabelsEntry
-	nil,                         // 17: clew.plan.v1.Endpoint.LabelsEntry
-	nil,                         // 18: clew.plan.v1.Client.CredentialsEntry
-	(*Origin)(nil),              // 19: clew.plan.v1.Origin
-	(*Caller)(nil),              // 20: clew.plan.v1.Caller
-	(*Carriage)(nil),            // 21: clew.plan.v1.Carriage
-	(*Balancing)(nil),           // 22: clew.plan.v1.Balancing
-	(*Outliers)(nil),            // 23: clew.plan.v1.Outliers
-	(*Limits)(nil),              // 24: clew.plan.v1.Limits
-	(*RetryBudget)(nil),         // 25: clew.plan.v1.RetryBudget
-	(*durationpb.Duration)(nil), // 26: google.protobuf.Duration
-	(*Place)(nil),               // 27: clew.plan.v1.Place
-	(*Localities)(nil),          // 28: clew.plan.v1.Localities
+	(*BackendTrust)(nil),        // 11: clew.plan.v1.BackendTrust
+	(*ClientCredential)(nil),    // 12: clew.plan.v1.ClientCredential
+	(*Endpoints)(nil),           // 13: clew.plan.v1.Endpoints
+	(*Endpoint)(nil),            // 14: clew.plan.v1.Endpoint
+	(*EndpointPort)(nil),        // 15: clew.plan.v1.EndpointPort
+	(*Client)(nil),              // 16: clew.plan.v1.Client
+	nil,                         // 17: clew.plan.v1.Subset.LabelsEntry
+	nil,                         // 18: clew.plan.v1.Endpoint.LabelsEntry
+	nil,                         // 19: clew.plan.v1.Client.CredentialsEntry
+	(*Origin)(nil),              // 20: clew.plan.v1.Origin
+	(*Caller)(nil),              // 21: clew.plan.v1.Caller
+	(*Carriage)(nil),            // 22: clew.plan.v1.Carriage
+	(*Balancing)(nil),           // 23: clew.plan.v1.Balancing
+	(*Outliers)(nil),            // 24: clew.plan.v1.Outliers
+	(*Limits)(nil),              // 25: clew.plan.v1.Limits
+	(*RetryBudget)(nil),         // 26: clew.plan.v1.RetryBudget
+	(*durationpb.Duration)(nil), // 27: google.protobuf.Duration
+	(*Place)(nil),               // 28: clew.plan.v1.Place
+	(*Localities)(nil),          // 29: clew.plan.v1.Localities
 }
 var file_api_plan_v1_destination_proto_depIdxs = []int32{
-	19, // 0: clew.plan.v1.Destination.service:type_name -> clew.plan.v1.Origin
+	20, // 0: clew.plan.v1.Destination.service:type_name -> clew.plan.v1.Origin
 	2,  // 1: clew.plan.v1.Destination.ports:type_name -> clew.plan.v1.DestinationPort
 	3,  // 2: clew.plan.v1.Destination.variants:type_name -> clew.plan.v1.Variant
-	20, // 3: clew.plan.v1.Variant.caller:type_name -> clew.plan.v1.Caller
-	19, // 4: clew.plan.v1.Variant.origin:type_name -> clew.plan.v1.Origin
+	21, // 3: clew.plan.v1.Variant.caller:type_name -> clew.plan.v1.Caller
+	20, // 4: clew.plan.v1.Variant.origin:type_name -> clew.plan.v1.Origin
 	4,  // 5: clew.plan.v1.Variant.subsets:type_name -> clew.plan.v1.Subset
-	19, // 6: clew.plan.v1.Subset.origin:type_name -> clew.plan.v1.Origin
-	16, // 7: clew.plan.v1.Subset.labels:type_name -> clew.plan.v1.Subset.LabelsEntry
+	20, // 6: clew.plan.v1.Subset.origin:type_name -> clew.plan.v1.Origin
+	17, // 7: clew.plan.v1.Subset.labels:type_name -> clew.plan.v1.Subset.LabelsEntry
 	5,  // 8: clew.plan.v1.Subset.ports:type_name -> clew.plan.v1.PortPolicy
 	10, // 9: clew.plan.v1.PortPolicy.tls:type_name -> clew.plan.v1.ClientTLS
-	21, // 10: clew.plan.v1.PortPolicy.carriage:type_name -> clew.plan.v1.Carriage
-	22, // 11: clew.plan.v1.PortPolicy.balancing:type_name -> clew.plan.v1.Balancing
-	23, // 12: clew.plan.v1.PortPolicy.outliers:type_name -> clew.plan.v1.Outliers
-	24, // 13: clew.plan.v1.PortPolicy.limits:type_name -> clew.plan.v1.Limits
-	25, // 14: clew.plan.v1.PortPolicy.retry_budget:type_name -> clew.plan.v1.RetryBudget
+	22, // 10: clew.plan.v1.PortPolicy.carriage:type_name -> clew.plan.v1.Carriage
+	23, // 11: clew.plan.v1.PortPolicy.balancing:type_name -> clew.plan.v1.Balancing
+	24, // 12: clew.plan.v1.PortPolicy.outliers:type_name -> clew.plan.v1.Outliers
+	25, // 13: clew.plan.v1.PortPolicy.limits:type_name -> clew.plan.v1.Limits
+	26, // 14: clew.plan.v1.PortPolicy.retry_budget:type_name -> clew.plan.v1.RetryBudget
 	6,  // 15: clew.plan.v1.PortPolicy.sockets:type_name -> clew.plan.v1.Sockets
 	8,  // 16: clew.plan.v1.PortPolicy.proxy_header:type_name -> clew.plan.v1.ProxyHeader
 	9,  // 17: clew.plan.v1.PortPolicy.tunnel:type_name -> clew.plan.v1.Tunnel
-	19, // 18: clew.plan.v1.Sockets.origin:type_name -> clew.plan.v1.Origin
-	26, // 19: clew.plan.v1.Sockets.connect_timeout:type_name -> google.protobuf.Duration
+	20, // 18: clew.plan.v1.Sockets.origin:type_name -> clew.plan.v1.Origin
+	27, // 19: clew.plan.v1.Sockets.connect_timeout:type_name -> google.protobuf.Duration
 	7,  // 20: clew.plan.v1.Sockets.probes:type_name -> clew.plan.v1.TCPProbes
-	26, // 21: clew.plan.v1.Sockets.idle_timeout:type_name -> google.protobuf.Duration
-	26, // 22: clew.plan.v1.Sockets.lifetime:type_name -> google.protobuf.Duration
-	26, // 23: clew.plan.v1.TCPProbes.idle:type_name -> google.protobuf.Duration
-	26, // 24: clew.plan.v1.TCPProbes.interval:type_name -> google.protobuf.Duration
-	19, // 25: clew.plan.v1.ProxyHeader.origin:type_name -> clew.plan.v1.Origin
-	19, // 26: clew.plan.v1.Tunnel.origin:type_name -> clew.plan.v1.Origin
+	27, // 21: clew.plan.v1.Sockets.idle_timeout:type_name -> google.protobuf.Duration
+	27, // 22: clew.plan.v1.Sockets.lifetime:type_name -> google.protobuf.Duration
+	27, // 23: clew.plan.v1.TCPProbes.idle:type_name -> google.protobuf.Duration
+	27, // 24: clew.plan.v1.TCPProbes.interval:type_name -> google.protobuf.Duration
+	20, // 25: clew.plan.v1.ProxyHeader.origin:type_name -> clew.plan.v1.Origin
+	20, // 26: clew.plan.v1.Tunnel.origin:type_name -> clew.plan.v1.Origin
 	0,  // 27: clew.plan.v1.ClientTLS.mode:type_name -> clew.plan.v1.ClientTLS.Mode
-	19, // 28: clew.plan.v1.ClientTLS.origin:type_name -> clew.plan.v1.Origin
-	11, // 29: clew.plan.v1.ClientTLS.files:type_name -> clew.plan.v1.ClientCredential
-	13, // 30: clew.plan.v1.Endpoints.endpoints:type_name -> clew.plan.v1.Endpoint
-	17, // 31: clew.plan.v1.Endpoint.labels:type_name -> clew.plan.v1.Endpoint.LabelsEntry
-	14, // 32: clew.plan.v1.Endpoint.ports:type_name -> clew.plan.v1.EndpointPort
-	27, // 33: clew.plan.v1.Endpoint.place:type_name -> clew.plan.v1.Place
-	27, // 34: clew.plan.v1.Client.place:type_name -> clew.plan.v1.Place
-	18, // 35: clew.plan.v1.Client.credentials:type_name -> clew.plan.v1.Client.CredentialsEntry
-	28, // 36: clew.plan.v1.Client.localities:type_name -> clew.plan.v1.Localities
-	7,  // 37: clew.plan.v1.Client.probes:type_name -> clew.plan.v1.TCPProbes
-	26, // 38: clew.plan.v1.Client.dns_refresh:type_name -> google.protobuf.Duration
-	11, // 39: clew.plan.v1.Client.CredentialsEntry.value:type_name -> clew.plan.v1.ClientCredential
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	20, // 28: clew.plan.v1.ClientTLS.origin:type_name -> clew.plan.v1.Origin
+	12, // 29: clew.plan.v1.ClientTLS.files:type_name -> clew.plan.v1.ClientCredential
+	11, // 30: clew.plan.v1.ClientTLS.backend:type_name -> clew.plan.v1.BackendTrust
+	14, // 31: clew.plan.v1.Endpoints.endpoints:type_name -> clew.plan.v1.Endpoint
+	18, // 32: clew.plan.v1.Endpoint.labels:type_name -> clew.plan.v1.Endpoint.LabelsEntry
+	15, // 33: clew.plan.v1.Endpoint.ports:type_name -> clew.plan.v1.EndpointPort
+	28, // 34: clew.plan.v1.Endpoint.place:type_name -> clew.plan.v1.Place
+	28, // 35: clew.plan.v1.Client.place:type_name -> clew.plan.v1.Place
+	19, // 36: clew.plan.v1.Client.credentials:type_name -> clew.plan.v1.Client.CredentialsEntry
+	29, // 37: clew.plan.v1.Client.localities:type_name -> clew.plan.v1.Localities
+	7,  // 38: clew.plan.v1.Client.probes:type_name -> clew.plan.v1.TCPProbes
+	27, // 39: clew.plan.v1.Client.dns_refresh:type_name -> google.protobuf.Duration
+	12, // 40: clew.plan.v1.Client.backend_credential:type_name -> clew.plan.v1.ClientCredential
+	12, // 41: clew.plan.v1.Client.CredentialsEntry.value:type_name -> clew.plan.v1.ClientCredential
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_api_plan_v1_destination_proto_init() }
@@ -1505,7 +1586,7 @@ func file_api_plan_v1_destination_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_plan_v1_destination_proto_rawDesc), len(file_api_plan_v1_destination_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -86,6 +86,8 @@ const (
 	StringMatch_SUFFIX  StringMatch_Kind = 3
 	// RE2 syntax, which must cover the whole string.
 	StringMatch_REGEX StringMatch_Kind = 4
+	// A path that is the value, or that goes on from it with a "/". The value does not end with one.
+	StringMatch_SEGMENTS StringMatch_Kind = 5
 )
 
 // Enum value maps for StringMatch_Kind.
@@ -96,13 +98,15 @@ var (
 		2: "PREFIX",
 		3: "SUFFIX",
 		4: "REGEX",
+		5: "SEGMENTS",
 	}
 	StringMatch_Kind_value = map[string]int32{
-		"PRESENT": 0,
-		"EXACT":   1,
-		"PREFIX":  2,
-		"SUFFIX":  3,
-		"REGEX":   4,
+		"PRESENT":  0,
+		"EXACT":    1,
+		"PREFIX":   2,
+		"SUFFIX":   3,
+		"REGEX":    4,
+		"SEGMENTS": 5,
 	}
 )
 
@@ -345,12 +349,12 @@ const file_api_plan_v1_match_proto_rawDesc = "" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x14\n" +
-	"\x05field\x18\x04 \x01(\tR\x05field\"\xbb\x01\n" +
+	"\x05field\x18\x04 \x01(\tR\x05field\"\xc9\x01\n" +
 	"\vStringMatch\x122\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1e.clew.plan.v1.StringMatch.KindR\x04kind\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\x12\x1f\n" +
 	"\vignore_case\x18\x03 \x01(\bR\n" +
-	"ignoreCase\"A\n" +
+	"ignoreCase\"O\n" +
 	"\x04Kind\x12\v\n" +
 	"\aPRESENT\x10\x00\x12\t\n" +
 	"\x05EXACT\x10\x01\x12\n" +
@@ -358,7 +362,8 @@ const file_api_plan_v1_match_proto_rawDesc = "" +
 	"\x06PREFIX\x10\x02\x12\n" +
 	"\n" +
 	"\x06SUFFIX\x10\x03\x12\t\n" +
-	"\x05REGEX\x10\x04\"\xcb\x01\n" +
+	"\x05REGEX\x10\x04\x12\f\n" +
+	"\bSEGMENTS\x10\x05\"\xcb\x01\n" +
 	"\x06Caller\x128\n" +
 	"\x06labels\x18\x01 \x03(\v2 .clew.plan.v1.Caller.LabelsEntryR\x06labels\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x1a\n" +

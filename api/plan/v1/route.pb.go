@@ -154,7 +154,7 @@ func (x ValuePart_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ValuePart_Kind.Descriptor instead.
 func (ValuePart_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{14, 0}
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{15, 0}
 }
 
 // Envoy's conditions, by its names.
@@ -237,7 +237,7 @@ func (x Retry_Condition) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Retry_Condition.Descriptor instead.
 func (Retry_Condition) EnumDescriptor() ([]byte, []int) {
-	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{20, 0}
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{21, 0}
 }
 
 // Host is what a sidecar does with traffic for one name, which may be a wildcard.
@@ -404,7 +404,10 @@ type RouteTable struct {
 	Tcp     []*StreamRule `protobuf:"bytes,6,rep,name=tcp,proto3" json:"tcp,omitempty"`
 	Tls     []*StreamRule `protobuf:"bytes,7,rep,name=tls,proto3" json:"tls,omitempty"`
 	// Where the tables of two hosts answer to one name, the one whose rank sorts first has it.
-	Rank          string `protobuf:"bytes,8,opt,name=rank,proto3" json:"rank,omitempty"`
+	Rank string `protobuf:"bytes,8,opt,name=rank,proto3" json:"rank,omitempty"`
+	// The HTTP rules may be those of several resources, of which origin is the first. Each rule's own is
+	// the route of the requests that it takes.
+	Merged        bool `protobuf:"varint,9,opt,name=merged,proto3" json:"merged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -493,6 +496,13 @@ func (x *RouteTable) GetRank() string {
 		return x.Rank
 	}
 	return ""
+}
+
+func (x *RouteTable) GetMerged() bool {
+	if x != nil {
+		return x.Merged
+	}
+	return false
 }
 
 // VirtualHost is what a gateway does with requests for one name.
@@ -865,8 +875,10 @@ type Forward struct {
 	Retry *Retry `protobuf:"bytes,6,opt,name=retry,proto3" json:"retry,omitempty"`
 	Fault *Fault `protobuf:"bytes,7,opt,name=fault,proto3" json:"fault,omitempty"`
 	// Each gets a copy of its weight in a million requests.
-	Mirrors       []*Target `protobuf:"bytes,8,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
-	Cors          *Cors     `protobuf:"bytes,9,opt,name=cors,proto3" json:"cors,omitempty"`
+	Mirrors []*Target `protobuf:"bytes,8,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
+	Cors    *Cors     `protobuf:"bytes,9,opt,name=cors,proto3" json:"cors,omitempty"`
+	// Its requests are gRPC, so a gateway keeps them in HTTP/2 also for a port that declares no protocol.
+	Grpc          bool `protobuf:"varint,10,opt,name=grpc,proto3" json:"grpc,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -964,6 +976,13 @@ func (x *Forward) GetCors() *Cors {
 	return nil
 }
 
+func (x *Forward) GetGrpc() bool {
+	if x != nil {
+		return x.Grpc
+	}
+	return false
+}
+
 type RegexRewrite struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Pattern string                 `protobuf:"bytes,1,opt,name=pattern,proto3" json:"pattern,omitempty"`
@@ -1030,8 +1049,10 @@ type Target struct {
 	RewriteAuthority string       `protobuf:"bytes,6,opt,name=rewrite_authority,json=rewriteAuthority,proto3" json:"rewrite_authority,omitempty"`
 	RequestHeaders   *HeaderEdits `protobuf:"bytes,7,opt,name=request_headers,json=requestHeaders,proto3" json:"request_headers,omitempty"`
 	ResponseHeaders  *HeaderEdits `protobuf:"bytes,8,opt,name=response_headers,json=responseHeaders,proto3" json:"response_headers,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Set where its share must be refused. It then has no host.
+	Unusable      *Unusable `protobuf:"bytes,9,opt,name=unusable,proto3" json:"unusable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Target) Reset() {
@@ -1120,6 +1141,66 @@ func (x *Target) GetResponseHeaders() *HeaderEdits {
 	return nil
 }
 
+func (x *Target) GetUnusable() *Unusable {
+	if x != nil {
+		return x.Unusable
+	}
+	return nil
+}
+
+// Unusable is a backend, or a rule, that a route names but cannot have.
+type Unusable struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Status        uint32                 `protobuf:"varint,1,opt,name=status,proto3" json:"status,omitempty"`
+	Why           string                 `protobuf:"bytes,2,opt,name=why,proto3" json:"why,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Unusable) Reset() {
+	*x = Unusable{}
+	mi := &file_api_plan_v1_route_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Unusable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Unusable) ProtoMessage() {}
+
+func (x *Unusable) ProtoReflect() protoreflect.Message {
+	mi := &file_api_plan_v1_route_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Unusable.ProtoReflect.Descriptor instead.
+func (*Unusable) Descriptor() ([]byte, []int) {
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Unusable) GetStatus() uint32 {
+	if x != nil {
+		return x.Status
+	}
+	return 0
+}
+
+func (x *Unusable) GetWhy() string {
+	if x != nil {
+		return x.Why
+	}
+	return ""
+}
+
 // Redirect describes a Location. Parts that are unset come from the request.
 type Redirect struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1131,14 +1212,16 @@ type Redirect struct {
 	CalledPort bool   `protobuf:"varint,5,opt,name=called_port,json=calledPort,proto3" json:"called_port,omitempty"`
 	Path       string `protobuf:"bytes,6,opt,name=path,proto3" json:"path,omitempty"`
 	// Replaces the part of the path that matched.
-	Prefix        string `protobuf:"bytes,7,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	Prefix string `protobuf:"bytes,7,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// The port in the request's own authority never stays.
+	DropPort      bool `protobuf:"varint,8,opt,name=drop_port,json=dropPort,proto3" json:"drop_port,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Redirect) Reset() {
 	*x = Redirect{}
-	mi := &file_api_plan_v1_route_proto_msgTypes[10]
+	mi := &file_api_plan_v1_route_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1233,7 @@ func (x *Redirect) String() string {
 func (*Redirect) ProtoMessage() {}
 
 func (x *Redirect) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_route_proto_msgTypes[10]
+	mi := &file_api_plan_v1_route_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1246,7 @@ func (x *Redirect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redirect.ProtoReflect.Descriptor instead.
 func (*Redirect) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{10}
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Redirect) GetStatus() uint32 {
@@ -1215,6 +1298,13 @@ func (x *Redirect) GetPrefix() string {
 	return ""
 }
 
+func (x *Redirect) GetDropPort() bool {
+	if x != nil {
+		return x.DropPort
+	}
+	return false
+}
+
 type DirectResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Status        uint32                 `protobuf:"varint,1,opt,name=status,proto3" json:"status,omitempty"`
@@ -1225,7 +1315,7 @@ type DirectResponse struct {
 
 func (x *DirectResponse) Reset() {
 	*x = DirectResponse{}
-	mi := &file_api_plan_v1_route_proto_msgTypes[11]
+	mi := &file_api_plan_v1_route_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1327,7 @@ func (x *DirectResponse) String() string {
 func (*DirectResponse) ProtoMessage() {}
 
 func (x *DirectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_route_proto_msgTypes[11]
+	mi := &file_api_plan_v1_route_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1340,7 @@ func (x *DirectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DirectResponse.ProtoReflect.Descriptor instead.
 func (*DirectResponse) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{11}
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DirectResponse) GetStatus() uint32 {
@@ -1279,7 +1369,7 @@ type HeaderEdits struct {
 
 func (x *HeaderEdits) Reset() {
 	*x = HeaderEdits{}
-	mi := &file_api_plan_v1_route_proto_msgTypes[12]
+	mi := &file_api_plan_v1_route_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1291,7 +1381,7 @@ func (x *HeaderEdits) String() string {
 func (*HeaderEdits) ProtoMessage() {}
 
 func (x *HeaderEdits) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_route_proto_msgTypes[12]
+	mi := &file_api_plan_v1_route_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1304,7 +1394,7 @@ func (x *HeaderEdits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeaderEdits.ProtoReflect.Descriptor instead.
 func (*HeaderEdits) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{12}
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *HeaderEdits) GetRemove() []string {
@@ -1341,7 +1431,7 @@ type Header struct {
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_api_plan_v1_route_proto_msgTypes[13]
+	mi := &file_api_plan_v1_route_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1443,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_route_proto_msgTypes[13]
+	mi := &file_api_plan_v1_route_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1456,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{13}
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Header) GetName() string {
@@ -1405,7 +1495,7 @@ type ValuePart struct {
 
 func (x *ValuePart) Reset() {
 	*x = ValuePart{}
-	mi := &file_api_plan_v1_route_proto_msgTypes[14]
+	mi := &file_api_plan_v1_route_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1417,7 +1507,7 @@ func (x *ValuePart) String() string {
 func (*ValuePart) ProtoMessage() {}
 
 func (x *ValuePart) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_route_proto_msgTypes[14]
+	mi := &file_api_plan_v1_route_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1430,7 +1520,7 @@ func (x *ValuePart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ValuePart.ProtoReflect.Descriptor instead.
 func (*ValuePart) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{14}
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ValuePart) GetKind() ValuePart_Kind {
@@ -1481,7 +1571,7 @@ type StreamRule struct {
 
 func (x *StreamRule) Reset() {
 	*x = StreamRule{}
-	mi := &file_api_plan_v1_route_proto_msgTypes[15]
+	mi := &file_api_plan_v1_route_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1493,7 +1583,7 @@ func (x *StreamRule) String() string {
 func (*StreamRule) ProtoMessage() {}
 
 func (x *StreamRule) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_route_proto_msgTypes[15]
+	mi := &file_api_plan_v1_route_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1506,7 +1596,7 @@ func (x *StreamRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamRule.ProtoReflect.Descriptor instead.
 func (*StreamRule) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{15}
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StreamRule) GetOrigin() *Origin {
@@ -1542,7 +1632,7 @@ type StreamMatch struct {
 
 func (x *StreamMatch) Reset() {
 	*x = StreamMatch{}
-	mi := &file_api_plan_v1_route_proto_msgTypes[16]
+	mi := &file_api_plan_v1_route_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1554,7 +1644,7 @@ func (x *StreamMatch) String() string {
 func (*StreamMatch) ProtoMessage() {}
 
 func (x *StreamMatch) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_route_proto_msgTypes[16]
+	mi := &file_api_plan_v1_route_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1567,7 +1657,7 @@ func (x *StreamMatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamMatch.ProtoReflect.Descriptor instead.
 func (*StreamMatch) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{16}
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StreamMatch) GetCaller() *Caller {
@@ -1601,7 +1691,7 @@ type Address struct {
 
 func (x *Address) Reset() {
 	*x = Address{}
-	mi := &file_api_plan_v1_route_proto_msgTypes[17]
+	mi := &file_api_plan_v1_route_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1703,7 @@ func (x *Address) String() string {
 func (*Address) ProtoMessage() {}
 
 func (x *Address) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_route_proto_msgTypes[17]
+	mi := &file_api_plan_v1_route_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1716,7 @@ func (x *Address) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Address.ProtoReflect.Descriptor instead.
 func (*Address) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{17}
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Address) GetHosts() []string {
@@ -1649,7 +1739,7 @@ type Port struct {
 
 func (x *Port) Reset() {
 	*x = Port{}
-	mi := &file_api_plan_v1_route_proto_msgTypes[18]
+	mi := &file_api_plan_v1_route_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1661,7 +1751,7 @@ func (x *Port) String() string {
 func (*Port) ProtoMessage() {}
 
 func (x *Port) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_route_proto_msgTypes[18]
+	mi := &file_api_plan_v1_route_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1674,7 +1764,7 @@ func (x *Port) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Port.ProtoReflect.Descriptor instead.
 func (*Port) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{18}
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Port) GetHttp() bool {
@@ -1702,7 +1792,7 @@ type PortClaim struct {
 
 func (x *PortClaim) Reset() {
 	*x = PortClaim{}
-	mi := &file_api_plan_v1_route_proto_msgTypes[19]
+	mi := &file_api_plan_v1_route_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1714,7 +1804,7 @@ func (x *PortClaim) String() string {
 func (*PortClaim) ProtoMessage() {}
 
 func (x *PortClaim) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_route_proto_msgTypes[19]
+	mi := &file_api_plan_v1_route_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1727,7 +1817,7 @@ func (x *PortClaim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortClaim.ProtoReflect.Descriptor instead.
 func (*PortClaim) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{19}
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PortClaim) GetHost() string {
@@ -1765,7 +1855,7 @@ type Retry struct {
 
 func (x *Retry) Reset() {
 	*x = Retry{}
-	mi := &file_api_plan_v1_route_proto_msgTypes[20]
+	mi := &file_api_plan_v1_route_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1777,7 +1867,7 @@ func (x *Retry) String() string {
 func (*Retry) ProtoMessage() {}
 
 func (x *Retry) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_route_proto_msgTypes[20]
+	mi := &file_api_plan_v1_route_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1790,7 +1880,7 @@ func (x *Retry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retry.ProtoReflect.Descriptor instead.
 func (*Retry) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{20}
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Retry) GetOrigin() *Origin {
@@ -1867,7 +1957,7 @@ type Fault struct {
 
 func (x *Fault) Reset() {
 	*x = Fault{}
-	mi := &file_api_plan_v1_route_proto_msgTypes[21]
+	mi := &file_api_plan_v1_route_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1879,7 +1969,7 @@ func (x *Fault) String() string {
 func (*Fault) ProtoMessage() {}
 
 func (x *Fault) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_route_proto_msgTypes[21]
+	mi := &file_api_plan_v1_route_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1892,7 +1982,7 @@ func (x *Fault) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fault.ProtoReflect.Descriptor instead.
 func (*Fault) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{21}
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Fault) GetOrigin() *Origin {
@@ -1982,7 +2072,7 @@ type Cors struct {
 
 func (x *Cors) Reset() {
 	*x = Cors{}
-	mi := &file_api_plan_v1_route_proto_msgTypes[22]
+	mi := &file_api_plan_v1_route_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1994,7 +2084,7 @@ func (x *Cors) String() string {
 func (*Cors) ProtoMessage() {}
 
 func (x *Cors) ProtoReflect() protoreflect.Message {
-	mi := &file_api_plan_v1_route_proto_msgTypes[22]
+	mi := &file_api_plan_v1_route_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2007,7 +2097,7 @@ func (x *Cors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cors.ProtoReflect.Descriptor instead.
 func (*Cors) Descriptor() ([]byte, []int) {
-	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{22}
+	return file_api_plan_v1_route_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Cors) GetOrigin() *Origin {
@@ -2081,7 +2171,7 @@ const file_api_plan_v1_route_proto_rawDesc = "" +
 	"\bHostPort\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x122\n" +
 	"\bprotocol\x18\x02 \x01(\x0e2\x16.clew.plan.v1.ProtocolR\bprotocol\x12\x12\n" +
-	"\x04http\x18\x03 \x01(\bR\x04http\"\xae\x02\n" +
+	"\x04http\x18\x03 \x01(\bR\x04http\"\xc6\x02\n" +
 	"\n" +
 	"RouteTable\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x1d\n" +
@@ -2092,7 +2182,8 @@ const file_api_plan_v1_route_proto_rawDesc = "" +
 	"\x04http\x18\x05 \x03(\v2\x16.clew.plan.v1.HTTPRuleR\x04http\x12*\n" +
 	"\x03tcp\x18\x06 \x03(\v2\x18.clew.plan.v1.StreamRuleR\x03tcp\x12*\n" +
 	"\x03tls\x18\a \x03(\v2\x18.clew.plan.v1.StreamRuleR\x03tls\x12\x12\n" +
-	"\x04rank\x18\b \x01(\tR\x04rank\"\x90\x01\n" +
+	"\x04rank\x18\b \x01(\tR\x04rank\x12\x16\n" +
+	"\x06merged\x18\t \x01(\bR\x06merged\"\x90\x01\n" +
 	"\vVirtualHost\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12;\n" +
 	"\x0ehttps_redirect\x18\x02 \x01(\v2\x14.clew.plan.v1.OriginR\rhttpsRedirect\x120\n" +
@@ -2121,7 +2212,7 @@ const file_api_plan_v1_route_proto_rawDesc = "" +
 	"\n" +
 	"NamedMatch\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
-	"\x05match\x18\x02 \x01(\v2\x19.clew.plan.v1.StringMatchR\x05match\"\xb1\x03\n" +
+	"\x05match\x18\x02 \x01(\v2\x19.clew.plan.v1.StringMatchR\x05match\"\xc5\x03\n" +
 	"\aForward\x12.\n" +
 	"\atargets\x18\x01 \x03(\v2\x14.clew.plan.v1.TargetR\atargets\x12%\n" +
 	"\x0erewrite_prefix\x18\x02 \x01(\tR\rrewritePrefix\x12?\n" +
@@ -2131,10 +2222,12 @@ const file_api_plan_v1_route_proto_rawDesc = "" +
 	"\x05retry\x18\x06 \x01(\v2\x13.clew.plan.v1.RetryR\x05retry\x12)\n" +
 	"\x05fault\x18\a \x01(\v2\x13.clew.plan.v1.FaultR\x05fault\x12.\n" +
 	"\amirrors\x18\b \x03(\v2\x14.clew.plan.v1.TargetR\amirrors\x12&\n" +
-	"\x04cors\x18\t \x01(\v2\x12.clew.plan.v1.CorsR\x04cors\"D\n" +
+	"\x04cors\x18\t \x01(\v2\x12.clew.plan.v1.CorsR\x04cors\x12\x12\n" +
+	"\x04grpc\x18\n" +
+	" \x01(\bR\x04grpc\"D\n" +
 	"\fRegexRewrite\x12\x18\n" +
 	"\apattern\x18\x01 \x01(\tR\apattern\x12\x1a\n" +
-	"\btemplate\x18\x02 \x01(\tR\btemplate\"\xc5\x02\n" +
+	"\btemplate\x18\x02 \x01(\tR\btemplate\"\xf9\x02\n" +
 	"\x06Target\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +
@@ -2143,7 +2236,11 @@ const file_api_plan_v1_route_proto_rawDesc = "" +
 	"\x06weight\x18\x05 \x01(\rR\x06weight\x12+\n" +
 	"\x11rewrite_authority\x18\x06 \x01(\tR\x10rewriteAuthority\x12B\n" +
 	"\x0frequest_headers\x18\a \x01(\v2\x19.clew.plan.v1.HeaderEditsR\x0erequestHeaders\x12D\n" +
-	"\x10response_headers\x18\b \x01(\v2\x19.clew.plan.v1.HeaderEditsR\x0fresponseHeaders\"\xb9\x01\n" +
+	"\x10response_headers\x18\b \x01(\v2\x19.clew.plan.v1.HeaderEditsR\x0fresponseHeaders\x122\n" +
+	"\bunusable\x18\t \x01(\v2\x16.clew.plan.v1.UnusableR\bunusable\"4\n" +
+	"\bUnusable\x12\x16\n" +
+	"\x06status\x18\x01 \x01(\rR\x06status\x12\x10\n" +
+	"\x03why\x18\x02 \x01(\tR\x03why\"\xd6\x01\n" +
 	"\bRedirect\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\rR\x06status\x12\x16\n" +
 	"\x06scheme\x18\x02 \x01(\tR\x06scheme\x12\x1c\n" +
@@ -2152,7 +2249,8 @@ const file_api_plan_v1_route_proto_rawDesc = "" +
 	"\vcalled_port\x18\x05 \x01(\bR\n" +
 	"calledPort\x12\x12\n" +
 	"\x04path\x18\x06 \x01(\tR\x04path\x12\x16\n" +
-	"\x06prefix\x18\a \x01(\tR\x06prefix\"<\n" +
+	"\x06prefix\x18\a \x01(\tR\x06prefix\x12\x1b\n" +
+	"\tdrop_port\x18\b \x01(\bR\bdropPort\"<\n" +
 	"\x0eDirectResponse\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\rR\x06status\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\"u\n" +
@@ -2284,7 +2382,7 @@ func file_api_plan_v1_route_proto_rawDescGZIP() []byte {
 }
 
 var file_api_plan_v1_route_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_api_plan_v1_route_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_api_plan_v1_route_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_api_plan_v1_route_proto_goTypes = []any{
 	(ValuePart_Kind)(0),         // 0: clew.plan.v1.ValuePart.Kind
 	(Retry_Condition)(0),        // 1: clew.plan.v1.Retry.Condition
@@ -2298,86 +2396,88 @@ var file_api_plan_v1_route_proto_goTypes = []any{
 	(*Forward)(nil),             // 9: clew.plan.v1.Forward
 	(*RegexRewrite)(nil),        // 10: clew.plan.v1.RegexRewrite
 	(*Target)(nil),              // 11: clew.plan.v1.Target
-	(*Redirect)(nil),            // 12: clew.plan.v1.Redirect
-	(*DirectResponse)(nil),      // 13: clew.plan.v1.DirectResponse
-	(*HeaderEdits)(nil),         // 14: clew.plan.v1.HeaderEdits
-	(*Header)(nil),              // 15: clew.plan.v1.Header
-	(*ValuePart)(nil),           // 16: clew.plan.v1.ValuePart
-	(*StreamRule)(nil),          // 17: clew.plan.v1.StreamRule
-	(*StreamMatch)(nil),         // 18: clew.plan.v1.StreamMatch
-	(*Address)(nil),             // 19: clew.plan.v1.Address
-	(*Port)(nil),                // 20: clew.plan.v1.Port
-	(*PortClaim)(nil),           // 21: clew.plan.v1.PortClaim
-	(*Retry)(nil),               // 22: clew.plan.v1.Retry
-	(*Fault)(nil),               // 23: clew.plan.v1.Fault
-	(*Cors)(nil),                // 24: clew.plan.v1.Cors
-	(*Origin)(nil),              // 25: clew.plan.v1.Origin
-	(Protocol)(0),               // 26: clew.plan.v1.Protocol
-	(*RateLimit)(nil),           // 27: clew.plan.v1.RateLimit
-	(*Caller)(nil),              // 28: clew.plan.v1.Caller
-	(*StringMatch)(nil),         // 29: clew.plan.v1.StringMatch
-	(*durationpb.Duration)(nil), // 30: google.protobuf.Duration
-	(*Expression)(nil),          // 31: clew.plan.v1.Expression
+	(*Unusable)(nil),            // 12: clew.plan.v1.Unusable
+	(*Redirect)(nil),            // 13: clew.plan.v1.Redirect
+	(*DirectResponse)(nil),      // 14: clew.plan.v1.DirectResponse
+	(*HeaderEdits)(nil),         // 15: clew.plan.v1.HeaderEdits
+	(*Header)(nil),              // 16: clew.plan.v1.Header
+	(*ValuePart)(nil),           // 17: clew.plan.v1.ValuePart
+	(*StreamRule)(nil),          // 18: clew.plan.v1.StreamRule
+	(*StreamMatch)(nil),         // 19: clew.plan.v1.StreamMatch
+	(*Address)(nil),             // 20: clew.plan.v1.Address
+	(*Port)(nil),                // 21: clew.plan.v1.Port
+	(*PortClaim)(nil),           // 22: clew.plan.v1.PortClaim
+	(*Retry)(nil),               // 23: clew.plan.v1.Retry
+	(*Fault)(nil),               // 24: clew.plan.v1.Fault
+	(*Cors)(nil),                // 25: clew.plan.v1.Cors
+	(*Origin)(nil),              // 26: clew.plan.v1.Origin
+	(Protocol)(0),               // 27: clew.plan.v1.Protocol
+	(*RateLimit)(nil),           // 28: clew.plan.v1.RateLimit
+	(*Caller)(nil),              // 29: clew.plan.v1.Caller
+	(*StringMatch)(nil),         // 30: clew.plan.v1.StringMatch
+	(*durationpb.Duration)(nil), // 31: google.protobuf.Duration
+	(*Expression)(nil),          // 32: clew.plan.v1.Expression
 }
 var file_api_plan_v1_route_proto_depIdxs = []int32{
-	25, // 0: clew.plan.v1.Host.service:type_name -> clew.plan.v1.Origin
+	26, // 0: clew.plan.v1.Host.service:type_name -> clew.plan.v1.Origin
 	3,  // 1: clew.plan.v1.Host.ports:type_name -> clew.plan.v1.HostPort
 	4,  // 2: clew.plan.v1.Host.tables:type_name -> clew.plan.v1.RouteTable
-	26, // 3: clew.plan.v1.HostPort.protocol:type_name -> clew.plan.v1.Protocol
-	25, // 4: clew.plan.v1.RouteTable.origin:type_name -> clew.plan.v1.Origin
+	27, // 3: clew.plan.v1.HostPort.protocol:type_name -> clew.plan.v1.Protocol
+	26, // 4: clew.plan.v1.RouteTable.origin:type_name -> clew.plan.v1.Origin
 	6,  // 5: clew.plan.v1.RouteTable.http:type_name -> clew.plan.v1.HTTPRule
-	17, // 6: clew.plan.v1.RouteTable.tcp:type_name -> clew.plan.v1.StreamRule
-	17, // 7: clew.plan.v1.RouteTable.tls:type_name -> clew.plan.v1.StreamRule
-	25, // 8: clew.plan.v1.VirtualHost.https_redirect:type_name -> clew.plan.v1.Origin
+	18, // 6: clew.plan.v1.RouteTable.tcp:type_name -> clew.plan.v1.StreamRule
+	18, // 7: clew.plan.v1.RouteTable.tls:type_name -> clew.plan.v1.StreamRule
+	26, // 8: clew.plan.v1.VirtualHost.https_redirect:type_name -> clew.plan.v1.Origin
 	4,  // 9: clew.plan.v1.VirtualHost.tables:type_name -> clew.plan.v1.RouteTable
-	25, // 10: clew.plan.v1.HTTPRule.origin:type_name -> clew.plan.v1.Origin
+	26, // 10: clew.plan.v1.HTTPRule.origin:type_name -> clew.plan.v1.Origin
 	7,  // 11: clew.plan.v1.HTTPRule.matches:type_name -> clew.plan.v1.HTTPMatch
 	9,  // 12: clew.plan.v1.HTTPRule.forward:type_name -> clew.plan.v1.Forward
-	12, // 13: clew.plan.v1.HTTPRule.redirect:type_name -> clew.plan.v1.Redirect
-	13, // 14: clew.plan.v1.HTTPRule.respond:type_name -> clew.plan.v1.DirectResponse
-	14, // 15: clew.plan.v1.HTTPRule.request_headers:type_name -> clew.plan.v1.HeaderEdits
-	14, // 16: clew.plan.v1.HTTPRule.response_headers:type_name -> clew.plan.v1.HeaderEdits
-	27, // 17: clew.plan.v1.HTTPRule.rate_limit:type_name -> clew.plan.v1.RateLimit
-	25, // 18: clew.plan.v1.HTTPMatch.origin:type_name -> clew.plan.v1.Origin
-	28, // 19: clew.plan.v1.HTTPMatch.caller:type_name -> clew.plan.v1.Caller
-	29, // 20: clew.plan.v1.HTTPMatch.path:type_name -> clew.plan.v1.StringMatch
+	13, // 13: clew.plan.v1.HTTPRule.redirect:type_name -> clew.plan.v1.Redirect
+	14, // 14: clew.plan.v1.HTTPRule.respond:type_name -> clew.plan.v1.DirectResponse
+	15, // 15: clew.plan.v1.HTTPRule.request_headers:type_name -> clew.plan.v1.HeaderEdits
+	15, // 16: clew.plan.v1.HTTPRule.response_headers:type_name -> clew.plan.v1.HeaderEdits
+	28, // 17: clew.plan.v1.HTTPRule.rate_limit:type_name -> clew.plan.v1.RateLimit
+	26, // 18: clew.plan.v1.HTTPMatch.origin:type_name -> clew.plan.v1.Origin
+	29, // 19: clew.plan.v1.HTTPMatch.caller:type_name -> clew.plan.v1.Caller
+	30, // 20: clew.plan.v1.HTTPMatch.path:type_name -> clew.plan.v1.StringMatch
 	8,  // 21: clew.plan.v1.HTTPMatch.headers:type_name -> clew.plan.v1.NamedMatch
 	8,  // 22: clew.plan.v1.HTTPMatch.without_headers:type_name -> clew.plan.v1.NamedMatch
 	8,  // 23: clew.plan.v1.HTTPMatch.query:type_name -> clew.plan.v1.NamedMatch
-	29, // 24: clew.plan.v1.NamedMatch.match:type_name -> clew.plan.v1.StringMatch
+	30, // 24: clew.plan.v1.NamedMatch.match:type_name -> clew.plan.v1.StringMatch
 	11, // 25: clew.plan.v1.Forward.targets:type_name -> clew.plan.v1.Target
 	10, // 26: clew.plan.v1.Forward.rewrite_regex:type_name -> clew.plan.v1.RegexRewrite
-	30, // 27: clew.plan.v1.Forward.timeout:type_name -> google.protobuf.Duration
-	22, // 28: clew.plan.v1.Forward.retry:type_name -> clew.plan.v1.Retry
-	23, // 29: clew.plan.v1.Forward.fault:type_name -> clew.plan.v1.Fault
+	31, // 27: clew.plan.v1.Forward.timeout:type_name -> google.protobuf.Duration
+	23, // 28: clew.plan.v1.Forward.retry:type_name -> clew.plan.v1.Retry
+	24, // 29: clew.plan.v1.Forward.fault:type_name -> clew.plan.v1.Fault
 	11, // 30: clew.plan.v1.Forward.mirrors:type_name -> clew.plan.v1.Target
-	24, // 31: clew.plan.v1.Forward.cors:type_name -> clew.plan.v1.Cors
-	25, // 32: clew.plan.v1.Target.origin:type_name -> clew.plan.v1.Origin
-	14, // 33: clew.plan.v1.Target.request_headers:type_name -> clew.plan.v1.HeaderEdits
-	14, // 34: clew.plan.v1.Target.response_headers:type_name -> clew.plan.v1.HeaderEdits
-	15, // 35: clew.plan.v1.HeaderEdits.set:type_name -> clew.plan.v1.Header
-	15, // 36: clew.plan.v1.HeaderEdits.add:type_name -> clew.plan.v1.Header
-	16, // 37: clew.plan.v1.Header.parts:type_name -> clew.plan.v1.ValuePart
-	0,  // 38: clew.plan.v1.ValuePart.kind:type_name -> clew.plan.v1.ValuePart.Kind
-	31, // 39: clew.plan.v1.ValuePart.expression:type_name -> clew.plan.v1.Expression
-	25, // 40: clew.plan.v1.StreamRule.origin:type_name -> clew.plan.v1.Origin
-	18, // 41: clew.plan.v1.StreamRule.matches:type_name -> clew.plan.v1.StreamMatch
-	11, // 42: clew.plan.v1.StreamRule.targets:type_name -> clew.plan.v1.Target
-	28, // 43: clew.plan.v1.StreamMatch.caller:type_name -> clew.plan.v1.Caller
-	21, // 44: clew.plan.v1.Port.claims:type_name -> clew.plan.v1.PortClaim
-	25, // 45: clew.plan.v1.Retry.origin:type_name -> clew.plan.v1.Origin
-	30, // 46: clew.plan.v1.Retry.per_try_timeout:type_name -> google.protobuf.Duration
-	1,  // 47: clew.plan.v1.Retry.on:type_name -> clew.plan.v1.Retry.Condition
-	30, // 48: clew.plan.v1.Retry.backoff:type_name -> google.protobuf.Duration
-	25, // 49: clew.plan.v1.Fault.origin:type_name -> clew.plan.v1.Origin
-	30, // 50: clew.plan.v1.Fault.delay:type_name -> google.protobuf.Duration
-	25, // 51: clew.plan.v1.Cors.origin:type_name -> clew.plan.v1.Origin
-	29, // 52: clew.plan.v1.Cors.origins:type_name -> clew.plan.v1.StringMatch
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	25, // 31: clew.plan.v1.Forward.cors:type_name -> clew.plan.v1.Cors
+	26, // 32: clew.plan.v1.Target.origin:type_name -> clew.plan.v1.Origin
+	15, // 33: clew.plan.v1.Target.request_headers:type_name -> clew.plan.v1.HeaderEdits
+	15, // 34: clew.plan.v1.Target.response_headers:type_name -> clew.plan.v1.HeaderEdits
+	12, // 35: clew.plan.v1.Target.unusable:type_name -> clew.plan.v1.Unusable
+	16, // 36: clew.plan.v1.HeaderEdits.set:type_name -> clew.plan.v1.Header
+	16, // 37: clew.plan.v1.HeaderEdits.add:type_name -> clew.plan.v1.Header
+	17, // 38: clew.plan.v1.Header.parts:type_name -> clew.plan.v1.ValuePart
+	0,  // 39: clew.plan.v1.ValuePart.kind:type_name -> clew.plan.v1.ValuePart.Kind
+	32, // 40: clew.plan.v1.ValuePart.expression:type_name -> clew.plan.v1.Expression
+	26, // 41: clew.plan.v1.StreamRule.origin:type_name -> clew.plan.v1.Origin
+	19, // 42: clew.plan.v1.StreamRule.matches:type_name -> clew.plan.v1.StreamMatch
+	11, // 43: clew.plan.v1.StreamRule.targets:type_name -> clew.plan.v1.Target
+	29, // 44: clew.plan.v1.StreamMatch.caller:type_name -> clew.plan.v1.Caller
+	22, // 45: clew.plan.v1.Port.claims:type_name -> clew.plan.v1.PortClaim
+	26, // 46: clew.plan.v1.Retry.origin:type_name -> clew.plan.v1.Origin
+	31, // 47: clew.plan.v1.Retry.per_try_timeout:type_name -> google.protobuf.Duration
+	1,  // 48: clew.plan.v1.Retry.on:type_name -> clew.plan.v1.Retry.Condition
+	31, // 49: clew.plan.v1.Retry.backoff:type_name -> google.protobuf.Duration
+	26, // 50: clew.plan.v1.Fault.origin:type_name -> clew.plan.v1.Origin
+	31, // 51: clew.plan.v1.Fault.delay:type_name -> google.protobuf.Duration
+	26, // 52: clew.plan.v1.Cors.origin:type_name -> clew.plan.v1.Origin
+	30, // 53: clew.plan.v1.Cors.origins:type_name -> clew.plan.v1.StringMatch
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_api_plan_v1_route_proto_init() }
@@ -2393,7 +2493,7 @@ func file_api_plan_v1_route_proto_init() {
 		(*HTTPRule_Redirect)(nil),
 		(*HTTPRule_Respond)(nil),
 	}
-	file_api_plan_v1_route_proto_msgTypes[21].OneofWrappers = []any{
+	file_api_plan_v1_route_proto_msgTypes[22].OneofWrappers = []any{
 		(*Fault_HttpStatus)(nil),
 		(*Fault_GrpcStatus)(nil),
 	}
@@ -2403,7 +2503,7 @@ func file_api_plan_v1_route_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_plan_v1_route_proto_rawDesc), len(file_api_plan_v1_route_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

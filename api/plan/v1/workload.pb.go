@@ -947,7 +947,9 @@ type Server struct {
 	//	*Server_BySni
 	Action isServer_Action `protobuf_oneof:"action"`
 	// The only address at which it takes connections. Empty for any.
-	Bind          string `protobuf:"bytes,7,opt,name=bind,proto3" json:"bind,omitempty"`
+	Bind string `protobuf:"bytes,7,opt,name=bind,proto3" json:"bind,omitempty"`
+	// A request for one of its SNI hosts is never served on a connection to another server.
+	Isolated      bool `protobuf:"varint,9,opt,name=isolated,proto3" json:"isolated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1049,6 +1051,13 @@ func (x *Server) GetBind() string {
 		return x.Bind
 	}
 	return ""
+}
+
+func (x *Server) GetIsolated() bool {
+	if x != nil {
+		return x.Isolated
+	}
+	return false
 }
 
 type isServer_Action interface {
@@ -1659,7 +1668,7 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\aDISABLE\x10\x02\"N\n" +
 	"\bListener\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\rR\x04port\x12.\n" +
-	"\aservers\x18\x02 \x03(\v2\x14.clew.plan.v1.ServerR\aservers\"\xd2\x02\n" +
+	"\aservers\x18\x02 \x03(\v2\x14.clew.plan.v1.ServerR\aservers\"\xee\x02\n" +
 	"\x06Server\x12,\n" +
 	"\x06origin\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\x06origin\x12#\n" +
 	"\rdeclared_port\x18\x02 \x01(\rR\fdeclaredPort\x12\x1b\n" +
@@ -1668,7 +1677,8 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\rvirtual_hosts\x18\x05 \x01(\tH\x00R\fvirtualHosts\x123\n" +
 	"\x06stream\x18\x06 \x01(\v2\x19.clew.plan.v1.StreamRouteH\x00R\x06stream\x123\n" +
 	"\x06by_sni\x18\b \x01(\v2\x1a.clew.plan.v1.ExposedHostsH\x00R\x05bySni\x12\x12\n" +
-	"\x04bind\x18\a \x01(\tR\x04bindB\b\n" +
+	"\x04bind\x18\a \x01(\tR\x04bind\x12\x1a\n" +
+	"\bisolated\x18\t \x01(\bR\bisolatedB\b\n" +
 	"\x06action\"\x8b\x01\n" +
 	"\fExposedHosts\x12>\n" +
 	"\bpatterns\x18\x01 \x03(\v2\".clew.plan.v1.ExposedHosts.PatternR\bpatterns\x1a;\n" +

@@ -8,6 +8,8 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/hostname"
+	"github.com/clewmesh/clew/internal/memo"
 )
 
 // Provision is what a Gateway asks to have deployed.
@@ -41,3 +43,30 @@ func (p *Provision) addPort(listener *gatewayv1.Listener) {
 	}
 	p.Ports = append(p.Ports, Port{name, listener.Port, config.ParseProtocol(string(listener.Protocol))})
 }
+
+// Provisions returns what the Gateways among some valid objects ask to have deployed, oldest first.
+func Provisions(objects config.Set) (all []*Provision) {
+	var graph memo.Graph
+	x := New(&graph, standingStill(objects))
+	for _, set := range config.All[*config.ListenerSet](objects) {
+		x.Count(set, 1)
+	}
+	graph.Settle()
+	graph.Query(func(r *memo.Reader) {
+		for _, gateway := range config.All[*config.APIGateway](objects) {
+			if p := x.Provision(r, gateway.Ref); p != nil {
+				all = append(all, p)
+			}
+		}
+	})
+	return all
+}
+
+// standingStill is a configuration that does not change, and in which nothing runs yet.
+type standingStill config.Set
+
+func (s standingStill) Object(_ *memo.Reader, ref config.Ref) config.Object { return s[ref] }
+
+func (standingStill) Defines(*memo.Reader, hostname.Name) bool { return false }
+
+func (standingStill) Selected(*memo.Reader, string, map[string]string) []*config.Workload { return nil }

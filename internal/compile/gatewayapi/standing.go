@@ -1,6 +1,8 @@
 package gatewayapi
 
 import (
+	"slices"
+
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/clewmesh/clew/internal/config"
@@ -17,6 +19,19 @@ type Standing struct {
 	ListenerSets int32
 	// Provision is set for a Gateway that is to be deployed.
 	Provision *Provision
+	// Services are those, and the ServiceEntries, that a route is attached to.
+	Services []config.Ref
+	// Problems are what is wrong with the object, whether or not a condition tells of it.
+	Problems []*Problem
+}
+
+// note adds problems, but none twice: one field may be wrong for several listeners or parents.
+func (s *Standing) note(found ...*Problem) {
+	for _, problem := range found {
+		if problem != nil && !slices.ContainsFunc(s.Problems, func(known *Problem) bool { return *known == *problem }) {
+			s.Problems = append(s.Problems, problem)
+		}
+	}
 }
 
 // ListenerStanding is that of one listener of a Gateway or a ListenerSet.
@@ -54,4 +69,15 @@ type Condition struct {
 	Holds   bool
 	Reason  config.Reason
 	Message string
+}
+
+// IsFault reports whether it tells of something that is wrong, and not only of something yet to come.
+func (c Condition) IsFault() bool {
+	switch c.Type {
+	case Accepted, ResolvedRefs:
+		return !c.Holds
+	case Programmed:
+		return !c.Holds && c.Reason != pending && c.Reason != addressNotAssigned
+	}
+	return c.Holds && c.Type == PartiallyInvalid
 }

@@ -24,7 +24,8 @@ func alternatives[M planv1.HTTPMatch | planv1.StreamMatch](matches []*M, describ
 
 func describeMatch(match *planv1.StringMatch) string {
 	verb := map[planv1.StringMatch_Kind]string{
-		planv1.StringMatch_EXACT: "is ", planv1.StringMatch_PREFIX: "starts with ", planv1.StringMatch_SUFFIX: "ends with ", planv1.StringMatch_REGEX: "matches ",
+		planv1.StringMatch_EXACT: "is ", planv1.StringMatch_PREFIX: "starts with ", planv1.StringMatch_SEGMENTS: "is at or below ",
+		planv1.StringMatch_SUFFIX: "ends with ", planv1.StringMatch_REGEX: "matches ",
 	}[match.GetKind()]
 	if verb == "" {
 		return "is present"

@@ -1,0 +1,104 @@
+package compile
+
+import (
+	"slices"
+
+	typev1beta1 "istio.io/api/type/v1beta1"
+
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/memo"
+)
+
+// attachable is the spec of a policy that says whom it is for by a selector, or by naming its targets.
+type attachable interface {
+	GetSelector() *typev1beta1.WorkloadSelector
+	GetTargetRef() *typev1beta1.PolicyTargetReference
+	GetTargetRefs() []*typev1beta1.PolicyTargetReference
+}
+
+// targetRefs returns a policy's, however they are written.
+func targetRefs(spec attachable) []*typev1beta1.PolicyTargetReference {
+	if one := spec.GetTargetRef(); one != nil && len(spec.GetTargetRefs()) == 0 {
+		return []*typev1beta1.PolicyTargetReference{one}
+	}
+	return spec.GetTargetRefs()
+}
+
+// targetedGateway returns the Gateway that a policy's target is. It reports false for any other kind.
+func targetedGateway(namespace string, target *typev1beta1.PolicyTargetReference) (config.Ref, bool) {
+	ref := config.Ref{Kind: config.KindAPIGateway, Namespace: namespace, Name: target.GetName()}
+	return ref, target.GetGroup() == config.GatewayAPIGroup && target.GetKind() == string(config.KindGateway)
+}
+
+// policyIndex files policies by their selectors or, for those that name targets, by their Gateways.
+type policyIndex[P interface {
+	comparable
+	config.Object
+}] struct {
+	selectorIndex[P]
+	byGateway *memo.Index[config.Ref, P]
+	spec      func(P) attachable
+}
+
+func newPolicyIndex[P interface {
+	comparable
+	config.Object
+}](g *memo.Graph, spec func(P) attachable) policyIndex[P] {
+	selector := func(policy P) labels { return spec(policy).GetSelector().GetMatchLabels() }
+	return policyIndex[P]{newSelectorIndex(g, config.OldestFirst[P], selector), oldestFirst[config.Ref, P](g), spec}
+}
+
+func (x policyIndex[P]) countPolicy(policy P, delta int) {
+	namespace, targets := policy.Metadata().Namespace, targetRefs(x.spec(policy))
+	if len(targets) == 0 {
+		x.count(namespace, policy, delta)
+	}
+	for _, target := range targets {
+		if gateway, ok := targetedGateway(namespace, target); ok {
+			x.byGateway.Count(gateway, policy, delta)
+		}
+	}
+}
+
+// targeting returns the policies that name one of some Gateways, oldest first.
+func (x policyIndex[P]) targeting(r *memo.Reader, gateways []config.Ref) (policies []P) {
+	for _, gateway := range gateways {
+		policies = append(policies, x.byGateway.Get(r, gateway)...)
+	}
+	slices.SortFunc(policies, config.OldestFirst[P])
+	return slices.Compact(policies)
+}
+
+// applying returns the policies of each namespace that select some labels, and then those that name one of
+// some Gateways.
+func (x policyIndex[P]) applying(r *memo.Reader, namespaces []string, workload labels, gateways []config.Ref) (policies []P) {
+	for _, namespace := range namespaces {
+		policies = append(policies, x.selecting(r, namespace, workload)...)
+	}
+	return append(policies, x.targeting(r, gateways)...)
+}
+
+// targetsOf returns the Gateways whose policies apply to a workload: the one that it is labelled for, as
+// in Istio, and any other whose listeners it serves.
+func (c *Compiler) targetsOf(r *memo.Reader, w *config.Workload) (gateways []config.Ref) {
+	if ref, labelled := config.GatewayOf(w); labelled {
+		gateways = append(gateways, ref)
+	}
+	if w.Spec.Proxy == config.GatewayProxy {
+		gateways = append(gateways, c.apiGatewaysOf(r, w)...)
+	}
+	return gateways
+}
+
+// missingTargets tells of the Gateways that a policy names and the configuration lacks.
+func (c *referenceCheck) missingTargets(spec attachable) {
+	for i, target := range targetRefs(spec) {
+		path := config.Path("spec.targetRefs").Index(i)
+		if len(spec.GetTargetRefs()) == 0 {
+			path = "spec.targetRef"
+		}
+		if gateway, ok := targetedGateway(c.object.Namespace, target); ok && c.index.byRef.First(c.r, gateway) == nil {
+			c.warn(path, miss{reason: config.GatewayNotFound, message: gateway.String() + " is missing or invalid", mend: "name a Gateway of Gateway API's, in this namespace"})
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package virtual
+
+import (
+	"maps"
+	"slices"
+
+	"istio.io/api/label"
+	networking "istio.io/api/networking/v1alpha3"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/clewmesh/clew/internal/compile/gatewayapi"
+	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/config/validate"
+	"github.com/clewmesh/clew/internal/plan"
+)
+
+// deployGateways does the control plane's work: it adds the workload of each Gateway that deploys itself,
+// unless the files have it already, and returns the Services of those workloads.
+func (c *Cluster) deployGateways() (services []*config.Service) {
+	if len(config.All[*config.APIGateway](c.Given)) == 0 {
+		return nil
+	}
+	usable := maps.Clone(c.Given)
+	maps.DeleteFunc(usable, func(ref config.Ref, object config.Object) bool {
+		isRead := slices.Contains([]config.Kind{config.KindAPIGateway, config.KindGatewayClass, config.KindListenerSet, config.KindNamespace}, ref.Kind)
+		return !isRead || len(validate.Flaws(object)) > 0
+	})
+	for _, p := range gatewayapi.Provisions(usable) {
+		selector := config.DeployedSelector(p.Gateway)
+		ref := config.Ref{Kind: "Deployment", Namespace: p.Gateway.Namespace, Name: p.Name}
+		if c.workloads[plan.NewWorkloadID(ref.Namespace, ref.Name)] == nil {
+			c.addPod(&config.Workload{Meta: config.Meta{Ref: ref}, Spec: deployedPod(p)})
+		}
+		if ref.Kind = config.KindService; c.Objects[ref] != nil {
+			continue
+		}
+		service := &config.Service{Meta: config.Meta{Ref: ref}, Spec: &config.ServiceSpec{Selector: selector}}
+		for _, port := range p.Ports {
+			service.Spec.Ports = append(service.Spec.Ports, config.ServicePort{
+				Name: port.Name, AppProtocol: string(port.Protocol), Number: uint32(port.Number), Target: intstr.FromInt32(port.Number),
+			})
+		}
+		services = append(services, service)
+	}
+	return services
+}
+
+// deployedPod has the labels and annotations of a Gateway's infrastructure or, where that gives none, its own.
+func deployedPod(p *gatewayapi.Provision) *config.WorkloadSpec {
+	infrastructure := ptr.Deref(p.Gateway.Spec.Infrastructure, gatewayv1.GatewayInfrastructure{})
+	spec := &config.WorkloadSpec{
+		Labels: inherited(infrastructure.Labels, p.Gateway.Labels), Annotations: inherited(infrastructure.Annotations, p.Gateway.Annotations),
+		ServiceAccount: p.Account, Proxy: config.GatewayProxy, RunsRouter: true,
+	}
+	maps.Copy(spec.Labels, config.DeployedSelector(p.Gateway))
+	spec.Labels[label.IoK8sNetworkingGatewayGatewayClassName.Name] = string(p.Gateway.Spec.GatewayClassName)
+	return spec
+}
+
+func inherited[K, V ~string](given map[K]V, fallback map[string]string) map[string]string {
+	out := map[string]string{}
+	if given == nil {
+		maps.Copy(out, fallback)
+	}
+	for key, value := range given {
+		out[string(key)] = string(value)
+	}
+	return out
+}
+
+// ingressGateway returns a Gateway that selects what serves every Ingress, or nothing if no Ingress is Clew's.
+func (c *Cluster) ingressGateway() []*config.Gateway {
+	var settings config.Mesh
+	if mesh, ok := c.Given[config.MeshRef()].(*config.Mesh); ok {
+		settings = *mesh
+	}
+	for _, ingress := range valid[*config.Ingress](c.Given) {
+		if class, _ := c.Given[config.IngressClassRef(ingress)].(*config.IngressClass); config.TakesIngress(settings.Spec, ingress, class) {
+			return []*config.Gateway{{Spec: &networking.Gateway{Selector: config.IngressSelector(settings.Spec)}}}
+		}
+	}
+	return nil
+}
