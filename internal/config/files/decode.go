@@ -8,8 +8,9 @@ import (
 )
 
 // Decode reads one object that no file holds, such as one from an API server. It has no positions.
+// One of Gateway API's, or an Ingress, is taken to have passed that server, whose version may not be Clew's.
 func Decode(text []byte) (config.Object, error) {
-	r := reader{result: Result{Objects: config.Set{}}}
+	r := reader{result: Result{Objects: config.Set{}}, stored: true}
 	if err := parse("object", text, 0, r.document); err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	networking "istio.io/api/networking/v1alpha3"
 	security "istio.io/api/security/v1beta1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/clewmesh/clew/internal/config"
 )
@@ -42,6 +43,70 @@ func (d *specDecoder) escapeHeads(message proto.Message, path config.Path) {
 	}
 }
 
+// escapeRoute does the same for Gateway API's routes, whose standard CRDs take any text in these fields.
+func (c *complaints) escapeRoute(route config.Object) {
+	const rules config.Path = "spec.rules"
+	switch route := route.(type) {
+	case *config.HTTPRoute:
+		for i, rule := range route.Spec.Rules {
+			c.escapeHTTPFilters(rule.Filters, rules.Index(i))
+			for j, backend := range rule.BackendRefs {
+				c.escapeHTTPFilters(backend.Filters, rules.Index(i).Field("backendRefs").Index(j))
+			}
+		}
+	case *config.GRPCRoute:
+		for i, rule := range route.Spec.Rules {
+			c.escapeGRPCFilters(rule.Filters, rules.Index(i))
+			for j, backend := range rule.BackendRefs {
+				c.escapeGRPCFilters(backend.Filters, rules.Index(i).Field("backendRefs").Index(j))
+			}
+		}
+	}
+}
+
+func (c *complaints) escapeHTTPFilters(filters []gatewayv1.HTTPRouteFilter, owner config.Path) {
+	for i, filter := range filters {
+		path := owner.Field("filters").Index(i)
+		c.escapeValues(filter.RequestHeaderModifier, path.Field("requestHeaderModifier"))
+		c.escapeValues(filter.ResponseHeaderModifier, path.Field("responseHeaderModifier"))
+		if filter.RequestRedirect != nil {
+			c.escapePath(filter.RequestRedirect.Path, path.Field("requestRedirect").Field("path"))
+		}
+		if filter.URLRewrite != nil {
+			c.escapePath(filter.URLRewrite.Path, path.Field("urlRewrite").Field("path"))
+		}
+	}
+}
+
+func (c *complaints) escapeGRPCFilters(filters []gatewayv1.GRPCRouteFilter, owner config.Path) {
+	for i, filter := range filters {
+		path := owner.Field("filters").Index(i)
+		c.escapeValues(filter.RequestHeaderModifier, path.Field("requestHeaderModifier"))
+		c.escapeValues(filter.ResponseHeaderModifier, path.Field("responseHeaderModifier"))
+	}
+}
+
+func (c *complaints) escapeValues(edits *gatewayv1.HTTPHeaderFilter, path config.Path) {
+	if edits == nil {
+		return
+	}
+	for i, header := range edits.Set {
+		edits.Set[i].Value = c.escape(header.Value, fitsValue, path.Field("set").Index(i).Field("value"))
+	}
+	for i, header := range edits.Add {
+		edits.Add[i].Value = c.escape(header.Value, fitsValue, path.Field("add").Index(i).Field("value"))
+	}
+}
+
+func (c *complaints) escapePath(change *gatewayv1.HTTPPathModifier, path config.Path) {
+	if change != nil && change.ReplaceFullPath != nil {
+		*change.ReplaceFullPath = c.escape(*change.ReplaceFullPath, fitsValue, path.Field("replaceFullPath"))
+	}
+	if change != nil && change.ReplacePrefixMatch != nil {
+		*change.ReplacePrefixMatch = c.escape(*change.ReplacePrefixMatch, fitsValue, path.Field("replacePrefixMatch"))
+	}
+}
+
 func fitsValue(r rune) bool { return r >= ' ' && r != '\x7f' || r == '\t' }
 
 func (d *specDecoder) escapeNames(headers map[string]string, path config.Path) {
@@ -54,11 +119,11 @@ func (d *specDecoder) escapeNames(headers map[string]string, path config.Path) {
 	}
 }
 
-func (d *specDecoder) escape(text string, fits func(rune) bool, path config.Path) string {
+func (c *complaints) escape(text string, fits func(rune) bool, path config.Path) string {
 	if !strings.ContainsFunc(text, func(r rune) bool { return !fits(r) }) {
 		return text
 	}
-	d.unknown = append(d.unknown, config.Flaw{Field: path, Message: "has characters that HTTP does not allow there, which Clew sends percent-encoded"})
+	c.unknown = append(c.unknown, config.Flaw{Field: path, Message: "has characters that HTTP does not allow there, which Clew sends percent-encoded"})
 	var escaped []byte
 	for _, b := range []byte(text) {
 		if fits(rune(b)) {

@@ -2,6 +2,8 @@ package files
 
 import (
 	"fmt"
+	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,13 +31,43 @@ func (d *specDecoder) hint(name string, message protoreflect.MessageDescriptor) 
 	// Of the two slips, a field that is indented too far is the more common.
 	for i, outer := range slices.Backward(d.within) {
 		if levels := len(d.within) - i; levels <= 2 && outer.Fields().ByJSONName(name) != nil {
-			return "; it belongs " + [...]string{1: "one level", 2: "two levels"}[levels] + " further out"
+			return belongsOutside(levels)
 		}
 	}
-	if len(holders) > 0 {
-		return "; it belongs under " + strings.Join(holders, " or ")
+	return belongsUnder(holders)
+}
+
+// hint is the same for a name that a struct lacks.
+func (d *structDecoder) hint(name string, fields structFields) string {
+	names := slices.Sorted(maps.Keys(fields))
+	if hint := suggest.Hint(name, names); hint != "" {
+		return hint
 	}
-	return ""
+	for i, outer := range slices.Backward(d.within) {
+		if _, found := outer[name]; found && len(d.within)-i <= 2 {
+			return belongsOutside(len(d.within) - i)
+		}
+	}
+	return belongsUnder(slices.DeleteFunc(names, func(holder string) bool { return !holds(fields[holder].Type, name) }))
+}
+
+// holds reports whether t is a struct with the field, or leads to one.
+func holds(t reflect.Type, name string) bool {
+	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
+		t = t.Elem()
+	}
+	return t.Kind() == reflect.Struct && fieldsOf(t)[name].Type != nil
+}
+
+func belongsOutside(levels int) string {
+	return "; it belongs " + [...]string{1: "one level", 2: "two levels"}[levels] + " further out"
+}
+
+func belongsUnder(holders []string) string {
+	if len(holders) == 0 {
+		return ""
+	}
+	return "; it belongs under " + strings.Join(holders, " or ")
 }
 
 // durationHint says how to write a duration that is in days.

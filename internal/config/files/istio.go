@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -57,25 +58,16 @@ func istioReader(m *manifest) objectReader {
 	ofIstio := strings.HasSuffix(m.group, ".istio.io")
 	kind, known := istioKind(m.meta.Kind)
 	if !known && ofIstio {
-		var names []string
-		for _, k := range config.IstioKinds() {
-			names = append(names, string(k.Kind))
-		}
-		if meant, ok := suggest.Closest(string(m.meta.Kind), names); ok {
-			m.fail("kind", fmt.Sprintf("Istio has no kind %q; did you mean %q?", m.meta.Kind, meant))
-			m.meta.Kind = config.Kind(meant)
+		if m.mendKind("Istio", slices.Sorted(maps.Keys(specReaders))) {
 			kind, known = istioKind(m.meta.Kind)
 		}
 	}
 	unheardOf := !known && slices.Contains([]string{config.NetworkingGroup, config.SecurityGroup, config.TelemetryGroup, config.ExtensionsGroup}, m.group)
 	if unheardOf {
 		m.fail("kind", fmt.Sprintf("Istio has no kind %q", m.meta.Kind))
+		return readForeign
 	}
-	if unheardOf || m.group == config.GatewayAPIGroup {
-		m.meta.Kind += config.Kind("." + m.group)
-		return readExtension
-	}
-	if _, near := suggest.Closest(m.group, []string{kind.Group}); !known || !ofIstio && !near && m.group != "" {
+	if _, near := suggest.Closest(m.group, []string{kind.Group}); !known || !ofIstio && !near && m.group != "" && m.group != config.GatewayAPIGroup {
 		return nil
 	}
 	if versions := kind.Versions(); m.group != kind.Group || !slices.Contains(versions, m.version) {
@@ -90,6 +82,12 @@ func istioReader(m *manifest) objectReader {
 
 func readExtension(m *manifest) config.Object {
 	return &config.Extension{Meta: m.meta, Spec: &config.ExtensionSpec{}}
+}
+
+// readForeign reads a kind that Clew knows only by its group.
+func readForeign(m *manifest) config.Object {
+	m.meta.Kind += config.Kind("." + m.group)
+	return readExtension(m)
 }
 
 // messageOf is a pointer to S, which is a message.
@@ -107,15 +105,20 @@ func judgeSpec[S any, P messageOf[S]](m *manifest) config.Object {
 }
 
 func readSpec[S any, P messageOf[S]](m *manifest) config.Object {
-	m.checkFields(m.root, "", "apiVersion kind metadata spec status")
-	m.checkFields(m.root.get("metadata"), "metadata", "name namespace labels annotations generateName uid resourceVersion generation selfLink "+
-		"creationTimestamp deletionTimestamp deletionGracePeriodSeconds ownerReferences finalizers managedFields")
+	m.checkOuterFields()
 	spec, decoder := P(new(S)), specDecoder{}
 	if n := m.root.get("spec"); n != nil {
 		decoder.message(n, spec.ProtoReflect(), config.Spec)
 	}
 	m.meta.Flaws, m.meta.Unknown = append(m.meta.Flaws, decoder.flaws...), decoder.unknown
 	return &config.Resource[S]{Meta: m.meta, Spec: spec}
+}
+
+// checkOuterFields flaws the object for each unknown field outside its spec and its status.
+func (m *manifest) checkOuterFields() {
+	m.checkFields(m.root, "", "apiVersion kind metadata spec status")
+	m.checkFields(m.root.get("metadata"), "metadata", "name namespace labels annotations generateName uid resourceVersion generation selfLink "+
+		"creationTimestamp deletionTimestamp deletionGracePeriodSeconds ownerReferences finalizers managedFields")
 }
 
 // checkFields flaws the object for each entry of n that is not among the known ones. One that is

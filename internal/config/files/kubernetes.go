@@ -6,7 +6,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/clewmesh/clew/internal/config"
 )
@@ -22,10 +21,6 @@ func kubernetesReader(m *manifest) objectReader {
 		return readService
 	case "discovery.k8s.io/EndpointSlice":
 		return readEndpointSlice
-	case "networking.k8s.io/Ingress":
-		return readTyped[networkingv1.IngressSpec]
-	case "networking.k8s.io/IngressClass":
-		return readTyped[networkingv1.IngressClassSpec]
 	case "/Pod":
 		return readPod
 	case "autoscaling/HorizontalPodAutoscaler":

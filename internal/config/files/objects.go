@@ -11,6 +11,7 @@ import (
 	"unique"
 
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/suggest"
 )
 
 // reader turns documents into objects.
@@ -18,6 +19,8 @@ type reader struct {
 	namespace string
 	memory    *Memory // may be nil
 	result    Result
+	// stored is set where the objects come from an API server.
+	stored bool
 }
 
 // manifest is one object on its way to being typed.
@@ -25,6 +28,7 @@ type manifest struct {
 	document
 	group, version string
 	meta           config.Meta
+	stored         bool
 }
 
 // eachObject calls visit for a document's object or, if it is a list, for each of its items. at is the
@@ -65,8 +69,9 @@ func (r *reader) object(m *manifest) error {
 	if m.meta.Kind == "ConfigMap" && m.group == "" {
 		return r.configMap(m)
 	}
+	m.stored = r.stored
 	var read objectReader
-	for _, find := range []func(*manifest) objectReader{gatewayAPIReader, istioReader, kubernetesReader} {
+	for _, find := range []func(*manifest) objectReader{gatewayAPIReader, istioReader, kubernetesReader, ingressReader} {
 		if read = find(m); read != nil {
 			break
 		}
@@ -90,6 +95,9 @@ func (m *manifest) checkIdentifiable() error {
 		if entry.overwrites != 0 && m.meta.Kind != "" && (entry.key == "kind" || entry.key == "metadata") {
 			return &Error{m.Position(config.Path(entry.key)), fmt.Sprintf("%s is already set on line %d; is a --- missing between two objects?", entry.key, entry.overwrites)}
 		}
+	}
+	if m.meta.Kind == "" && m.group == config.GatewayAPIGroup {
+		return &Error{m.Position("kind"), "this object of Gateway API's has no kind"}
 	}
 	if !strings.HasSuffix(m.group, ".istio.io") {
 		return nil
@@ -146,14 +154,27 @@ func (m *manifest) fail(path config.Path, message string) {
 	m.meta.Flaws = append(m.meta.Flaws, config.Flaw{Field: path, Message: message})
 }
 
+// mendKind flaws a manifest whose kind is a slip for one of the owner's, and gives it that kind. It
+// reports whether there was one.
+func (m *manifest) mendKind(owner string, kinds []config.Kind) bool {
+	names := make([]string, len(kinds))
+	for i, kind := range kinds {
+		names[i] = string(kind)
+	}
+	meant, near := suggest.Closest(string(m.meta.Kind), names)
+	if near {
+		m.fail("kind", fmt.Sprintf("%s has no kind %q; did you mean %q?", owner, m.meta.Kind, meant))
+		m.meta.Kind = config.Kind(meant)
+	}
+	return near
+}
+
 // decode reads the field at path into one of Kubernetes' types. Unknown fields are passed over,
 // since the cluster may be newer than Clew.
 func decode[T any](m *manifest, path config.Path) (value T) {
-	n := m.root
-	for step := range path.Steps() {
-		if n = n.get(step); n == nil {
-			return value
-		}
+	n := m.root.at(path)
+	if n == nil {
+		return value
 	}
 	err := json.Unmarshal(n.appendJSON(make([]byte, 0, 128*len(n.children))), &value)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

@@ -20,32 +20,16 @@ import (
 // specDecoder fills Istio's protobuf messages. It goes on past a bad field, so that one reading
 // reports them all, each with its path.
 type specDecoder struct {
+	complaints
 	// lenient takes what Istio takes in its mesh settings: unknown fields, snake_case and quoted
 	// scalars. Its CRDs take none of them.
 	lenient bool
-	flaws   []config.Flaw
-	// unknown lists the fields that are passed over, or not taken as they stand.
-	unknown []config.Flaw
 	// within has the messages around the one that is being read, outermost first.
 	within []protoreflect.MessageDescriptor
 }
 
-func (d *specDecoder) fail(path config.Path, message string) {
-	d.flaws = append(d.flaws, config.Flaw{Field: path, Message: message})
-}
-
 func (d *specDecoder) expect(n *node, kind nodeKind, path config.Path, want string) bool {
-	if n.kind == kind || d.lenient && n.kind == stringNode && kind < stringNode {
-		return true
-	}
-	message := "must be " + want + ", not " + n.describe()
-	if kind == stringNode && (n.kind == numberNode || n.kind == boolNode) && want == "a string" {
-		message += "; put it in quotes"
-	} else if _, err := strconv.ParseFloat(n.text, 64); n.kind == stringNode && (kind == numberNode && err == nil || kind == boolNode && (n.text == "true" || n.text == "false")) {
-		message += "; take the quotes away"
-	}
-	d.fail(path, message)
-	return false
+	return d.lenient && n.kind == stringNode && kind < stringNode || d.complaints.expect(n, kind, path, want)
 }
 
 func (d *specDecoder) message(n *node, message protoreflect.Message, path config.Path) bool {

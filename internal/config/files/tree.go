@@ -58,6 +58,20 @@ func (n *node) find(key string) int {
 	return slices.IndexFunc(n.children, func(c child) bool { return c.key == key })
 }
 
+// at returns the value at a path below n, or nil.
+func (n *node) at(path config.Path) *node {
+	for step := range path.Steps() {
+		if n == nil || n.kind != listNode {
+			n = n.get(step)
+		} else if i, err := strconv.Atoi(step); err == nil && i < len(n.children) {
+			n = n.children[i].node
+		} else {
+			return nil
+		}
+	}
+	return n
+}
+
 // str returns a scalar's text, or "". n may be nil.
 func (n *node) str() string {
 	if n == nil {

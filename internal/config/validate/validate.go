@@ -1,5 +1,5 @@
 // Package validate finds what is wrong with an object, looking at that object alone. It refuses what
-// a cluster with Istio does: by the schema of its CRDs, their CEL rules, or istiod's webhook.
+// a cluster with Istio and Gateway API does: by the schema of their CRDs, their CEL rules, or istiod's webhook.
 package validate
 
 import (
@@ -26,6 +26,7 @@ func Flaws(object config.Object) []config.Flaw {
 	meta := object.Metadata()
 	if len(meta.Flaws) > 0 {
 		// What could not be read is missing from the spec, and would be reported again as that.
+		// The reader has also put here what [Applied] found.
 		return meta.Flaws
 	}
 	if meta.Kind == config.KindMeshConfig {
@@ -54,7 +55,8 @@ func Spec(meta *config.Meta, spec proto.Message) []config.Flaw {
 	c := checker{meta: meta}
 	c.name()
 	c.objectLabels()
-	c.annotations(spec)
+	c.objectAnnotations()
+	c.istioAnnotations(spec)
 	switch spec := spec.(type) {
 	case *security.AuthorizationPolicy:
 		c.authorizationPolicy(spec)
@@ -129,13 +131,18 @@ func (c *checker) objectLabels() {
 	}
 }
 
-func (c *checker) annotations(spec proto.Message) {
-	const all config.Path = "metadata.annotations"
-	c.require(apivalidation.ValidateAnnotationsSize(c.meta.Annotations) == nil, all, "are larger than the limit of 256 KiB")
+const annotationsPath config.Path = "metadata.annotations"
+
+func (c *checker) objectAnnotations() {
+	c.require(apivalidation.ValidateAnnotationsSize(c.meta.Annotations) == nil, annotationsPath, "are larger than the limit of 256 KiB")
+	for key := range c.meta.Annotations {
+		c.require(len(validation.IsQualifiedName(strings.ToLower(key))) == 0, annotationsPath.Field(key), notALabelKey)
+	}
+}
+
+func (c *checker) istioAnnotations(spec proto.Message) {
 	for key, value := range c.meta.Annotations {
-		path := all.Field(key)
-		c.require(len(validation.IsQualifiedName(strings.ToLower(key))) == 0, path, notALabelKey)
-		switch key {
+		switch path := annotationsPath.Field(key); key {
 		case "internal.istio.io/parents", "internal.istio.io/parent-namespace", "internal.istio.io/webhook-always-reject":
 			c.fail(path, "is for Istio's own use")
 		case annotation.IoIstioDryRun.Name:
