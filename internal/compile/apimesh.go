@@ -20,13 +20,15 @@ func tableRank(class string, created time.Time, name, namespace string) string {
 // withAPITables puts the tables of Gateway API's routes for a service among those of its VirtualServices.
 // As in Istio, a caller's own namespace's come before any VirtualService that is for all, and others go by age.
 func (c *Compiler) withAPITables(r *memo.Reader, host scoped[hostname.Name], o *offer, tables []*planv1.RouteTable) []*planv1.RouteTable {
+	// Where there is no contest, a service's own namespace sees what all do, and needs no copy of its own.
+	contested := len(tables) > 0
 	for _, table := range c.index.api.MeshTables(r, o.service, host.namespace) {
 		table.HttpPorts = filter(table.HttpPorts, func(number uint32) bool { port := o.port(number); return port != nil && port.http })
 		if len(table.HttpPorts)+len(table.StreamPorts) == 0 {
 			continue
 		}
 		class, namespace := fmt.Sprint(public), table.Oldest.Namespace
-		if namespace == host.namespace && (namespace != o.service.Namespace || len(tables) > 0) {
+		if namespace == host.namespace && (namespace != o.service.Namespace || contested) {
 			class = fmt.Sprint(exported, "+")
 		}
 		table.Rank = tableRank(class, table.Oldest.Created, namespace+"~"+string(host.key), namespace)

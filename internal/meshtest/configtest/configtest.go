@@ -3,6 +3,7 @@ package configtest
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,7 +37,12 @@ func Object(kind, name, spec string) string {
 			apiVersion = k.Group + "/" + k.Versions()[0]
 		}
 	}
-	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {%s}\nspec: {%s}", apiVersion, kind, metadata(name), spec)
+	for _, k := range slices.Concat(config.GatewayAPIKinds(), config.IngressKinds()) {
+		if string(k.Kind) == kind {
+			apiVersion = k.Group + "/v1"
+		}
+	}
+	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {%s}\nspec: {%s}", apiVersion, config.Kind(kind).Written(), metadata(name), spec)
 }
 
 func metadata(name string) string {

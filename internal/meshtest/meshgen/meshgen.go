@@ -103,7 +103,7 @@ type Request struct {
 func (m *Mesh) Request(callers []string) Request {
 	r := Request{From: m.pick(callers...), Method: m.pick("GET", "GET", "POST"), Headers: map[string]string{}}
 	host := m.pick(apps...) + m.pick("", ".a", ".b.svc", ".a.svc.cluster.local", ".b.svc.cluster.local") + m.pick("", "", "", ":70", ":90")
-	if r.From == Gateway {
+	if r.From == Gateway || r.From == APIGateway {
 		host = m.host()
 	}
 	if strings.HasPrefix(host, "*") || m.rand.IntN(10) == 0 {
