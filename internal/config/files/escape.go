@@ -13,6 +13,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/config/validate"
 )
 
 // escapeHeads percent-encodes what Istio stores but no head of an HTTP message can hold. Sent as it
@@ -45,28 +46,7 @@ func (d *specDecoder) escapeHeads(message proto.Message, path config.Path) {
 
 // escapeRoute does the same for Gateway API's routes, whose standard CRDs take any text in these fields.
 func (c *complaints) escapeRoute(route config.Object) {
-	const rules config.Path = "spec.rules"
-	switch route := route.(type) {
-	case *config.HTTPRoute:
-		for i, rule := range route.Spec.Rules {
-			c.escapeHTTPFilters(rule.Filters, rules.Index(i))
-			for j, backend := range rule.BackendRefs {
-				c.escapeHTTPFilters(backend.Filters, rules.Index(i).Field("backendRefs").Index(j))
-			}
-		}
-	case *config.GRPCRoute:
-		for i, rule := range route.Spec.Rules {
-			c.escapeGRPCFilters(rule.Filters, rules.Index(i))
-			for j, backend := range rule.BackendRefs {
-				c.escapeGRPCFilters(backend.Filters, rules.Index(i).Field("backendRefs").Index(j))
-			}
-		}
-	}
-}
-
-func (c *complaints) escapeHTTPFilters(filters []gatewayv1.HTTPRouteFilter, owner config.Path) {
-	for i, filter := range filters {
-		path := owner.Field("filters").Index(i)
+	for path, filter := range validate.Filters(route) {
 		c.escapeValues(filter.RequestHeaderModifier, path.Field("requestHeaderModifier"))
 		c.escapeValues(filter.ResponseHeaderModifier, path.Field("responseHeaderModifier"))
 		if filter.RequestRedirect != nil {
@@ -75,14 +55,6 @@ func (c *complaints) escapeHTTPFilters(filters []gatewayv1.HTTPRouteFilter, owne
 		if filter.URLRewrite != nil {
 			c.escapePath(filter.URLRewrite.Path, path.Field("urlRewrite").Field("path"))
 		}
-	}
-}
-
-func (c *complaints) escapeGRPCFilters(filters []gatewayv1.GRPCRouteFilter, owner config.Path) {
-	for i, filter := range filters {
-		path := owner.Field("filters").Index(i)
-		c.escapeValues(filter.RequestHeaderModifier, path.Field("requestHeaderModifier"))
-		c.escapeValues(filter.ResponseHeaderModifier, path.Field("responseHeaderModifier"))
 	}
 }
 

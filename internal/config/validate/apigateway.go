@@ -11,6 +11,8 @@ import (
 	"github.com/clewmesh/clew/internal/config"
 )
 
+const listenersPath config.Path = "spec.listeners"
+
 var (
 	controllerForm = form{limit: maxNameLength, fits: isDomainPath, want: "a domain and a path, such as istio.io/gateway-controller"}
 	labelValueForm = form{limit: maxLabelLength, fits: isLabelValue, want: "letters, digits, -, _ and ., with a letter or a digit at each end"}
@@ -80,7 +82,6 @@ func (s *server) listenerSet(spec *gatewayv1.ListenerSetSpec) {
 }
 
 func (s *server) listeners(listeners []gatewayv1.Listener) {
-	const all config.Path = "spec.listeners"
 	type claim struct {
 		port     gatewayv1.PortNumber
 		protocol gatewayv1.ProtocolType
@@ -90,9 +91,9 @@ func (s *server) listeners(listeners []gatewayv1.Listener) {
 		names  distinct[gatewayv1.SectionName]
 		claims distinct[claim]
 	)
-	s.oneUpTo(64, len(listeners), all)
+	s.oneUpTo(64, len(listeners), listenersPath)
 	for i, l := range listeners {
-		path := all.Index(i)
+		path := listenersPath.Index(i)
 		if required(s, l.Name, sectionForm, path.Field("name")) {
 			s.require(names.add(l.Name), path.Field("name"), "an earlier listener is also named %q", l.Name)
 		}

@@ -82,12 +82,12 @@ func (s *server) grpcRoute(spec *gatewayv1.GRPCRouteSpec) {
 		for j, match := range rule.Matches {
 			s.grpcMatch(match, path.Field("matches").Index(j))
 		}
-		s.grpcFilters(rule.Filters, path)
+		s.filters(asHTTPFilters(rule.Filters), grpcFilterForm, path)
 		s.atMost(maxBackends, len(rule.BackendRefs), path.Field("backendRefs"))
 		for j, backend := range rule.BackendRefs {
 			at := path.Field("backendRefs").Index(j)
 			s.weightedBackend(backend.BackendRef, at)
-			s.grpcFilters(backend.Filters, at)
+			s.filters(asHTTPFilters(backend.Filters), grpcFilterForm, at)
 		}
 	}
 	s.allMatches(matches)

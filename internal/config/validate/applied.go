@@ -20,8 +20,10 @@ func Applied(object config.Object, manifest Manifest) []config.Flaw {
 	s.name()
 	s.objectLabels()
 	s.objectAnnotations()
-	if s.present(config.Spec) {
+	if s.Has(config.Spec) {
 		s.spec(object)
+	} else {
+		s.requireOfNew(false, config.Spec, "is required")
 	}
 	if s.needsExperimental && !s.Stored {
 		s.flaws = append(s.flaws, s.experimental.flaws...)

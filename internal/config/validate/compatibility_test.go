@@ -124,6 +124,7 @@ func generatePage() string {
 			name = ""
 		}
 	}
+	page.WriteString(generateAppliedTables())
 	return strings.ReplaceAll(page.String(), "|  |", "| |") + "\n"
 }
 

@@ -1,6 +1,7 @@
 package validate
 
 import (
+	"iter"
 	"math"
 	"slices"
 
@@ -23,8 +24,37 @@ var (
 	}
 )
 
-// grpcFilters judges a GRPCRoute's, which are some of an HTTPRoute's under other names.
-func (s *server) grpcFilters(filters []gatewayv1.GRPCRouteFilter, owner config.Path) {
+// Filters yields those of a route's rules and of their backends, each with its path. Their settings are
+// the route's own, and no copies.
+func Filters(route config.Object) iter.Seq2[config.Path, gatewayv1.HTTPRouteFilter] {
+	return func(yield func(config.Path, gatewayv1.HTTPRouteFilter) bool) {
+		more := true
+		visit := func(filters []gatewayv1.HTTPRouteFilter, owner config.Path) {
+			for i, filter := range filters {
+				more = more && yield(owner.Field("filters").Index(i), filter)
+			}
+		}
+		switch route := route.(type) {
+		case *config.HTTPRoute:
+			for i, rule := range route.Spec.Rules {
+				visit(rule.Filters, rulesPath.Index(i))
+				for j, backend := range rule.BackendRefs {
+					visit(backend.Filters, rulesPath.Index(i).Field("backendRefs").Index(j))
+				}
+			}
+		case *config.GRPCRoute:
+			for i, rule := range route.Spec.Rules {
+				visit(asHTTPFilters(rule.Filters), rulesPath.Index(i))
+				for j, backend := range rule.BackendRefs {
+					visit(asHTTPFilters(backend.Filters), rulesPath.Index(i).Field("backendRefs").Index(j))
+				}
+			}
+		}
+	}
+}
+
+// asHTTPFilters takes a GRPCRoute's, which are some of an HTTPRoute's under another type.
+func asHTTPFilters(filters []gatewayv1.GRPCRouteFilter) []gatewayv1.HTTPRouteFilter {
 	same := make([]gatewayv1.HTTPRouteFilter, len(filters))
 	for i, f := range filters {
 		same[i] = gatewayv1.HTTPRouteFilter{
@@ -32,11 +62,7 @@ func (s *server) grpcFilters(filters []gatewayv1.GRPCRouteFilter, owner config.P
 			ResponseHeaderModifier: f.ResponseHeaderModifier, RequestMirror: f.RequestMirror, ExtensionRef: f.ExtensionRef,
 		}
 	}
-	s.filters(same, grpcFilterForm, owner)
-}
-
-func (s *server) httpFilters(filters []gatewayv1.HTTPRouteFilter, owner config.Path) {
-	s.filters(filters, httpFilterForm, owner)
+	return same
 }
 
 func (s *server) filters(filters []gatewayv1.HTTPRouteFilter, types form, owner config.Path) {

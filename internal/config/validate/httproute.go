@@ -52,12 +52,12 @@ func (s *server) httpRule(rule gatewayv1.HTTPRouteRule, path config.Path) {
 	for i, match := range rule.Matches {
 		s.requestMatch(match, path.Field("matches").Index(i))
 	}
-	s.httpFilters(rule.Filters, path)
+	s.filters(rule.Filters, httpFilterForm, path)
 	s.atMost(maxBackends, len(rule.BackendRefs), path.Field("backendRefs"))
 	for i, backend := range rule.BackendRefs {
 		at := path.Field("backendRefs").Index(i)
 		s.weightedBackend(backend.BackendRef, at)
-		s.httpFilters(backend.Filters, at)
+		s.filters(backend.Filters, httpFilterForm, at)
 	}
 	redirects := slices.ContainsFunc(rule.Filters, func(f gatewayv1.HTTPRouteFilter) bool { return f.RequestRedirect != nil })
 	s.require(!redirects || len(rule.BackendRefs) == 0, path.Field("backendRefs"), "cannot be set together with a RequestRedirect filter")

@@ -8,7 +8,7 @@ var meshSupport = support{
 	fields: map[protoreflect.Name]string{
 		"MeshConfig": "rootNamespace trustDomain trustDomainAliases outboundTrafficPolicy enableAutoMtls pathNormalization connectTimeout " +
 			"protocolDetectionTimeout defaultServiceExportTo defaultVirtualServiceExportTo defaultDestinationRuleExportTo defaultConfig enablePrometheusMerge " +
-			"caCertificates",
+			"caCertificates ingressClass ingressService ingressSelector ingressControllerMode",
 		"CertificateData":        "pem certSigners",
 		"ProxyConfig":            "concurrency holdApplicationUntilProxyStarts interceptionMode proxyMetadata terminationDrainDuration",
 		"ProxyPathNormalization": "normalization",

@@ -26,23 +26,33 @@ func unsupportedEdits(message proto.Message, path config.Path) (flaws []config.F
 	if !ok {
 		return nil
 	}
-	const asItStands, ownReason = "the text is sent as it stands", "the proxy writes it for each connection"
 	for operation, headers := range map[string]map[string]string{"set": operations.Set, "add": operations.Add} {
 		for name, value := range headers {
-			at := path.Field(operation).Field(name)
-			switch _, err := format.Header(value); {
-			case IsProxysOwn(name):
-				flaws = append(flaws, unsupported(at, "an edit of this header", ownReason))
-			case IsAuthority(name) && format.HasOperator(value):
-				flaws = append(flaws, unsupported(at, "operators in the authority", asItStands))
-			case err != nil:
-				flaws = append(flaws, unsupported(at, err.Error(), asItStands))
-			}
+			flaws = append(flaws, unsupportedEdit(name, value, path.Field(operation).Field(name))...)
 		}
 	}
-	for i, name := range operations.Remove {
+	return append(flaws, unsupportedRemovals(operations.Remove, path)...)
+}
+
+const asItStands, ownReason = "the text is sent as it stands", "the proxy writes it for each connection"
+
+// unsupportedEdit takes a header that is set or added.
+func unsupportedEdit(name, value string, path config.Path) []config.Flaw {
+	switch _, err := format.Header(value); {
+	case IsProxysOwn(name):
+		return []config.Flaw{unsupported(path, "an edit of this header", ownReason)}
+	case IsAuthority(name) && format.HasOperator(value):
+		return []config.Flaw{unsupported(path, "operators in the authority", asItStands)}
+	case err != nil:
+		return []config.Flaw{unsupported(path, err.Error(), asItStands)}
+	}
+	return nil
+}
+
+func unsupportedRemovals(names []string, edits config.Path) (flaws []config.Flaw) {
+	for i, name := range names {
 		if IsProxysOwn(name) || IsAuthority(name) {
-			flaws = append(flaws, unsupported(path.Field("remove").Index(i), "an edit of this header", ownReason))
+			flaws = append(flaws, unsupported(edits.Field("remove").Index(i), "an edit of this header", ownReason))
 		}
 	}
 	return flaws

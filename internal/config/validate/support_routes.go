@@ -50,7 +50,7 @@ func unusableRateLimit(meta *config.Meta) []config.Flaw {
 	}
 	_, err := config.ParseRateLimit(text)
 	if meta.Kind != config.KindVirtualService {
-		err = errors.New("it belongs on a VirtualService or on a pod")
+		err = errors.New("it belongs on a VirtualService, an HTTPRoute, a GRPCRoute or a pod")
 	}
 	if err == nil {
 		return nil

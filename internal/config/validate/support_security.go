@@ -12,12 +12,12 @@ var securitySupport = support{
 	fields: map[protoreflect.Name]string{
 		"PeerAuthentication":    "selector mtls portLevelMtls",
 		"MutualTLS":             "mode",
-		"RequestAuthentication": "selector jwtRules",
+		"RequestAuthentication": "selector targetRef targetRefs jwtRules",
 		"JWTRule": "issuer audiences jwksUri jwks fromHeaders fromParams fromCookies forwardOriginalToken " +
 			"outputPayloadToHeader outputClaimToHeaders timeout spaceDelimitedClaims presence",
 		"JWTHeader":           "name prefix",
 		"ClaimToHeader":       "header claim",
-		"AuthorizationPolicy": "selector rules action provider",
+		"AuthorizationPolicy": "selector targetRef targetRefs rules action provider",
 		"Rule":                "from to when",
 		"From":                "source",
 		"To":                  "operation",

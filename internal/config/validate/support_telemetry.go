@@ -12,13 +12,9 @@ import (
 // telemetrySupport has what metrics, logs and traces share.
 var telemetrySupport = support{
 	fields: map[protoreflect.Name]string{
-		"Telemetry":   "selector",
+		"Telemetry":   "selector targetRef targetRefs",
 		"ProviderRef": "name",
 		"MeshConfig":  "defaultProviders",
-	},
-	consequences: map[string]string{
-		"Telemetry.targetRef":  "it applies to nothing",
-		"Telemetry.targetRefs": "it applies to nothing",
 	},
 	values: unsupportedExpression,
 }

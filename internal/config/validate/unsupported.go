@@ -25,7 +25,7 @@ type support struct {
 
 var (
 	parts = []support{
-		meshSupport, routeSupport, destinationSupport, carriageSupport, gatewaySupport, securitySupport,
+		meshSupport, routeSupport, destinationSupport, carriageSupport, gatewaySupport, securitySupport, targetSupport,
 		telemetrySupport, metricsSupport, logSupport, tracingSupport,
 	}
 
@@ -64,7 +64,7 @@ func Unsupported(object config.Object) []config.Flaw {
 	}
 	message := object.Message()
 	if message == nil {
-		return nil
+		return unsupportedApplied(object)
 	}
 	root := config.Spec
 	if object.Metadata().Kind == config.KindMeshConfig {
