@@ -49,6 +49,8 @@ const (
 	PodIPsVariable = "POD_IPS"
 	// ProxyVariable holds a [Proxy] as JSON.
 	ProxyVariable = "CLEW_PROXY"
+	// NodeSocketVariable tells a node proxy the path of the socket on which the node agent hands it pods.
+	NodeSocketVariable = "CLEW_NODE_SOCKET"
 	// CaptureVariable holds a [Capture] as JSON. The node agent reads it from the pod's spec.
 	CaptureVariable = "CLEW_CAPTURE"
 )
@@ -57,6 +59,7 @@ const (
 //
 //	proxy sidecar   run as a sidecar
 //	proxy router    run as a gateway
+//	proxy node      run as the proxy of a node's ambient pods
 //	capture         send the pod's connections through its sidecar
 //	await-capture   wait until the node agent has done that
 //	wait            wait until the proxy in this pod can serve; for a postStart hook
