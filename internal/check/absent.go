@@ -17,19 +17,22 @@ type inventory struct {
 	// services has the names of those in each namespace.
 	services map[string][]string
 	// accounts has those of the workloads in each namespace.
-	accounts                                map[string]map[string]bool
-	hasSecrets, hasGateways, hasGatewayPods bool
+	accounts       map[string]map[string]bool
+	hasGatewayPods bool
+	// kinds has a nameless reference for each kind that there is, with each of its namespaces and with none.
+	kinds map[config.Ref]bool
 }
 
 func newInventory(given config.Set) inventory {
-	in := inventory{services: map[string][]string{}, accounts: map[string]map[string]bool{}}
+	in := inventory{services: map[string][]string{}, accounts: map[string]map[string]bool{}, kinds: map[config.Ref]bool{}}
 	runs := func(namespace, account string) {
 		if in.accounts[namespace] == nil {
 			in.accounts[namespace] = map[string]bool{}
 		}
 		in.accounts[namespace][account] = true
 	}
-	for _, object := range given {
+	for ref, object := range given {
+		in.kinds[config.Ref{Kind: ref.Kind}], in.kinds[config.Ref{Kind: ref.Kind, Namespace: ref.Namespace}] = true, true
 		switch o := object.(type) {
 		case *config.Service:
 			in.services[o.Namespace] = append(in.services[o.Namespace], o.Name)
@@ -38,16 +41,29 @@ func newInventory(given config.Set) inventory {
 			in.hasGatewayPods = in.hasGatewayPods || o.Spec.Proxy == config.GatewayProxy
 		case *config.WorkloadEntry:
 			runs(o.Namespace, o.Spec.ServiceAccount)
-		case *config.Gateway:
-			in.hasGateways = true
-		case *config.Secret:
-			in.hasSecrets = true
 		}
 	}
 	for _, names := range in.services {
 		slices.Sort(names)
 	}
 	return in
+}
+
+func (in inventory) has(kind config.Kind) bool { return in.kinds[config.Ref{Kind: kind}] }
+
+// lacking returns what the files have none of, if that may be why an object is not among them, or "".
+func (in inventory) lacking(missing config.Ref) string {
+	switch plural := string(missing.Kind.Written()) + "s"; {
+	case missing.Kind == config.KindNamespace:
+		return "Namespace " + missing.Name
+	case missing.Kind == config.KindAPIGateway && !in.has(missing.Kind) && in.has(config.KindGateway):
+		return "Gateways of Gateway API's"
+	case !in.has(missing.Kind):
+		return plural
+	case !in.kinds[config.Ref{Kind: missing.Kind, Namespace: missing.Namespace}]:
+		return plural + " in the namespace " + missing.Namespace
+	}
+	return ""
 }
 
 // absence stands for all findings that come of one kind of thing not being among the files.
@@ -82,9 +98,10 @@ func (c *checker) adopt(findings []config.Finding) {
 			f.Mend = usualMend(f.Reason)
 		}
 		switch namesSecret := f.Reason == config.SecretUnusable && strings.Contains(strings.ToLower(string(f.Field)), "credentialname"); {
+		case f.Reason == config.Unsupported && c.IsForeign(f.Object):
 		case namesSecret && c.cluster.IsObserved():
 			// A cluster's Secrets are not read.
-		case namesSecret && !c.inventory.hasSecrets:
+		case namesSecret && !c.inventory.has(config.KindSecret):
 			// What follows from a missing Secret may not be so in the cluster.
 			f.Message, _, _ = strings.Cut(f.Message, ";")
 			c.absent("Secrets", f)
@@ -119,15 +136,26 @@ func (c *checker) checkReferences() {
 	for _, t := range accepted[*config.Telemetry](c) {
 		refs = append(refs, t.Ref)
 	}
+	others := slices.DeleteFunc(slices.Clone(c.valid), func(o config.Object) bool {
+		return !o.Metadata().Kind.IsGatewayAPIOrIngress() && !o.Metadata().Kind.Guards()
+	})
+	slices.SortFunc(others, config.OldestFirst)
+	for _, object := range others {
+		refs = append(refs, object.Metadata().Ref)
+	}
 	for _, ref := range append(refs, config.MeshRef()) {
 		for _, reference := range c.References(ref) {
+			if reference.Missing != (config.Ref{}) {
+				c.tellOfMissing(reference.Finding, reference.Missing)
+				continue
+			}
 			f := reference.Finding
 			name, namespace, isService := splitServiceHost(reference.Undefined)
 			switch {
 			case c.told[topic{place{f.Object, f.Field}, f.Reason}]:
 				continue // with its cause
 			case c.cluster.IsObserved():
-			case f.Reason == config.GatewayNotFound && !c.inventory.hasGateways:
+			case f.Reason == config.GatewayNotFound && !c.inventory.has(config.KindGateway):
 				c.absent("Gateways", f)
 				continue
 			case f.Reason == config.ProviderNotFound && c.Mesh() == nil:
@@ -145,6 +173,23 @@ func (c *checker) checkReferences() {
 			}
 			c.findings = append(c.findings, f)
 		}
+	}
+}
+
+// tellOfMissing takes a finding of which all that is wrong is that an object is not there.
+func (c *checker) tellOfMissing(f config.Finding, missing config.Ref) {
+	switch lacking := c.inventory.lacking(missing); {
+	case c.cluster.Given[missing] != nil:
+		c.report(place{f.Object, f.Field}, leftOut(f.Reason, missing, missing.String()))
+	case c.cluster.IsObserved() && (missing.Kind == config.KindSecret || !c.inventory.has(missing.Kind) && missing.Kind == config.KindNamespace):
+		// A cluster's Secrets are not read, and its Namespaces only by those who may.
+	case !c.cluster.IsObserved() && lacking != "":
+		c.absent(lacking, f)
+	default:
+		if meant, ok := suggest.Closest(missing.Name, c.inventory.services[missing.Namespace]); ok && missing.Kind == config.KindService {
+			f.Mend = fmt.Sprintf("did you mean the Service %q?", meant)
+		}
+		c.findings = append(c.findings, f)
 	}
 }
 

@@ -26,8 +26,8 @@ func Run(mesh *inspect.Mesh) ([]config.Finding, error) {
 		c.adopt(mesh.Findings())
 		// Each step may use what those before it have learnt.
 		for _, step := range []func(){
-			c.checkProxies, c.checkGateways, c.checkRoutes, c.checkUnboundRoutes, c.checkReferences, c.checkDestinationRules, c.checkServices,
-			c.checkSidecars, c.checkAuthentications, c.checkPolicies, c.checkTLS, c.checkOutsideTLS, c.checkInjection,
+			c.checkProxies, c.checkGateways, c.checkRoutes, c.checkAPIRoutes, c.checkUnboundRoutes, c.checkReferences, c.checkDestinationRules,
+			c.checkServices, c.checkSidecars, c.checkAuthentications, c.checkPolicies, c.checkTLS, c.checkOutsideTLS, c.checkInjection,
 			c.checkTelemetries, c.checkAutoscalers, c.checkJobs, c.tellOfAbsences,
 		} {
 			step()

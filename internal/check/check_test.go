@@ -25,7 +25,8 @@ import (
 //	App NAME             a pod and a Service with ports 80 (HTTP), 90 (TCP), 443 (TLS) and 70
 //	Pod NAME: LABELS     a pod
 //	Mesh: SETTINGS       the mesh's settings
-//	KIND NAME: SPEC      one of Istio's kinds
+//	Edge LISTENERS       Gateway API's Gateway "edge", of the class istio
+//	KIND NAME: SPEC      one of Istio's kinds or Gateway API's, whose Gateway is written APIGateway; or an Ingress
 //	{DOCUMENT}           any other object
 //
 // An indented line continues the last. «A|B» is A in the case and B in its twin, which must have no
@@ -73,6 +74,10 @@ func runCase(t *testing.T, text string) (findings []config.Finding, want []strin
 			documents = append(documents, configtest.App(name))
 		case word == "Pod":
 			documents = append(documents, configtest.Pod(name, body))
+		case word == "Edge":
+			documents = append(documents, configtest.Object(string(config.KindAPIGateway), "edge", "gatewayClassName: istio, listeners: ["+rest+"]"))
+		case word == "APIGateway":
+			documents = append(documents, configtest.Object(string(config.KindAPIGateway), name, body))
 		case word == "Mesh:":
 			documents = append(documents, configtest.MeshConfig(rest))
 		case strings.HasPrefix(word, "{"):

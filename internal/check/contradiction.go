@@ -51,9 +51,9 @@ func (c *checker) contradiction(m *planv1.HTTPMatch) (problem, bool) {
 	switch text, noPath := m.Path.GetValue(), !plain && fitsNone(path); {
 	case plain:
 	case noPath && strings.Contains(text, "?") && strings.HasPrefix(strings.TrimPrefix(text, "^"), "/"):
-		return never("uri sees the path without its query", "match the query with queryParams")
+		return never("a path is matched without its query", "match the query with queryParams")
 	case noPath:
-		return never("a path starts with / and has no space or #, and a regex must cover all of it", "correct the uri")
+		return never("a path starts with / and has no space or #, and a regex must cover all of it", "correct the path")
 	case m.Path.Kind == planv1.StringMatch_EXACT && fitsNone(path, decide.NormalPaths(c.normalization)):
 		return never("a path is normalised before it is matched, and this one is not left as it is", "write the path as it is after that, or use a regex for a part that varies")
 	}

@@ -36,7 +36,8 @@ func (c *checker) checkGateways() {
 		seen[key] = true
 		g := gateway{p, c.Gateway(p.Workload)}
 		c.gateways = append(c.gateways, g)
-		if c.adopt(g.Findings); !c.isAssumed(p.Workload) {
+		_, isDeployed := config.GatewayOf(p.Workload)
+		if c.adopt(g.Findings); isDeployed || !c.isAssumed(p.Workload) {
 			running = append(running, p.Spec.Labels)
 			c.checkExposedPorts(g)
 		}
@@ -60,9 +61,21 @@ func (c *checker) checkExposedPorts(g gateway) {
 	}
 	for _, s := range g.Servers {
 		if !slices.ContainsFunc(served, func(port compile.ServedPort) bool { return port.Target == s.ListenPort }) {
-			c.report(placeOf(s.Origin).below("port").below("number"), problemf(config.PortNotExposed, "no Service of %s has or leads to port %d", nameOf(g.Workload), s.ListenPort).
+			c.report(portOf(s), problemf(config.PortNotExposed, "no Service of %s has or leads to port %d", nameOf(g.Workload), s.ListenPort).
 				mendf("add the port to %s, or use one that it has", served[0].Service).see(place{served[0].Service, "spec.ports"}.related("these are its ports")))
 		}
+	}
+}
+
+// portOf returns where a server's port is written. An Ingress has its ports without naming them.
+func portOf(s compile.Server) place {
+	switch where := placeOf(s.Origin); {
+	case s.Listener == nil:
+		return where.below("port").below("number")
+	case where.object.Kind == config.KindIngress:
+		return where
+	default:
+		return where.below("port")
 	}
 }
 

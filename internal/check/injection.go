@@ -136,7 +136,7 @@ func isIstios(name string) bool {
 
 // checkAnnotations is for those of an object itself. The injector judges those of pods.
 func (c *checker) checkAnnotations(meta *config.Meta) {
-	if meta.Kind == config.KindPod {
+	if meta.Kind == config.KindPod || c.IsForeign(meta.Ref) {
 		return
 	}
 	for name := range meta.Annotations {
@@ -156,7 +156,8 @@ func (c *checker) checkAnnotations(meta *config.Meta) {
 		case len(kinds) == 0:
 			// Istio's own tools write some that its API does not list.
 			c.report(where, problemf(config.AnnotationIgnored, "is unknown, and has no effect%s", hint).minorIf(hint == ""))
-		case slices.Contains(kinds, annotation.Any.String()) || slices.Contains(kinds, string(meta.Kind)):
+		case slices.Contains(kinds, annotation.Any.String()) || slices.Contains(kinds, string(meta.Kind.Written())):
+		case slices.Contains(kinds, annotation.Pod.String()) && meta.Kind == config.KindAPIGateway: // its pods inherit it
 		case slices.Contains(kinds, annotation.Pod.String()):
 			c.report(where, problemf(config.AnnotationIgnored, "has no effect here: it is for pods").mendf("move it to the metadata of the pod template"))
 		default:

@@ -122,7 +122,7 @@ func (c *checker) isLeft(m *contender, rivals ...*contender) bool {
 	}
 	// Starting from the match's own path spares nearly every search.
 	usual := predicate.Request{}
-	if kind := m.Path.GetKind(); (kind == planv1.StringMatch_EXACT || kind == planv1.StringMatch_PREFIX) && strings.HasPrefix(m.Path.Value, "/") {
+	if kind := m.Path.GetKind(); (kind == planv1.StringMatch_EXACT || kind == planv1.StringMatch_PREFIX || kind == planv1.StringMatch_SEGMENTS) && strings.HasPrefix(m.Path.Value, "/") {
 		usual[predicate.Subject{Part: predicate.Path}] = m.Path.Value
 	}
 	return !c.isImpossible(owner, usual, wanted...)
@@ -162,6 +162,10 @@ func (c *checker) shadow(m *contender, rivals []*contender) problem {
 	case winner == own:
 		p.message = "adds nothing: " + shown.from(own.object) + " " + verb + " all of its requests"
 		return p.mendf("remove it").minorIf(true)
+	case own.object.Kind != config.KindVirtualService:
+		return p.mendf("%s", precedenceMend(m, rival))
+	case winner.object.Kind != config.KindVirtualService:
+		return p.mendf("narrow that rule, or move this one there")
 	case winner.object != own.object && m.through != nil:
 		return p.mendf("narrow that rule, or put both in one VirtualService: a gateway tries the older one's rules first")
 	}

@@ -20,7 +20,7 @@ func (c *checker) checkShutOut(g guard) {
 	case len(g.Rules) == 0 && g.Action == planv1.Policy_ALLOW:
 		if i := slices.IndexFunc(g.proxies, func(p *proxy) bool { return !slices.ContainsFunc(p.policies, opens) }); i >= 0 {
 			c.report(place{ref, config.Spec}, problemf(config.DeniesEveryone, "with no rules it allows nothing, and no other policy lets anyone into %s", nameOf(g.proxies[i].Workload)).
-				mendf("add an ALLOW policy for its callers; rules: [{}] allows everyone").minorIf(meant || g.object.Spec.Selector == nil))
+				mendf("add an ALLOW policy for its callers; rules: [{}] allows everyone").minorIf(meant || isForAll(g.object)))
 		}
 	case g.Action == planv1.Policy_DENY:
 		for _, rule := range g.Rules {
@@ -121,4 +121,9 @@ func (c *checker) checkAdmissions(p *proxy, port *planv1.InboundPort, isTCP bool
 	if why.reason != "" {
 		c.report(where, why)
 	}
+}
+
+// isForAll reports whether a policy binds its whole namespace, or the whole mesh.
+func isForAll(policy *config.AuthorizationPolicy) bool {
+	return policy.Spec.Selector == nil && policy.Spec.TargetRef == nil && len(policy.Spec.TargetRefs) == 0
 }

@@ -13,7 +13,7 @@ func (c *checker) checkTelemetries() {
 		where, selector := place{t.Ref, "spec.selector"}, t.Spec.Selector.GetMatchLabels()
 		switch {
 		case t.Spec.TargetRef != nil || len(t.Spec.TargetRefs) > 0:
-			continue // which is Unsupported
+			// Its targets are among its references.
 		case len(selector) == 0:
 			c.checkRivalSelectors(where, nil, nil, func(map[string]string) config.Related { return c.TelemetryRival(t) })
 		case t.Namespace == config.RootNamespace(c.Mesh()) && len(c.Selected(t.Namespace, selector)) == 0 && c.selectsElsewhere(selector):

@@ -30,7 +30,7 @@ func (c *checker) checkTLS() {
 	hasPolicy := func(rule *config.DestinationRule) bool {
 		return rule.Spec.TrafficPolicy != nil || slices.ContainsFunc(rule.Spec.Subsets, func(s *networking.Subset) bool { return s.TrafficPolicy != nil })
 	}
-	if !slices.ContainsFunc(rules, hasPolicy) && len(accepted[*config.PeerAuthentication](c)) == 0 {
+	if !slices.ContainsFunc(rules, hasPolicy) && !c.inventory.has(config.KindPeerAuthentication) && !c.inventory.has(config.KindBackendTLSPolicy) {
 		return // the defaults agree
 	}
 	seen := map[*planv1.Destination]bool{nil: true}
@@ -94,13 +94,16 @@ func speechOf(settings *planv1.ClientTLS, d *planv1.Destination, all *planv1.End
 }
 
 func (c *checker) checkHop(d *planv1.Destination, settings *planv1.ClientTLS, speech decide.Speech, w *config.Workload, port uint32) {
-	const automatic = "remove tls, and callers choose what each workload takes"
+	automatic := "remove tls, and callers choose what each workload takes"
+	if settings.GetBackend() != nil {
+		automatic = "remove this policy, and callers choose what each workload takes"
+	}
 	receiver := c.proxyOf[w.Ref]
 	if receiver == nil {
 		// Nothing says whether a WorkloadEntry's machine runs a proxy.
 		if speech == decide.MeshTLS && settings != nil && w.Kind != config.KindWorkloadEntry {
 			c.report(placeOf(settings.Origin), problemf(config.TLSMismatch, "callers use mutual TLS, which %s has no sidecar to answer", nameOf(w)).
-				mendf(automatic).see(place{object: w.Ref}.related("this has no sidecar")))
+				mendf("%s", automatic).see(place{object: w.Ref}.related("this has no sidecar")))
 		}
 		return
 	}
@@ -117,7 +120,7 @@ func (c *checker) checkHop(d *planv1.Destination, settings *planv1.ClientTLS, sp
 			mendf("%s; or declare the port as HTTPS if the app ends TLS", automatic).see(placeOf(d.Service).below("spec").below("ports").related("the port is declared here")))
 	case settings != nil:
 		c.report(placeOf(settings.Origin), problemf(config.TLSMismatch, "callers %s, which port %d of %s refuses: %s is %s", sent, port, nameOf(w), server.object, in.Mode).
-			mendf(automatic).see(server.related("the server's mode is set here")))
+			mendf("%s", automatic).see(server.related("the server's mode is set here")))
 	default:
 		c.report(server, problemf(config.TLSMismatch, "port %d of %s is %s, but callers of %s %s: automatic mutual TLS does not follow this setting here", port, nameOf(w), in.Mode, d.Host, sent).
 			mendf("set tls.mode in a DestinationRule for %s", d.Host))

@@ -15,7 +15,8 @@ import (
 // To answer them otherwise is what a narrower host is for.
 func (c *checker) checkHiddenRoutes(g gateway, host *planv1.VirtualHost, own *rivals) {
 	wider := g.Wider[host]
-	if wider == nil || len(host.Tables) == 0 || host.HttpsRedirect != nil || wider.HttpsRedirect != nil {
+	// Gateway API and Ingress keep hosts apart on purpose.
+	if wider == nil || len(host.Tables) == 0 || host.Tables[0].Merged || host.HttpsRedirect != nil || wider.HttpsRedirect != nil {
 		return
 	}
 	first := host.Tables[0]

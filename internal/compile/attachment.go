@@ -98,7 +98,10 @@ func (c *referenceCheck) missingTargets(spec attachable) {
 			path = "spec.targetRef"
 		}
 		if gateway, ok := targetedGateway(c.object.Namespace, target); ok && c.index.byRef.First(c.r, gateway) == nil {
-			c.warn(path, miss{reason: config.GatewayNotFound, message: gateway.String() + " is missing or invalid", mend: "name a Gateway of Gateway API's, in this namespace"})
+			c.found = append(c.found, Reference{Missing: gateway, Finding: config.Finding{
+				Severity: config.Warning, Reason: config.GatewayNotFound, Object: c.object, Field: path,
+				Message: gateway.String() + " is missing or invalid", Mend: "name a Gateway of Gateway API's, in this namespace",
+			}})
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile/gatewayapi"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/plan"
@@ -35,6 +36,8 @@ type Server struct {
 	Redirects bool
 	// Bound are the VirtualServices that it takes, in the order in which it does.
 	Bound []config.Ref
+	// Listener is set for one of Gateway API's or of an Ingress, which takes no VirtualService.
+	Listener *gatewayapi.Server
 }
 
 // Gateway compiles the servers of a gateway's workload.
@@ -54,7 +57,7 @@ func (q *Inquiry) Gateway(w *config.Workload) Gateway {
 	for _, listener := range b.listeners {
 		for _, s := range b.taken[listener.Port] {
 			described := Server{
-				Origin: s.origin(), ListenPort: listener.Port, Call: s.call, Reads: s.reads(),
+				Origin: s.origin(), ListenPort: listener.Port, Call: s.call, Reads: s.reads(), Listener: s.listener,
 				Redirects: s.protocol.IsHTTP() && s.value.GetTls().GetHttpsRedirect(),
 			}
 			for _, route := range b.boundRoutes(s) {

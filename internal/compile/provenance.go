@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile/gatewayapi"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/memo"
@@ -18,6 +19,13 @@ type Note struct {
 	Text   string
 }
 
+func withAPINotes(notes []Note, more []gatewayapi.Note) []Note {
+	for _, note := range more {
+		notes = append(notes, Note(note))
+	}
+	return notes
+}
+
 func (c *Compiler) notes(id plan.WorkloadID, collect func(*memo.Reader, *config.Workload, scope) []Note) (notes []Note) {
 	c.graph.Query(func(r *memo.Reader) {
 		if w := c.index.workloads.First(r, id); w != nil {
@@ -27,15 +35,19 @@ func (c *Compiler) notes(id plan.WorkloadID, collect func(*memo.Reader, *config.
 	return notes
 }
 
-// HostNotes tells which services and VirtualServices for a host a workload does not see.
+// HostNotes tells which services and routes for a host a workload does not see.
 func (c *Compiler) HostNotes(id plan.WorkloadID, host hostname.Name) []Note {
 	return c.notes(id, func(r *memo.Reader, w *config.Workload, s scope) []Note {
 		routes := c.index.routesNaming(r, sortedSet(append(c.overlapping(r, host), "*")))
 		if w.Spec.Proxy == config.GatewayProxy {
-			return c.gatewayNotes(r, w, routes)
+			return withAPINotes(c.gatewayNotes(r, w, routes), c.index.api.GatewayNotes(r, c.apiGatewaysOf(r, w), host))
 		}
 		key := scoped[hostname.Name]{s, host}
-		return slices.Concat(c.serviceNotes(r, key), c.sidecarRouteNotes(r, key, routes))
+		notes := slices.Concat(c.serviceNotes(r, key), c.sidecarRouteNotes(r, key, routes))
+		if o := c.offer.Get(r, key); o != nil {
+			notes = withAPINotes(notes, c.index.api.MeshNotes(r, o.service, w.Namespace))
+		}
+		return notes
 	})
 }
 

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"slices"
 
 	"istio.io/api/annotation"
 	"istio.io/api/label"
@@ -58,6 +59,11 @@ func GatewayAPIKinds() []CustomKind {
 // IsRoute reports whether the kind is one of Gateway API's routes.
 func (k Kind) IsRoute() bool {
 	return k == KindHTTPRoute || k == KindGRPCRoute || k == KindTLSRoute || k == KindTCPRoute
+}
+
+// IsGatewayAPIOrIngress reports whether the kind is among [GatewayAPIKinds] or [IngressKinds].
+func (k Kind) IsGatewayAPIOrIngress() bool {
+	return k.IsRoute() || slices.Contains([]Kind{KindAPIGateway, KindGatewayClass, KindListenerSet, KindReferenceGrant, KindBackendTLSPolicy, KindIngress, KindIngressClass}, k)
 }
 
 // The controllers that Clew answers to. It treats their classes alike.

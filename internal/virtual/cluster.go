@@ -242,13 +242,16 @@ func (c *Cluster) WorkloadAt(ip netip.Addr) *config.Workload {
 	return c.workloadAt[ip]
 }
 
-// Workload returns the workload with the given name, or one of its pods. The error suggests one that
-// may have been meant.
+// Workload returns the workload with the given name, or one of its pods. Failing that, the name may be that
+// of a Gateway of Gateway API's. The error suggests one that may have been meant.
 func (c *Cluster) Workload(id plan.WorkloadID) (*config.Workload, error) {
 	if w := cmp.Or(c.workloads[id], c.owned[id]); w != nil {
 		return w, nil
 	}
 	namespace, name := id.Split()
+	if w := c.podOfGateway(namespace, name); w != nil {
+		return w, nil
+	}
 	for _, w := range config.All[*config.Workload](c.Objects) {
 		if flaws := validate.Flaws(w); w.Namespace == namespace && w.Name == name && len(flaws) > 0 {
 			return nil, fmt.Errorf("%s: %s is invalid: %s: %s", c.Objects.Position(w.Ref, flaws[0].Field), w.Ref, flaws[0].Field, flaws[0].Message)
@@ -266,6 +269,8 @@ func (c *Cluster) Workload(id plan.WorkloadID) (*config.Workload, error) {
 	all = slices.Compact(all)
 	hint := suggest.Hint(string(id), all)
 	switch {
+	case c.Objects[config.Ref{Kind: config.KindAPIGateway, Namespace: namespace, Name: name}] != nil:
+		hint = "; the Gateway of that name has no pod: it is another controller's, or clew check tells why"
 	case len(alike) > 0:
 		hint = fmt.Sprintf("; did you mean %q?", alike[0])
 	case hint == "" && len(all) > 0:

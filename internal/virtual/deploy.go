@@ -83,3 +83,38 @@ func (c *Cluster) ingressGateway() []*config.Gateway {
 	}
 	return nil
 }
+
+// onIngressGateway returns a Gateway with the same ports for each of Gateway API's that names the Service of
+// the usual ingress gateway as its address.
+func (c *Cluster) onIngressGateway() (gateways []*config.Gateway) {
+	for _, given := range valid[*config.APIGateway](c.Given) {
+		class, _ := c.Given[config.ClassRef(given)].(*config.GatewayClass)
+		if config.Controller(given.Spec.GatewayClassName, class) == "" || c.Given[config.IngressService(nil)] != nil ||
+			!slices.Contains(gatewayapi.ServicesOf(given), config.IngressService(nil)) || config.DeploysItself(given) {
+			continue
+		}
+		spec := &networking.Gateway{Selector: config.IngressSelector(nil)}
+		for _, listener := range given.Spec.Listeners {
+			spec.Servers = append(spec.Servers, &networking.Server{Port: &networking.Port{Number: uint32(listener.Port), Protocol: string(listener.Protocol)}})
+		}
+		gateways = append(gateways, &config.Gateway{Spec: spec})
+	}
+	return gateways
+}
+
+// podOfGateway returns one that serves a Gateway of Gateway API's, a ready one if it can, or nil.
+func (c *Cluster) podOfGateway(namespace, name string) (found *config.Workload) {
+	gateway, _ := c.Objects[config.Ref{Kind: config.KindAPIGateway, Namespace: namespace, Name: name}].(*config.APIGateway)
+	if gateway == nil || len(validate.Flaws(gateway)) > 0 {
+		return nil
+	}
+	for _, ref := range gatewayapi.ServicesOf(gateway) {
+		service, _ := c.Objects[ref].(*config.Service)
+		for _, w := range c.pods() {
+			if service != nil && w.Spec.Proxy == config.GatewayProxy && selects(service, w) && (found == nil || found.Spec.Unready) {
+				found = w
+			}
+		}
+	}
+	return found
+}

@@ -16,7 +16,7 @@ const IngressGateway plan.WorkloadID = config.SystemNamespace + "/istio-ingressg
 // assumeGateways adds a workload for each Gateway that selects none, as an installation would have
 // brought it, and returns the Services of those workloads.
 func (c *Cluster) assumeGateways(given []*config.Service) (services []*config.Service) {
-	gateways := append(valid[*config.Gateway](c.Objects), c.ingressGateway()...)
+	gateways := slices.Concat(valid[*config.Gateway](c.Objects), c.ingressGateway(), c.onIngressGateway())
 	// Those that ask most come first, so that one workload serves those that ask less.
 	slices.SortStableFunc(gateways, func(a, b *config.Gateway) int { return len(b.Spec.Selector) - len(a.Spec.Selector) })
 	running := slices.DeleteFunc(c.listPods(), func(w *config.Workload) bool { return w.Spec.Proxy != config.GatewayProxy })

@@ -39,8 +39,8 @@ func serviceNamed(gateway *config.APIGateway, address gatewayv1.GatewaySpecAddre
 		typeOf(address) == gatewayv1.HostnameAddressType && (full == own || hostname.Name(address.Value) == own)
 }
 
-// servicesOf returns those in front of a Gateway's pods.
-func servicesOf(gateway *config.APIGateway) (services []config.Ref) {
+// ServicesOf returns those in front of a Gateway's pods.
+func ServicesOf(gateway *config.APIGateway) (services []config.Ref) {
 	if config.DeploysItself(gateway) {
 		return []config.Ref{{Kind: config.KindService, Namespace: gateway.Namespace, Name: config.DeployedName(gateway)}}
 	}
@@ -78,7 +78,7 @@ func (x *Resolver) reach(r *memo.Reader, g *gateway) (addresses []gatewayv1.Gate
 		return nil, listOf(problem).condition(Programmed, "")
 	}
 	ready := false
-	for _, ref := range servicesOf(g.APIGateway) {
+	for _, ref := range ServicesOf(g.APIGateway) {
 		service := find[*config.Service](r, x, ref)
 		switch {
 		case service == nil:

@@ -17,6 +17,7 @@ import (
 // attachment is how a route stands to one of its parents.
 type attachment struct {
 	named  gatewayv1.ParentReference
+	field  config.Path
 	parent config.Ref
 	// controller is empty for a parent that is missing, and so nobody's.
 	controller gatewayv1.GatewayController
@@ -38,7 +39,8 @@ type boundHosts struct {
 func (x *Resolver) attach(r *memo.Reader, ref config.Ref) (all []attachment) {
 	route := asRoute(x.around.Object(r, ref))
 	for i, named := range route.parents {
-		a, at := attachment{named: named, parent: parentOf(ref.Namespace, named)}, specOf(ref).item("parentRefs", i)
+		at := specOf(ref).item("parentRefs", i)
+		a := attachment{named: named, field: at.path, parent: parentOf(ref.Namespace, named)}
 		switch kind := a.parent.Kind; {
 		case isInMesh(a.parent):
 			a.controller = config.IstioController
@@ -80,6 +82,9 @@ func (x *Resolver) attachToListeners(r *memo.Reader, at place, route route, a at
 		case !x.admits(r, l.owner.Namespace, route.Namespace, ptr.Deref(allowed.From, gatewayv1.NamespacesFromSame), allowed.Selector):
 			notAllowed = at.problem(config.NotAllowedByListeners, "allow the namespace in the listener's allowedRoutes",
 				"the listener %s of %s takes no routes from the namespace %s", l.Name, l.owner, route.Namespace).against(l.place, "this listener")
+			if namespace := (config.Ref{Kind: config.KindNamespace, Name: route.Namespace}); allowed.Selector != nil && x.around.Object(r, namespace) == nil {
+				notAllowed.Missing = namespace // its labels may well fit
+			}
 		case len(hosts) == 0:
 			otherHosts = at.problem(config.NoMatchingListenerHostname, "give it a hostname that the listener covers",
 				"the listener %s of %s is for %s, which is none of this route's hostnames", l.Name, l.owner, l.host).against(l.field("hostname"), "this listener")

@@ -35,6 +35,9 @@ type Resolver struct {
 	byService *memo.Index[config.Ref, *config.APIGateway]
 	children  *memo.Index[config.Ref, config.Object] // routes, by parent
 	senders   *memo.Index[config.Ref, config.Object] // routes, by backend
+	// byHostname has the routes that name hosts, and forAnyHost the others, by parent. They are only for notes.
+	byHostname *memo.Index[hostname.Name, config.Object]
+	forAnyHost *memo.Index[config.Ref, config.Object]
 	// meshParents has the Services and ServiceEntries that are parents of a namespace's routes.
 	meshParents *memo.Index[string, config.Ref]
 	backendTLS  *memo.Index[config.Ref, *config.BackendTLSPolicy] // by target
@@ -58,6 +61,8 @@ func New(g *memo.Graph, around Surroundings) *Resolver {
 		byService:    memo.NewIndex[config.Ref](g, oldestFirst[*config.APIGateway]),
 		children:     memo.NewIndex[config.Ref](g, oldestFirst[config.Object]),
 		senders:      memo.NewIndex[config.Ref](g, oldestFirst[config.Object]),
+		byHostname:   memo.NewIndex[hostname.Name](g, oldestFirst[config.Object]),
+		forAnyHost:   memo.NewIndex[config.Ref](g, oldestFirst[config.Object]),
 		meshParents:  memo.NewIndex[string](g, compareRefs),
 		backendTLS:   memo.NewIndex[config.Ref](g, oldestFirst[*config.BackendTLSPolicy]),
 		ingresses:    memo.NewIndex[struct{}](g, oldestFirst[*config.Ingress]),
@@ -93,7 +98,7 @@ func (x *Resolver) Count(object config.Object, delta int) {
 		x.listenerSets.Count(gatewayOfSet(o), o, delta)
 	case *config.APIGateway:
 		if !config.DeploysItself(o) {
-			for _, service := range servicesOf(o) {
+			for _, service := range ServicesOf(o) {
 				x.byService.Count(service, o, delta)
 			}
 		}
@@ -109,7 +114,12 @@ func (x *Resolver) Count(object config.Object, delta int) {
 			parent := parentOf(route.Namespace, named)
 			if x.children.Count(parent, o, delta); isInMesh(parent) {
 				x.meshParents.Count(route.Namespace, parent, delta)
+			} else if len(route.hostnames) == 0 {
+				x.forAnyHost.Count(parent, o, delta)
 			}
+		}
+		for _, host := range route.hosts() {
+			x.byHostname.Count(host, o, delta)
 		}
 		for _, backend := range route.backends() {
 			x.senders.Count(backend, o, delta)

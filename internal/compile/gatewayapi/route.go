@@ -4,6 +4,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/hostname"
 )
 
 // route is what the four kinds have in common. The zero value stands for one that is missing.
@@ -44,6 +45,13 @@ func asRoute(object config.Object) (out route) {
 	}
 	out.Ref, out.annotations = object.Metadata().Ref, object.Metadata().Annotations
 	return out
+}
+
+func (rt route) hosts() (names []hostname.Name) {
+	for _, name := range rt.hostnames {
+		names = append(names, hostname.Name(name))
+	}
+	return names
 }
 
 func routesStreams(kind config.Kind) bool {

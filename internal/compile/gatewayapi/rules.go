@@ -39,6 +39,8 @@ type rules struct {
 	// unsupported has at most one for each rule. whole is set if every rule has one.
 	unsupported problems
 	whole       bool
+	// dropped are those of them for which there is no rule at all.
+	dropped problems
 }
 
 // ruleBuilder compiles one route.
@@ -76,6 +78,7 @@ func (b *ruleBuilder) addHTTP(at place, index int, rule gatewayv1.HTTPRouteRule)
 	matches, problem := b.matches(at, index, rule)
 	if problem != nil {
 		problem.Message += "; the rule is dropped"
+		b.out.dropped.add(problem)
 		return problem
 	}
 	forward := &planv1.Forward{Grpc: b.Kind == config.KindGRPCRoute}

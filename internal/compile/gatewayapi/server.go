@@ -89,14 +89,19 @@ func (g *gateway) routesByHost(l *listener, routes []boundRoute) hostRoutes {
 	return byHost
 }
 
-// covering returns the routes for a name and then those for each wildcard above it, each route once.
-func (byHost hostRoutes) covering(name hostname.Name) (tiers [][]config.Ref) {
+// withWildcards returns a name, and then each wildcard above it.
+func withWildcards(name hostname.Name) []hostname.Name {
 	names := []hostname.Name{name}
 	for ancestor := range name.Ancestors() {
 		names = append(names, hostname.Name(strings.TrimSuffix("*."+string(ancestor), ".")))
 	}
+	return names
+}
+
+// covering returns the routes for a name and then those for each wildcard above it, each route once.
+func (byHost hostRoutes) covering(name hostname.Name) (tiers [][]config.Ref) {
 	seen := map[config.Ref]bool{}
-	for _, name := range names {
+	for _, name := range withWildcards(name) {
 		tier := slices.DeleteFunc(slices.Clone(byHost[name]), func(ref config.Ref) bool { return seen[ref] })
 		for _, ref := range tier {
 			seen[ref] = true
