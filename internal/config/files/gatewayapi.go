@@ -85,7 +85,9 @@ func readTyped[S any](m *manifest) config.Object {
 	if !m.stored {
 		m.checkOuterFields()
 	}
-	if spec := m.root.get("spec"); spec != nil {
+	// Under another apiVersion, fields have other names, and a flaw for each would bury the cause.
+	misversioned := slices.ContainsFunc(m.meta.Flaws, func(flaw config.Flaw) bool { return flaw.Field == "apiVersion" })
+	if spec := m.root.get("spec"); spec != nil && !misversioned {
 		decoder.value(spec, reflect.ValueOf(object.Spec).Elem(), config.Spec)
 	}
 	object.Meta = m.meta

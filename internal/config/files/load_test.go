@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/config/validate"
 )
 
 const clean = `apiVersion: networking.istio.io/v1
@@ -231,13 +232,27 @@ func FuzzLoad(f *testing.F) {
 	for _, seed := range []string{clean, utf16(unicode.BigEndian, unicode.UseBOM), `{"kind":"Pod","spec":{"containers":[1]}}`, "kind: List\nitems: [&a {kind: Service, <<: {spec: 1}}, *a]"} {
 		f.Add(seed)
 	}
+	for _, seed := range []string{
+		cleanRoute, cleanIngress,
+		typed(config.GatewayAPIGroup+"/v1", "Gateway", "gatewayClassName: a, addresses: [{value: '::1'}], infrastructure: {labels: {a: b}}, "+
+			"listeners: [{name: a, port: 1, protocol: TLS, tls: {options: {a: b}}}], tls: {frontend: {default: {}}}"),
+		typed(config.GatewayAPIGroup+"/v1", "GRPCRoute", "rules: [{matches: [{method: {service: a}}], filters: [{type: RequestHeaderModifier, requestHeaderModifier: {set: [{name: a, value: '%b%'}]}}]}]"),
+		typed(config.GatewayAPIGroup+"/v1alpha2", "TLSRoute", "parentRefs: [{name: a}, {name: a, port: 1}], rules: [null, {backendRefs: [{name: a}]}]"),
+		typed(config.GatewayAPIGroup+"/v1", "BackendTLSPolicy", "targetRefs: [{group: '', kind: A, name: a}], validation: {subjectAltNames: [{type: URI}]}"),
+	} {
+		f.Add(seed)
+	}
 	f.Fuzz(func(t *testing.T, text string) {
 		read, err := load(text)
 		if err != nil && !strings.HasPrefix(err.Error(), "<stdin>") {
 			t.Errorf("the error names no file: %v", err)
 		}
 		for ref, object := range read.Objects {
-			for _, flaw := range object.Metadata().Flaws {
+			flaws := validate.Flaws(object)
+			if len(flaws) == 0 {
+				flaws = validate.Unsupported(object)
+			}
+			for _, flaw := range flaws {
 				if read.Objects.Position(ref, flaw.Field).Line < 1 {
 					t.Errorf("%s has no line", flaw.Field)
 				}

@@ -12,7 +12,13 @@ import (
 )
 
 func TestEachRuleRefusesACaseAndTakesItsTwin(t *testing.T) {
-	text, err := os.ReadFile("testdata/rules.txt")
+	for _, file := range []string{"rules.txt", "gatewayapi.txt"} {
+		t.Run(file, func(t *testing.T) { tryTwins(t, "testdata/"+file) })
+	}
+}
+
+func tryTwins(t *testing.T, file string) {
+	text, err := os.ReadFile(file)
 	if err != nil {
 		t.Fatal(err)
 	}
