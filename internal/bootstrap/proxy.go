@@ -22,6 +22,8 @@ type Proxy struct {
 	// Explicit is for a sidecar to which nothing is redirected: its app uses OutboundPort as an HTTP
 	// proxy, and other proxies call InboundPort.
 	Explicit bool `json:"explicit,omitzero"`
+	// Proxyless is for an agent that carries no traffic, and supplies its app's gRPC with xDS and certificates.
+	Proxyless bool `json:"proxyless,omitzero"`
 	// Job is set in a pod that is meant to end by itself. Its sidecar opens AdminPort.
 	Job bool `json:"job,omitzero"`
 

@@ -35,6 +35,7 @@ func (c *checker) checkProxies() {
 		p.policies, p.tokens = c.Guards(w)
 		c.proxies, c.proxyOf[w.Ref] = append(c.proxies, p), p
 		c.adopt(c.ProxyFindings(w))
+		c.adopt(c.ProxylessFindings(w))
 	}
 }
 

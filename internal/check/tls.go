@@ -108,6 +108,11 @@ func (c *checker) checkHop(d *planv1.Destination, settings *planv1.ClientTLS, sp
 		return
 	}
 	in := c.inboundPort(receiver, port)
+	if w.Spec.IsProxyless() {
+		c.checkProxylessHop(d, settings, speech, w, in)
+		return
+	}
+	c.checkProxylessCallers(settings, w, in)
 	if (decide.Inbound{InboundPort: in}).Accepts(speech, nil) ||
 		slices.Contains(config.SplitList(w.Spec.Annotations[annotation.SidecarTrafficExcludeInboundPorts.Name]), strconv.Itoa(int(port))) {
 		return

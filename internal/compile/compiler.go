@@ -49,6 +49,7 @@ type Compiler struct {
 	layer             *memo.Func[scope, struct{}]
 	expression        *memo.Func[string, *planv1.Expression]
 	accessLog         *memo.Func[string, *planv1.AccessLog]
+	grpcGaps          grpcGaps
 	workload          *memo.Func[plan.WorkloadID, workloadOutput]
 	gatewayNamespaces *memo.Func[config.Ref, []string]
 	standing          *memo.Func[config.Ref, *gatewayapi.Standing]
@@ -97,6 +98,7 @@ func New() *Compiler {
 	c.layer = memo.NewFunc(g, c.keepLayer, nil)
 	c.expression = memo.NewFunc(g, compileExpression, nil)
 	c.accessLog = memo.NewFunc(g, c.compileAccessLog, sameMessage)
+	c.grpcGaps = newGRPCGaps(c)
 	c.workload = memo.NewFunc(g, c.compileWorkload, nil)
 	c.gatewayNamespaces = memo.NewFunc(g, c.findGatewayNamespaces, slices.Equal)
 	c.standing = memo.NewFunc(g, c.index.api.Standing, sameValue)

@@ -56,6 +56,7 @@ func (c *Compiler) compileEndpoints(r *memo.Reader, key serviceKey) *planv1.Endp
 				if target := b.target(port); target != 0 {
 					endpoint.Ports = append(endpoint.Ports, &planv1.EndpointPort{
 						ServicePort: port.number, TargetPort: target, Mtls: mtls && modes.on(target).mode != planv1.InboundPort_DISABLE,
+						MtlsOnly: automatic && takesOnlyMutualTLS(b.Spec, modes.on(target).mode),
 					})
 				}
 			}

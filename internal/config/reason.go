@@ -58,6 +58,10 @@ const (
 	AnnotationInvalid Reason = "AnnotationInvalid"
 	ProxyUserTaken    Reason = "ProxyUserTaken"
 
+	GRPCUnsupported   Reason = "GRPCUnsupported"
+	GRPCFailsClosed   Reason = "GRPCFailsClosed"
+	GRPCNotPermissive Reason = "GRPCNotPermissive"
+
 	AutoscalerSkewed  Reason = "AutoscalerSkewed"
 	AutoscalerBlind   Reason = "AutoscalerBlind"
 	ExitCodeAmbiguous Reason = "ExitCodeAmbiguous"
@@ -168,6 +172,10 @@ var reasonEntries = []reasonEntry{
 	{AnnotationIgnored, Warning, "An annotation of Istio's is unknown, misplaced or without effect.", []string{"IST0107", "IST0108", "IST0135"}},
 	{AnnotationInvalid, Error, "The injector refuses a pod for an annotation's value.", []string{"IST0125"}},
 	{ProxyUserTaken, Warning, "An app runs as the proxy's user, whose traffic is not captured.", []string{"IST0144"}},
+
+	{GRPCUnsupported, Warning, "Proxyless gRPC cannot follow a rule or a setting.", nil},
+	{GRPCFailsClosed, Warning, "A proxyless gRPC server cannot judge a policy, and refuses more than it says.", nil},
+	{GRPCNotPermissive, Warning, "A proxyless gRPC server cannot take both plain text and mutual TLS.", nil},
 
 	{AutoscalerSkewed, Warning, "An autoscaler's metric counts the sidecar with the app.", nil},
 	{AutoscalerBlind, Warning, "An autoscaler's metric is unknown, for want of a request.", nil},

@@ -67,6 +67,8 @@ type WorkloadSpec struct {
 	AppEnded bool
 	// ExplicitProxy is set for one whose sidecar gets only the connections that are made to it.
 	ExplicitProxy bool
+	// GRPCAgent is set for a pod of [ProxylessTemplate]. See [WorkloadSpec.IsProxyless].
+	GRPCAgent bool
 }
 
 // AutoImage is the image of a container that the injector is to fill in.
@@ -159,7 +161,7 @@ func NewPodSpec(pod *corev1.PodTemplateSpec) *WorkloadSpec {
 		inject = pod.Annotations[annotation.SidecarInject.Name]
 	}
 	if spec.Proxy == NoProxy && inject != "false" && !pod.Spec.HostNetwork {
-		spec.Proxy = SidecarProxy
+		spec.Proxy, spec.GRPCAgent = SidecarProxy, slices.Contains(SplitList(pod.Annotations[annotation.InjectTemplates.Name]), ProxylessTemplate)
 		if slices.Contains(SplitList(pod.Annotations[annotation.InjectTemplates.Name]), "gateway") {
 			spec.Proxy = GatewayProxy
 		}

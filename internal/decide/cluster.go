@@ -235,6 +235,9 @@ func (e *Engine) cluster(destination *planv1.Destination, port uint32, target *p
 		cluster.fellows = e.get(plan.EndpointsKey(hostname.Name(e.Workload().Client.GetService()))).GetEndpoints()
 		cluster.favourOwnZone()
 	}
+	if e.proxyless {
+		cluster.unifyTLS()
+	}
 	e.clusters.put(query, cluster)
 	return cluster
 }

@@ -5,6 +5,7 @@ package decide
 import (
 	"cmp"
 	"sync"
+	"sync/atomic"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/hostname"
@@ -18,6 +19,9 @@ type Engine struct {
 	set    plan.Set
 	own    *resource
 	layers []plan.Layer
+
+	proxyless bool
+	lookedUp  func(plan.Key)
 
 	named    cache[hostQuery, *namedHost]
 	targets  cache[targetsQuery, []Target]
@@ -34,6 +38,9 @@ func New(set plan.Set, id plan.WorkloadID) *Engine {
 	e := &Engine{id: id, set: set, own: own, layers: []plan.Layer{id.Layer()}}
 	for _, layer := range own.GetWorkload().Layers {
 		e.layers = append(e.layers, plan.Layer(layer))
+	}
+	if e.Workload().Role == planv1.Workload_PROXYLESS {
+		e.proxyless, e.own = true, own.forGRPC().resource
 	}
 	return e
 }
@@ -57,6 +64,7 @@ type resource struct {
 	tables   []*table
 	policies policySet
 	tokens   []*tokenRule
+	reduced  atomic.Pointer[reduction]
 }
 
 // absent stands for every key that the plan lacks.
@@ -76,6 +84,13 @@ func prepare(r *planv1.Resource) *resource {
 
 // get looks a key up in the workload's view. It never returns nil.
 func (e *Engine) get(key plan.Key) *resource {
+	if e.proxyless {
+		return e.getForGRPC(key).resource
+	}
+	return e.find(key)
+}
+
+func (e *Engine) find(key plan.Key) *resource {
 	for _, layer := range e.layers {
 		if found := plan.Prepare(e.set.Get(plan.Name{Layer: layer, Key: key}), prepare); found != nil {
 			return found

@@ -65,6 +65,8 @@ func (m *Mesh) answer(question Question, probe *decide.Probe) (*Answer, error) {
 		q.withoutSidecar()
 	case engine.IsGateway():
 		q.throughGateway(engine)
+	case engine.IsProxyless():
+		q.throughGRPC(engine)
 	default:
 		q.throughSidecar(engine)
 	}
@@ -177,7 +179,7 @@ func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decisio
 	}
 	for _, target := range d.Targets {
 		q.note(q.compiler.DestinationNotes, hostname.Name(target.Host))
-		if q.noteCluster(target.Cluster); isHTTP {
+		if q.noteCluster(target.Cluster); isHTTP && !engine.IsProxyless() {
 			q.noteCarriage(engine, d, target.Cluster)
 		}
 	}
@@ -187,7 +189,7 @@ func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decisio
 	}
 	for i := range d.Targets {
 		target := &d.Targets[i]
-		sent := delivery{traffic: q.copy(), from: engine.Workload().Identity, proxiedAsHTTP: isHTTP}
+		sent := delivery{traffic: q.copy(), from: engine.Workload().Identity, proxiedAsHTTP: isHTTP && !engine.IsProxyless(), byGRPC: engine.IsProxyless()}
 		if isHTTP {
 			if d.EditRequest(sent.request, target); i == 0 {
 				a.Authority, a.Path = sent.request.Authority, sent.request.Target

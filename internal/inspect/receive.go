@@ -21,6 +21,8 @@ type delivery struct {
 	// from is the SPIFFE ID that the caller's proxy can prove.
 	from          string
 	proxiedAsHTTP bool
+	// byGRPC is set for the call of a proxyless client.
+	byGRPC bool
 }
 
 // deliver judges the traffic at each workload behind the endpoints.
@@ -103,6 +105,11 @@ func (q *inquiry) receive(out *Receiver, w *config.Workload, address netip.AddrP
 		return protocolOf(isHTTP)
 	case out.MTLS && !endpoint.Identities.AllowsUnder(engine.Workload().Settings.GetTrustDomains(), engine.Workload().Identity):
 		q.trace.Add(originOf(&w.Meta), "it proves the identity %s, but the caller expects %s", engine.Workload().Identity, endpoint.Identities)
+		return ""
+	case engine.IsProxyless():
+		return q.receiveByGRPC(out, w, from, outer.Speech, sent)
+	case out.MTLS && sent.byGRPC && (w.Spec.ExplicitProxy || engine.Inbound(address.Port()).GetMode() != planv1.InboundPort_STRICT):
+		q.trace.Add(engine.Inbound(address.Port()).GetModeOrigin(), "a sidecar answers a proxyless caller's mutual TLS only on a captured port that is STRICT")
 		return ""
 	}
 

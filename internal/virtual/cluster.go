@@ -158,6 +158,9 @@ func (c *Cluster) addPod(given *config.Workload) {
 		}
 		if spec.Proxy == config.SidecarProxy {
 			spec.Labels = map[string]string{label.SecurityTlsMode.Name: config.MutualTLSLabelValue}
+			if spec.GRPCAgent {
+				clear(spec.Labels) // only its author can know whether the app takes mutual TLS
+			}
 			maps.Copy(spec.Labels, config.CanonicalLabels(given.Name, given.Spec.Labels))
 			maps.Copy(spec.Labels, given.Spec.Labels)
 		}

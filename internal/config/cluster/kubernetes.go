@@ -26,6 +26,8 @@ type Pod struct {
 	Replica kube.Revision
 	Address netip.Addr
 	Gateway bool
+	// Proxyless is set where that proxy only supplies the app's gRPC.
+	Proxyless bool
 	// Ready is set while it takes traffic. It is not, once it has been told to end.
 	Ready bool
 }
@@ -66,11 +68,12 @@ func cutPod(pod *corev1.Pod) Update {
 	switch {
 	case spec.RunsRouter:
 	case injected || revision != "":
-		spec.Proxy, spec.ExplicitProxy = config.SidecarProxy, hasExplicitProxy(pod)
+		told := proxySettings(pod)
+		spec.Proxy, spec.ExplicitProxy, spec.GRPCAgent = config.SidecarProxy, told.Explicit, told.Proxyless
 	default:
 		spec.Proxy, spec.OptsOut = config.NoProxy, spec.Proxy == config.NoProxy
 	}
-	about := &Pod{UID: pod.UID, ServedBy: revision, Address: spec.IP(), Gateway: spec.RunsRouter, Ready: ready}
+	about := &Pod{UID: pod.UID, ServedBy: revision, Address: spec.IP(), Gateway: spec.RunsRouter, Proxyless: spec.IsProxyless(), Ready: ready}
 	if pod.Labels[kube.AppLabel] == kube.ControlApp {
 		about.Replica = kube.Revision(kube.Revision(pod.Labels[kube.RevisionLabel]).String())
 	}

@@ -45,15 +45,15 @@ func restartsAfter(pod *corev1.Pod, c *corev1.Container, code int32) bool {
 	return policy != corev1.RestartPolicyNever && (policy != corev1.RestartPolicyOnFailure || code != 0)
 }
 
-// hasExplicitProxy goes by what the sidecar itself is told, which unlike an annotation cannot change.
-func hasExplicitProxy(pod *corev1.Pod) bool {
+// proxySettings returns what the sidecar itself is told, which unlike an annotation cannot change.
+func proxySettings(pod *corev1.Pod) (settings bootstrap.Proxy) {
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		for _, v := range c.Env {
 			if c.Name == bootstrap.ProxyContainer && v.Name == bootstrap.ProxyVariable {
-				var settings bootstrap.Proxy
-				return json.Unmarshal([]byte(v.Value), &settings) == nil && settings.Explicit
+				_ = json.Unmarshal([]byte(v.Value), &settings) // a sidecar that cannot read them does not start
+				return settings
 			}
 		}
 	}
-	return false
+	return settings
 }

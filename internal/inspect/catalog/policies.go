@@ -10,6 +10,7 @@ import (
 	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/plan"
+	"github.com/clewmesh/clew/internal/proxyless"
 )
 
 // Policy is a security policy that binds some of a service's workloads.
@@ -74,9 +75,13 @@ func (b *builder) peerModes(pod *config.Workload) (policies []Policy) {
 		if port.ModeOrigin == nil || port != others && b.placeOf(port.ModeOrigin) == b.placeOf(others.ModeOrigin) {
 			continue
 		}
+		mode := port.Mode
+		if pod.Spec.IsProxyless() {
+			mode = proxyless.Mode(mode, pod.Spec.Labels)
+		}
 		note := map[planv1.InboundPort_Mode]string{
 			planv1.InboundPort_STRICT: "Takes only mutual TLS", planv1.InboundPort_PERMISSIVE: "Takes mutual TLS and plain text", planv1.InboundPort_DISABLE: "Takes no mutual TLS",
-		}[port.Mode]
+		}[mode]
 		if port != others {
 			note += fmt.Sprint(" on port ", port.Number)
 		}

@@ -43,7 +43,7 @@ type Port struct {
 // Workload is a Deployment or the like, with all of its pods.
 type Workload struct {
 	ID plan.WorkloadID `json:"id"`
-	// Proxy is sidecar, gateway or none.
+	// Proxy is sidecar, gateway, proxyless or none.
 	Proxy    string `json:"proxy"`
 	Version  string `json:"version,omitempty"`
 	Identity string `json:"identity,omitempty"`
@@ -95,6 +95,9 @@ func (b *builder) workload(pod *config.Workload) *Workload {
 	w := &Workload{
 		ID: id, pod: pod, Version: cmp.Or(pod.Spec.Labels["app.kubernetes.io/version"], pod.Spec.Labels["version"]),
 		Proxy: map[config.Proxy]string{config.NoProxy: "none", config.SidecarProxy: "sidecar", config.GatewayProxy: "gateway"}[pod.Spec.Proxy],
+	}
+	if pod.Spec.IsProxyless() {
+		w.Proxy = "proxyless"
 	}
 	if pod.Spec.Proxy != config.NoProxy {
 		w.Identity = config.Identity(b.Mesh(), pod.Namespace, pod.Spec.ServiceAccount)

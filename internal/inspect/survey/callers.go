@@ -81,7 +81,7 @@ func (s *self) outlook(layers map[string]bool) string {
 		return ""
 	}
 	outward := &planv1.Workload{
-		Settings: s.proxy.Settings, CapturesDns: s.proxy.CapturesDns, BoundPorts: s.proxy.BoundPorts,
+		Role: s.proxy.Role, Settings: s.proxy.Settings, CapturesDns: s.proxy.CapturesDns, BoundPorts: s.proxy.BoundPorts,
 		Client: &planv1.Client{Place: s.proxy.Client.GetPlace(), Localities: s.proxy.Client.GetLocalities()},
 		Layers: slices.DeleteFunc(slices.Clone(s.proxy.Layers), func(layer string) bool { return !layers[layer] }),
 	}
