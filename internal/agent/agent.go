@@ -54,6 +54,7 @@ type Agent struct {
 // Workload is one proxy that an agent runs.
 type Workload struct {
 	*proxy.Proxy
+	id           plan.WorkloadID
 	source       *identity.Source
 	tap          tap.Observer
 	stopRotation context.CancelFunc
@@ -85,7 +86,7 @@ func Start(config Config) (*Agent, error) {
 // Add makes a proxy for a workload, which starts to serve once the plan has that workload. The agent
 // supplies the credentials, and lets viewers tap it.
 func (a *Agent) Add(id plan.WorkloadID, config proxy.Config) *Workload {
-	w := &Workload{started: make(chan struct{}), source: a.certificates.add(id)}
+	w := &Workload{id: id, started: make(chan struct{}), source: a.certificates.add(id)}
 	config.Credentials, config.Observers = w.source, append(slices.Clip(config.Observers), &w.tap)
 	w.Proxy = proxy.New(config)
 	w.tap.Open = w.Connections()

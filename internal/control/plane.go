@@ -22,6 +22,7 @@ import (
 	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/discovery"
+	"github.com/clewmesh/clew/internal/grpcxds"
 	"github.com/clewmesh/clew/internal/identity"
 	"github.com/clewmesh/clew/internal/live/hub"
 	"github.com/clewmesh/clew/internal/plan"
@@ -44,6 +45,9 @@ type Config struct {
 	// ConnectionLifetime, if set, has each proxy connect again after about that long. It then proves
 	// itself anew, and may come to a replica that was not there before.
 	ConnectionLifetime time.Duration
+
+	// Addresses is nil where proxyless apps can dial those of the plan.
+	Addresses grpcxds.Addresses
 
 	// Network reaches the issuers of tokens. nil means this machine's.
 	Network Network
@@ -109,6 +113,7 @@ func New(cfg Config) (*Plane, error) {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: discovery.PingInterval / 2}),
 		grpc.MaxConcurrentStreams(maxCalls),
 		grpc.ConnectionTimeout(handshakeTimeout))
+	p.discovery.ServeStandard(grpcxds.Translator{Addresses: cfg.Addresses}.Translate)
 	p.discovery.Register(p.server)
 	cav1.RegisterAuthorityServer(p.server, p.issuer)
 	p.hub = hub.New(cfg.Authorize, directory{p})

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	xds "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
@@ -27,6 +28,7 @@ const (
 type Client struct {
 	service xds.AggregatedDiscoveryServiceClient
 	set     plan.Set // only Run touches it
+	relayed atomic.Int64
 
 	mu      sync.Mutex
 	wanted  map[plan.WorkloadID]bool

@@ -74,8 +74,12 @@ func (s *Server) forget(st *stream) {
 func (s *Server) Disconnect(id plan.WorkloadID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	gone := status.Errorf(codes.NotFound, "the workload %s is gone", id)
 	for _, st := range s.serving[id] {
-		st.end(status.Errorf(codes.NotFound, "the workload %s is gone", id))
+		st.end(gone)
+	}
+	for st := range s.standard[id] {
+		st.end(gone)
 	}
 }
 
@@ -103,6 +107,9 @@ func (s *Server) Followers() (followers map[plan.WorkloadID]Follower, version in
 			if rejection.Workload == string(id) || rejection.Workload == "" {
 				follower.Rejections = append(follower.Rejections, rejection)
 			}
+		}
+		for _, p := range s.standard[id] {
+			follower.include(p)
 		}
 		followers[id] = follower
 	}

@@ -3,6 +3,8 @@
 // A client subscribes to workloads by name, and gets every layer in their views. Each response is
 // one whole change, so a route never arrives before the destination that it names. A client that
 // reconnects gives one digest for each shard that it holds, and gets only the shards that differ.
+//
+// A proxyless workload's gRPC gets the standard types in place of that, as state-of-the-world xDS.
 package discovery
 
 import (

@@ -24,6 +24,7 @@ type Server struct {
 	xds.UnimplementedAggregatedDiscoveryServiceServer
 	authorize Authorize
 	observer  Observer
+	translate Translate
 
 	mu sync.Mutex
 	// set is the plan after version changes, the last of which are in log.
@@ -34,6 +35,7 @@ type Server struct {
 	streams   map[*stream]progress
 	// serving holds the streams that subscribe to each workload, the newest last.
 	serving     map[plan.WorkloadID][]*stream
+	standard    map[plan.WorkloadID]map[*standardStream]progress
 	advanced    signal
 	convergence convergence
 }
@@ -69,6 +71,7 @@ func NewServer(authorize Authorize, observer Observer) *Server {
 	}
 	return &Server{
 		authorize: authorize, observer: observer, streams: map[*stream]progress{}, serving: map[plan.WorkloadID][]*stream{},
+		standard:    map[plan.WorkloadID]map[*standardStream]progress{},
 		convergence: convergence{at: map[int]int{}, counted: map[*stream]int{}},
 	}
 }

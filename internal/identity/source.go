@@ -32,8 +32,8 @@ const (
 
 var errNoCertificate = errors.New("the workload has no certificate yet")
 
-// Source holds one workload's certificate and key. The key never leaves the process. It is safe for
-// concurrent use.
+// Source holds one workload's certificate and key. The key leaves the process only through [Source.PEM].
+// It is safe for concurrent use.
 type Source struct {
 	authority cav1.AuthorityClient
 	workload  plan.WorkloadID
@@ -42,6 +42,8 @@ type Source struct {
 	announced atomic.Pointer[announcement]
 	// wake has Rotate look again.
 	wake chan struct{}
+	// next is closed, and replaced, by each renewal.
+	next atomic.Pointer[chan struct{}]
 
 	renewing sync.Mutex
 	pending  *application
@@ -83,7 +85,9 @@ type application struct {
 
 // NewSource returns a source that is empty until its first renewal. It tells renewed of each certificate.
 func NewSource(authority cav1.AuthorityClient, workload plan.WorkloadID, renewed func(Held)) *Source {
-	return &Source{authority: authority, workload: workload, renewed: renewed, wake: make(chan struct{}, 1)}
+	s := &Source{authority: authority, workload: workload, renewed: renewed, wake: make(chan struct{}, 1)}
+	s.next.Store(new(make(chan struct{})))
+	return s
 }
 
 // Identity returns the SPIFFE ID of the current certificate, or "".
@@ -135,6 +139,7 @@ func (s *Source) Renew(ctx context.Context, id string) error {
 	}
 	s.pending = nil
 	s.current.Store(next)
+	close(*s.next.Swap(new(make(chan struct{}))))
 	s.renewed(next.Held)
 	s.rouse()
 	return nil

@@ -44,7 +44,8 @@ func (m *Mesh) Addresses() Addresses {
 		p := m.pods[id]
 		metrics := loopback.Address(p.metricsListener)
 		if p.workload.Spec.Proxy != config.GatewayProxy {
-			all.Workloads = append(all.Workloads, WorkloadAddresses{id, loopback.Address(p.door), metrics, p.workload.Spec.Proxy == config.SidecarProxy, p.instance.Load().app.describe()})
+			app := p.instance.Load().app
+			all.Workloads = append(all.Workloads, WorkloadAddresses{id, loopback.Address(p.door), metrics, p.workload.Spec.Proxy == config.SidecarProxy && !app.proxyless, app.describe()})
 			continue
 		}
 		gateway := GatewayAddresses{id, map[uint32]netip.AddrPort{}, metrics}

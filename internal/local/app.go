@@ -37,6 +37,9 @@ type app struct {
 	// declared lists the pod's ports, with those that Services lead to first. It is never empty.
 	declared  []uint16
 	isService bool
+	// proxyless is set for a command whose gRPC does a sidecar's work. For a stand-in or an attached
+	// server, which have no bootstrap file, a sidecar does as much as gRPC would.
+	proxyless bool
 
 	// ctx ends the command and the stand-in's connections.
 	ctx  context.Context
@@ -62,6 +65,7 @@ func (p *pod) newApp(w *config.Workload, cluster *virtual.Cluster) *app {
 	if a.command.Line == "" {
 		return a
 	}
+	a.proxyless = w.Spec.IsProxyless()
 	targets := cluster.ServicePorts(w)
 	declare := func(port uint32) {
 		if !slices.Contains(a.declared, uint16(port)) {
@@ -82,7 +86,7 @@ func (p *pod) newApp(w *config.Workload, cluster *virtual.Cluster) *app {
 
 // serves reports whether a still is what wanted would be.
 func (a *app) serves(wanted *app) bool {
-	return a.command == wanted.command && slices.Equal(a.declared, wanted.declared) && !a.exited.Load()
+	return a.command == wanted.command && a.proxyless == wanted.proxyless && slices.Equal(a.declared, wanted.declared) && !a.exited.Load()
 }
 
 func (a *app) describe() string {
@@ -131,7 +135,8 @@ func (a *app) awaitStart(ctx context.Context) error {
 }
 
 // run runs the app's command, if it has one, from when those before it have stopped until it is stopped.
-func (a *app) run(before []*app) {
+func (i *instance) run(before []*app) {
+	a := i.app
 	defer close(a.stopped)
 	if a.command.Line == "" {
 		close(a.started)
@@ -142,7 +147,19 @@ func (a *app) run(before []*app) {
 	}
 	a.ports = map[uint16]uint16{}
 	defer a.mesh.ports.release(a.ports)
-	running, err := a.start()
+	env, err := a.reservePorts()
+	if err == nil && a.proxyless {
+		var ofGRPC []string
+		var undo func()
+		if ofGRPC, undo, err = i.supplyGRPC(); err == nil {
+			defer undo()
+		}
+		env = append(env, ofGRPC...)
+	}
+	var running *process.Process
+	if err == nil {
+		running, err = a.start(env)
+	}
 	if err != nil {
 		a.exited.Store(true)
 		a.mesh.log.say("cannot run %s: %v", a.id, err)
@@ -157,16 +174,21 @@ func (a *app) run(before []*app) {
 	running.Stop()
 }
 
-func (a *app) start() (_ *process.Process, err error) {
-	env := []string{"NO_PROXY=localhost,127.0.0.1,::1", "no_proxy=localhost,127.0.0.1,::1"}
-	for _, name := range []string{"HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"} {
-		env = append(env, name+"="+a.door)
-	}
+// reservePorts returns the variables that name them.
+func (a *app) reservePorts() (env []string, err error) {
 	for _, port := range a.declared {
 		if a.ports[port], err = a.mesh.ports.reserve(port); err != nil {
 			return nil, err
 		}
 		env = append(env, fmt.Sprintf("PORT_%d=%d", port, a.ports[port]))
+	}
+	return env, nil
+}
+
+func (a *app) start(env []string) (*process.Process, error) {
+	env = append(env, "NO_PROXY=localhost,127.0.0.1,::1", "no_proxy=localhost,127.0.0.1,::1")
+	for _, name := range []string{"HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"} {
+		env = append(env, name+"="+a.door)
 	}
 	log, first := a.mesh.log, a.ports[a.declared[0]]
 	log.say("running %s with PORT=%d: %s", a.id, first, a.command.Line)

@@ -38,7 +38,7 @@ func (p *pod) findPath(ctx context.Context, host string, port uint16) (door.Path
 		Stale: func() bool { return p.mesh.network.Cluster() != cluster || p.instance.Load() != instance },
 		Dial:  func(ctx context.Context) (net.Conn, error) { return instance.DialAsApp(ctx, address) },
 	}
-	if instance.proxy != nil {
+	if instance.proxy != nil && !instance.app.proxyless {
 		path.Sidecar = instance.proxy.Intercept(instance.IP(), address)
 	} else {
 		path.Observe = p.observeBare

@@ -55,13 +55,14 @@ type machineNetwork struct {
 
 // Mesh is a running mesh. Its methods must not be called concurrently.
 type Mesh struct {
-	options Options
-	log     *logger
-	network *loopback.Network
-	plane   *control.Plane
-	agent   *agent.Agent
-	ports   portBook
-	secrets madeSecrets
+	options   Options
+	log       *logger
+	network   *loopback.Network
+	plane     *control.Plane
+	agent     *agent.Agent
+	ports     portBook
+	secrets   madeSecrets
+	libraries libraries
 
 	// ctx ends what runs in the background, and hurries what is draining.
 	ctx     context.Context
@@ -132,6 +133,7 @@ func (m *Mesh) startControlPlane() error {
 	token, keysChanged := rand.Text(), make(chan struct{}, 1)
 	m.plane, err = control.New(control.Config{
 		Network: m.options.Outside, CA: ca, ServerName: controlPlaneName, Authorize: control.SharedToken(token), CertificateLifetime: m.options.CertificateLifetime,
+		Addresses: &m.libraries,
 		KeysChanged: func() {
 			select {
 			case keysChanged <- struct{}{}:
@@ -248,7 +250,7 @@ func (m *Mesh) roll(change rollout) {
 		m.running.Go(p.close)
 	}
 	for _, i := range change.added {
-		m.running.Go(func() { i.app.run(old) })
+		m.running.Go(func() { i.run(old) })
 	}
 }
 

@@ -87,11 +87,15 @@ func (p *pod) place(w *config.Workload, cluster *virtual.Cluster, change *rollou
 	}
 	m.agent.Remove(p.id)
 	app.ctx, app.stop = context.WithCancel(m.ctx)
-	next := &instance{Pod: m.network.AddPod(w, app), kind: w.Spec.Proxy, app: app}
+	wired := w
+	if app.proxyless {
+		wired = config.Edit(w, func(spec *config.WorkloadSpec) { spec.Proxy = config.NoProxy })
+	}
+	next := &instance{Pod: m.network.AddPod(wired, app), kind: w.Spec.Proxy, app: app}
 	if next.kind != config.NoProxy {
 		next.proxy = m.agent.Add(p.id, proxy.Config{
 			Network: next.Pod, Metrics: p.metrics, Observers: []telemetry.Observer{m.log, p.accessLog()},
-			Report: p.report,
+			Report: p.report, Idle: app.proxyless,
 		})
 	}
 	change.added = append(change.added, next)

@@ -49,7 +49,9 @@ func (p *Proxy) Ready() error {
 // listen opens the ports of the current plan, and closes all others. The caller holds p.mu.
 func (p *Proxy) listen() error {
 	ports := []uint16{bootstrap.OutboundPort, bootstrap.InboundPort}
-	if engine := p.engine.Load(); engine.IsGateway() {
+	if engine := p.engine.Load(); p.config.Idle {
+		ports = nil
+	} else if engine.IsGateway() {
 		ports = nil
 		for _, listener := range engine.Workload().Listeners {
 			ports = append(ports, uint16(listener.Port))

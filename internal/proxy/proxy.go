@@ -43,6 +43,8 @@ type Config struct {
 	// Explicit is for a sidecar to which nothing is redirected. Its outbound port is then an HTTP proxy,
 	// which Network must open to the app alone, and other proxies call its inbound port.
 	Explicit bool
+	// Idle has it open no port. It is for an app whose gRPC does a sidecar's work.
+	Idle bool
 }
 
 // Proxy serves one workload. It is safe for concurrent use.

@@ -76,7 +76,7 @@ func (p *peers) report() *replicav1.ReportResponse {
 	report.PlanVersion = int64(version)
 	current := discovery.Plan()
 	for id, pod := range p.r.pods.where(func(_ plan.WorkloadID, pod *cluster.Pod) bool { return p.r.serves(pod) }) {
-		proxy := &replicav1.Proxy{Workload: string(id), Gateway: pod.Gateway, Ready: pod.Ready}
+		proxy := &replicav1.Proxy{Workload: string(id), Gateway: pod.Gateway, Proxyless: pod.Proxyless, Ready: pod.Ready}
 		follower, connected := followers[id]
 		if connected {
 			proxy.Connection = &replicav1.Connection{

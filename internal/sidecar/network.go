@@ -14,7 +14,7 @@ import (
 
 func (c Config) network() proxy.Network {
 	kernel := capture.Network{Addresses: c.Addresses}
-	if c.Explicit {
+	if c.Explicit || c.Proxyless {
 		return explicitNetwork{kernel}
 	}
 	return kernel

@@ -31,6 +31,7 @@ type pod struct {
 	network proxy.Network
 	metrics *metrics.Metrics
 	proxy   *proxy.Proxy
+	supply  *agent.Supply // nil unless the pod is proxyless
 
 	// lastFailure is the agent's, to say why the proxy is not ready.
 	lastFailure atomic.Pointer[error]
@@ -56,11 +57,19 @@ func Run(ctx context.Context, config Config, log *slog.Logger) error {
 	files := accesslog.NewFiles(&p.metrics.Lost, log)
 	defer files.Sync()
 	observers := []telemetry.Observer{accesslog.New(files.Open, &p.metrics.Lost), trafficLog{log}, telemetry.PolicyLog{Log: log}}
-	p.proxy = a.Add(config.Workload, proxy.Config{
-		Network: p.network, Explicit: config.Explicit, Metrics: p.metrics, Observers: observers,
+	workload := a.Add(config.Workload, proxy.Config{
+		Network: p.network, Explicit: config.Explicit, Idle: config.Proxyless, Metrics: p.metrics, Observers: observers,
 		Report: func(err error) { log.Warn("telemetry is being dropped", "error", err) }, Getenv: os.Getenv,
-	}).Proxy
+	})
+	p.proxy = workload.Proxy
 
+	if config.Proxyless {
+		if err := p.supplyGRPC(a, workload); err != nil {
+			p.shutDownBy(time.Now())
+			return err
+		}
+		defer p.supply.Close()
+	}
 	if config.DNS {
 		stop, err := p.serveDNS()
 		if err != nil {
@@ -104,6 +113,9 @@ func (p *pod) ready() error {
 		return errStopping
 	}
 	err := p.proxy.Ready()
+	if err == nil && p.supply != nil {
+		return p.supply.Ready()
+	}
 	if cause := p.lastFailure.Load(); cause != nil && errors.Is(err, proxy.ErrNoPlan) {
 		return fmt.Errorf("%w: %w", err, *cause)
 	}

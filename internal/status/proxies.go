@@ -44,6 +44,8 @@ type Role string
 const (
 	Sidecar Role = "sidecar"
 	Gateway Role = "gateway"
+	// Proxyless is an app's gRPC library, with the agent that supplies it.
+	Proxyless Role = "proxyless"
 )
 
 // State says whether a proxy has the current plan.
@@ -83,6 +85,8 @@ func describe(report *replicav1.ReportResponse, reported *replicav1.Proxy, now t
 	proxy := Proxy{Name: plan.WorkloadID(reported.Workload), Role: Sidecar, Revision: kube.Revision(report.Revision), State: Synced}
 	if reported.Gateway {
 		proxy.Role = Gateway
+	} else if reported.Proxyless {
+		proxy.Role = Proxyless
 	}
 	c := reported.Connection
 	switch {

@@ -8,7 +8,10 @@ import (
 	"testing"
 )
 
-const internal = "github.com/clewmesh/clew/internal/"
+const (
+	internal = "github.com/clewmesh/clew/internal/"
+	envoy    = "github.com/envoyproxy/go-control-plane/envoy/"
+)
 
 func TestImportsRunOneWay(t *testing.T) {
 	doesIO := []string{"os", "os/exec", "net", "syscall", "log", "google.golang.org/grpc"}
@@ -23,6 +26,8 @@ func TestImportsRunOneWay(t *testing.T) {
 		{"decide", true, []string{internal + "config", internal + "compile", internal + "proxy"}, "it knows only the plan"},
 		{"agent", true, []string{"istio.io/api", "k8s.io/", internal + "config", internal + "compile"}, "a proxy stays small, and learns all from the plan"},
 		{"../cmd/clew-proxy", true, []string{"istio.io/", "k8s.io/", "sigs.k8s.io/", "github.com/spf13/cobra", internal + "config", internal + "meshtest"}, "it runs in every pod, so all that it links is paid for in each"},
+		{"../cmd/clew-proxy", true, []string{internal + "grpcxds", envoy + "config/route", envoy + "config/listener", envoy + "config/cluster", "google.golang.org/grpc/xds"}, "it passes standard xDS on unread"},
+		{"proxyless", false, doesIO, "decide and compile both call it"},
 		{"cli", true, []string{"sigs.k8s.io/controller-runtime", "sigs.k8s.io/gateway-api/conformance"}, "they are in go.mod only for Gateway API's conformance suite"},
 		{"cli", true, []string{"istio.io/istio", internal + "meshtest"}, "neither Istio's code nor test helpers belong in the binary"},
 	} {
@@ -36,7 +41,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		}
 		for imported := range strings.FieldsSeq(string(out)) {
 			for _, forbidden := range rule.forbidden {
-				if imported == forbidden || rule.transitive && strings.HasPrefix(imported, forbidden) {
+				if imported == forbidden || rule.transitive && strings.HasPrefix(imported, strings.TrimSuffix(forbidden, "/")+"/") {
 					t.Errorf("%s must not import %s: %s", rule.packages, imported, rule.reason)
 				}
 			}
