@@ -19,7 +19,7 @@ const (
 	// asExplicitProxy redirects nothing: the app's environment names its sidecar as an HTTP proxy, and
 	// other proxies call that sidecar's own port.
 	asExplicitProxy
-	// uncaptured is for a gateway, and for an app whose author has it use the listeners of a Sidecar.
+	// uncaptured is for a gateway, a proxyless pod, and an app whose author has it use the listeners of a Sidecar.
 	uncaptured
 )
 

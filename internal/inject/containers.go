@@ -99,7 +99,7 @@ func (j *injection) proxyContainer(settings bootstrap.Proxy) corev1.Container {
 	}
 	settings.ControlPlane = j.Settings.Installation.DiscoveryAddress()
 	settings.LogLevel, settings.Concurrency, settings.Native = j.options.logLevel, j.options.concurrency, j.options.native
-	settings.DNS, settings.Explicit = j.options.capture.DNS, j.options.way == asExplicitProxy
+	settings.DNS, settings.Explicit, settings.Proxyless = j.options.capture.DNS, j.options.way == asExplicitProxy, j.options.proxyless
 	settings.Job = !j.options.gateway && slices.Contains([]corev1.RestartPolicy{corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure}, j.pod.Spec.RestartPolicy)
 	settings.Captured = j.options.captures() && !j.options.native
 	settings.Grace, settings.Drain = bootstrap.Duration(time.Duration(grace)*time.Second), bootstrap.Duration(j.options.drain)
@@ -118,7 +118,7 @@ func (j *injection) proxyContainer(settings bootstrap.Proxy) corev1.Container {
 			{Name: "GOMEMLIMIT", ValueFrom: &corev1.EnvVarSource{ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory", Divisor: resource.MustParse("1")}}},
 			j.jsonVariable(bootstrap.ProxyVariable, toJSON(settings)),
 		}, j.withoutOurVariables(j.options.environment, annotationPath(annotation.ProxyConfig.Name))),
-		VolumeMounts:    mergeBy(mountPath, proxyMounts(), j.options.mounts),
+		VolumeMounts:    mergeBy(mountPath, append(proxyMounts(), j.options.grpcMounts()...), j.options.mounts),
 		ReadinessProbe:  j.options.readiness,
 		SecurityContext: j.unprivileged(),
 	}

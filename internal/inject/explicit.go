@@ -56,7 +56,7 @@ func (t *traces) guessVariables(pod *corev1.Pod) {
 func (t *traces) removeVariables(pod *corev1.Pod) {
 	for _, app := range apps(pod) {
 		app.Env = slices.DeleteFunc(app.Env, func(v corev1.EnvVar) bool {
-			return slices.Contains(t.record.Variables[app.Name], v.Name) && slices.Contains(proxyVariables(), v)
+			return slices.Contains(t.record.Variables[app.Name], v.Name) && slices.Contains(append(proxyVariables(), grpcVariables()...), v)
 		})
 	}
 }

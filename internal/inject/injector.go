@@ -108,6 +108,8 @@ func (j *injection) run() (Result, error) {
 	j.warnOfThePod()
 	if j.options.way == asExplicitProxy {
 		j.pointAppsAtTheSidecar()
+	} else if j.options.proxyless {
+		j.pointAppsAtTheAgent()
 	}
 	proxy := bootstrap.Proxy{Probes: j.rewriteProbes(), AppMetrics: j.mergeMetrics()}
 	overrides := j.takeOverrides()

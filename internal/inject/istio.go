@@ -83,7 +83,7 @@ func (t *traces) guessRecord(pod *corev1.Pod, workload string) {
 	others := maps.Clone(pod.Labels)
 	delete(others, label.ServiceCanonicalName.Name)
 	delete(others, label.ServiceCanonicalRevision.Name)
-	for name, value := range derivedLabels(others, workload, false) {
+	for name, value := range derivedLabels(others, workload, true) {
 		if pod.Labels[name] == value {
 			t.record.Labels = append(t.record.Labels, name)
 		}
@@ -99,6 +99,8 @@ func (t *traces) guessRecord(pod *corev1.Pod, workload string) {
 		t.record.Annotations = slices.AppendSeq(t.record.Annotations, maps.Keys(mergedScrape()))
 	}
 
+	t.guessGRPC(pod)
+
 	// A volume of the author's may be listed too, and the pod would be invalid without it.
 	users := slices.Clone(t.overrides)
 	for _, app := range apps(pod) {
@@ -108,7 +110,9 @@ func (t *traces) guessRecord(pod *corev1.Pod, workload string) {
 	}
 	for _, c := range users {
 		for _, mount := range c.VolumeMounts {
-			t.status.Volumes = slices.DeleteFunc(t.status.Volumes, func(name string) bool { return name == mount.Name })
+			t.status.Volumes = slices.DeleteFunc(t.status.Volumes, func(name string) bool {
+				return name == mount.Name && !slices.Contains(t.record.Mounts[c.Name], mount.MountPath)
+			})
 		}
 	}
 

@@ -51,6 +51,8 @@ type record struct {
 	Places map[string]place `json:"places,omitempty"`
 	// Variables name those that were added to the author's containers, by container.
 	Variables map[string][]string `json:"variables,omitempty"`
+	// Mounts has the paths of those that were added to them.
+	Mounts map[string][]string `json:"mounts,omitempty"`
 	// LowPorts says that the sysctl was added.
 	LowPorts bool `json:"lowPorts,omitzero"`
 }
@@ -73,7 +75,7 @@ func (j *injection) annotate(name, value string) {
 
 // mark adds the labels and annotations of a pod in the mesh. The author's own stay.
 func (j *injection) mark() {
-	labels := derivedLabels(j.pod.Labels, j.workload, j.options.gateway)
+	labels := derivedLabels(j.pod.Labels, j.workload, !j.options.gateway && !j.options.proxyless)
 	for _, name := range slices.Sorted(maps.Keys(labels)) {
 		if _, set := j.pod.Labels[name]; !set {
 			put(&j.pod.Labels, name, labels[name])
@@ -94,11 +96,11 @@ func (j *injection) mark() {
 	j.pod.Annotations[annotation.SidecarStatus.Name] = toJSON(j.status)
 }
 
-func derivedLabels(own map[string]string, workload string, gateway bool) map[string]string {
+func derivedLabels(own map[string]string, workload string, takesMutualTLS bool) map[string]string {
 	// A workload's name may be longer than a label's value.
 	workload = strings.Trim(workload[:min(len(workload), validation.LabelValueMaxLength)], "-_.")
 	labels := config.CanonicalLabels(workload, own)
-	if !gateway {
+	if takesMutualTLS {
 		labels[label.SecurityTlsMode.Name] = config.MutualTLSLabelValue
 	}
 	return labels
@@ -137,7 +139,10 @@ func markAgain(pod *corev1.Pod, workload string) (Result, error) {
 	service, _, _ := strings.Cut(settings.ControlPlane, ".")
 	revision := kube.Revision(strings.TrimPrefix(strings.TrimPrefix(service, kube.ControlApp), "-"))
 	j := &injection{pod: pod, workload: workload, status: status{Revision: revision.String(), Volumes: []string{tokenVolume, rootsVolume}}}
-	j.options.gateway = runsOwnGateway(pod)
+	j.options.gateway, j.options.proxyless = runsOwnGateway(pod), settings.Proxyless
+	for _, volume := range j.options.grpcVolumes() {
+		j.status.Volumes = append(j.status.Volumes, volume.Name)
+	}
 	j.status.noteContainers(pod)
 	j.mark()
 	return Result{Pod: pod}, nil

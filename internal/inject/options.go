@@ -24,9 +24,9 @@ const (
 
 // options are what a pod's annotations ask for, with the installation's defaults filled in.
 type options struct {
-	gateway, native bool
-	image           string
-	logLevel        slog.Level
+	gateway, proxyless, native bool
+	image                      string
+	logLevel                   slog.Level
 	proxyConfig
 	capture bootstrap.Capture
 	way     captureWay
@@ -81,8 +81,10 @@ func readOptions(in Injector, own map[string]string, chooseWay func() captureWay
 	maps.Copy(a.values, in.Settings.Annotations)
 	maps.Copy(a.values, own)
 	merge := in.Mesh.GetEnablePrometheusMerge()
+	template := read(a, annotation.InjectTemplates, parseTemplate, sidecarTemplate)
 	o := options{
-		gateway:       read(a, annotation.InjectTemplates, parseIsGateway, false),
+		gateway:       template == gatewayTemplate,
+		proxyless:     template == config.ProxylessTemplate,
 		image:         a.image(in.Settings),
 		logLevel:      read(a, annotation.SidecarLogLevel, parseLogLevel, slog.LevelInfo),
 		proxyConfig:   a.proxyConfig(in.Mesh.GetDefaultConfig()),
@@ -99,7 +101,11 @@ func readOptions(in Injector, own map[string]string, chooseWay func() captureWay
 	if mode == transparentInterception {
 		a.warn(annotationPath(annotation.SidecarInterceptionMode.Name), "interceptionMode TPROXY is taken as REDIRECT: the app does not see its callers' addresses")
 	}
-	if o.way = uncaptured; !o.gateway && mode != noInterception {
+	if o.proxyless {
+		// gRPC reads its bootstrap file once, as the app starts. Nothing stands between the kubelet and the app.
+		o.holdApp, o.rewriteProbes = true, false
+	}
+	if o.way = uncaptured; !o.gateway && !o.proxyless && mode != noInterception {
 		o.way = chooseWay()
 	}
 	if _, set := own[CaptureAnnotation]; set {

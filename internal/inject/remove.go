@@ -78,6 +78,7 @@ func (t *traces) undo(pod *corev1.Pod) {
 	removeContainers(pod, func(name string) bool { return isInjected(name) || isIstioHelper(name) })
 	restoreProbes(pod, t.probes)
 	t.removeVariables(pod)
+	t.removeMounts(pod)
 	t.restoreOverrides(pod)
 
 	spec := &pod.Spec

@@ -162,10 +162,10 @@ func parseInterceptionMode(text string) (interceptionMode, error) {
 	return "", errors.New("it must be REDIRECT, TPROXY or NONE")
 }
 
-func parseIsGateway(text string) (bool, error) {
+func parseTemplate(text string) (string, error) {
 	templates := slices.Compact(config.SplitList(text))
-	if len(templates) != 1 || templates[0] != sidecarTemplate && templates[0] != gatewayTemplate {
-		return false, errors.New(`it must be "sidecar" or "gateway"; Clew has no other templates`)
+	if len(templates) != 1 || !slices.Contains([]string{sidecarTemplate, gatewayTemplate, config.ProxylessTemplate}, templates[0]) {
+		return "", errors.New(`it must be "sidecar", "gateway" or "grpc-agent"; Clew has no other templates`)
 	}
-	return templates[0] == gatewayTemplate, nil
+	return templates[0], nil
 }

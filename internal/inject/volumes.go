@@ -52,7 +52,7 @@ func (j *injection) addVolumes() {
 	for _, volume := range j.pod.Spec.Volumes {
 		has[volume.Name] = true
 	}
-	for _, volume := range append(needed, j.options.volumes...) {
+	for _, volume := range slices.Concat(needed, j.options.grpcVolumes(), j.options.volumes) {
 		if !has[volume.Name] {
 			has[volume.Name] = true
 			j.pod.Spec.Volumes = append(j.pod.Spec.Volumes, volume)
