@@ -14,6 +14,7 @@ import (
 
 	"google.golang.org/grpc/health"
 
+	"github.com/clewmesh/clew/internal/meshtest/grpcapp"
 	"github.com/clewmesh/clew/test/e2e/remote"
 )
 
@@ -68,6 +69,7 @@ func handle[In, Out any](mux *http.ServeMux, path string, do func(In) Out) {
 func (a *app) controls() http.Handler {
 	mux := http.NewServeMux()
 	handle(mux, remote.CallPath, func(request remote.Request) remote.Reply { return remote.Send(newClient(false), request) })
+	mux.Handle(remote.GRPCPath, new(grpcapp.Client))
 	handle(mux, remote.SeenPath, func(path string) remote.Echo {
 		a.mu.Lock()
 		defer a.mu.Unlock()

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/clewmesh/clew/internal/meshtest/grpcapp"
 	"github.com/clewmesh/clew/test/e2e/remote"
 )
 
@@ -28,6 +29,7 @@ func main() {
 	once := flag.Bool("once", false, "exit after -first, as a Job does")
 	quit := flag.String("quit", "", "with -once, a URL to POST to and then to see closed, as a Job's script ends its sidecar")
 	status := flag.Int("exit", 0, "with -once, the exit status")
+	proxyless := flag.Bool("xds", false, "also run a gRPC server that takes its settings from xDS")
 	flag.Parse()
 
 	ending, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
@@ -41,6 +43,9 @@ func main() {
 	a.health.SetServingStatus(remote.HealthService, grpc_health_v1.HealthCheckResponse_SERVING)
 	a.tcp = serveTCP(listen(remote.TCPPort), a.pod)
 
+	if *proxyless {
+		go func() { log.Fatal(grpcapp.Serve(listen(remote.XDSPort), a.pod)) }()
+	}
 	checks := grpc.NewServer()
 	grpc_health_v1.RegisterHealthServer(checks, a.health)
 	server := &http.Server{Handler: http.HandlerFunc(a.answer)}

@@ -20,6 +20,8 @@ const (
 	// GRPCPort has the health service, for HealthService.
 	GRPCPort      = 9090
 	HealthService = "shop.Till"
+	// XDSPort has a proxyless gRPC server, if the app is asked for one.
+	XDSPort = 9191
 )
 
 // What it serves to tests, on a port that is not captured. Each path takes and gives JSON.
@@ -27,6 +29,8 @@ const (
 	ControlPort = 8099
 	// CallPath sends a [Request], and gives the [Reply].
 	CallPath = "/call"
+	// GRPCPath makes a call of package grpcapp's.
+	GRPCPath = "/grpc"
 	// SeenPath gives the [Echo] of the last request to a path.
 	SeenPath = "/seen"
 	// BreakPath has a port fail its probes.
