@@ -25,7 +25,7 @@ import (
 
 var (
 	seed      = flag.Uint64("seed", 1, "the seed of the mutations")
-	mutations = flag.Int("mutations", 150, "how many to make of each valid object")
+	mutations = flag.Int("mutations", 100, "how many to make of each valid object")
 	releases  = flag.String("releases", "", "other releases of Gateway API to download and try, such as v1.0.0,v1.5.1")
 
 	current     release

@@ -58,6 +58,11 @@ type place struct {
 	replace func(any)
 }
 
+// placesOf returns a manifest's spec and all that is in it.
+func placesOf(manifest object, root *schema.Structural) []place {
+	return place{"spec", manifest["spec"], fieldSchema(root, "spec"), func(v any) { manifest["spec"] = v }}.appendAll(nil)
+}
+
 func (p place) appendAll(all []place) []place {
 	if p.schema == nil {
 		return all
@@ -90,7 +95,7 @@ func fieldSchema(parent *schema.Structural, name string) *schema.Structural {
 func (m *mutator) mutate(manifest object, root *schema.Structural) object {
 	manifest = runtime.DeepCopyJSON(manifest)
 	for range 1 + m.IntN(4)/3 {
-		p := pick(m, place{"spec", manifest["spec"], fieldSchema(root, "spec"), func(v any) { manifest["spec"] = v }}.appendAll(nil))
+		p := pick(m, placesOf(manifest, root))
 		p.replace(runtime.DeepCopyJSONValue(m.change(p)))
 	}
 	return manifest
