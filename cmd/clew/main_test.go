@@ -42,7 +42,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
-			return os.CopyFS(filepath.Join(env.WorkDir, "shop"), os.DirFS(root+"/examples/shop"))
+			return os.CopyFS(env.WorkDir, os.DirFS(root+"/examples"))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			// "refuses ARGS" runs clew, which must exit with 1.
@@ -63,10 +63,10 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-func TestTheExplanationsInTheDocsAreReal(t *testing.T) {
-	example := regexp.MustCompile("(?s)\\$ go run ./cmd/clew (explain [^\n]*)\n(.*?)```")
+func TestTheExplanationsAndDiffsInTheDocsAreReal(t *testing.T) {
+	example := regexp.MustCompile("(?s)\\$ go run ./cmd/clew ((?:explain|diff) [^\n]*)\n(.*?)```")
 	word := regexp.MustCompile(`'[^']*'|\S+`)
-	for _, doc := range []string{"README.md", "examples/shop/README.md", "docs/explain.md"} {
+	for _, doc := range []string{"README.md", "examples/shop/README.md", "docs/explain.md", "docs/diff.md"} {
 		text, err := os.ReadFile(filepath.Join(root, doc))
 		examples := example.FindAllStringSubmatch(string(text), -1)
 		if err != nil || len(examples) == 0 {
@@ -79,6 +79,9 @@ func TestTheExplanationsInTheDocsAreReal(t *testing.T) {
 			}
 			cmd.Dir = root
 			out, err := cmd.CombinedOutput()
+			if strings.Contains(e[2], "Kinds of request that change") && cmd.ProcessState.ExitCode() == 1 {
+				err = nil
+			}
 			if diff := cmp.Diff(e[2], filepath.ToSlash(string(out))); err != nil || diff != "" {
 				t.Errorf("%s: clew %s (%v):\n%s", doc, e[1], err, diff)
 			}

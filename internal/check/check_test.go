@@ -15,6 +15,8 @@ import (
 	"github.com/clewmesh/clew/internal/config/files"
 	"github.com/clewmesh/clew/internal/inspect"
 	"github.com/clewmesh/clew/internal/meshtest/configtest"
+	"github.com/clewmesh/clew/internal/meshtest/meshgen"
+	"github.com/clewmesh/clew/internal/plan"
 	"github.com/clewmesh/clew/internal/virtual"
 )
 
@@ -201,6 +203,47 @@ func TestEachReasonHasACaseAndAnEntryInTheDocs(t *testing.T) {
 		if c.reason.Summary() == "" {
 			t.Errorf("%q is for a reason that is not listed", c.name)
 		}
+	}
+}
+
+func TestNoGeneratedMeshOfGatewayAPIsHasARuleCalledDeadThatARequestReaches(t *testing.T) {
+	dead := 0
+	for seed := range uint64(12) {
+		generated := meshgen.NewWithGatewayAPI(seed)
+		mesh := inspect.New(configtest.Read(t, generated.YAML()).Objects)
+		findings, err := Run(mesh)
+		if err != nil {
+			t.Fatal(err)
+		}
+		findings = slices.DeleteFunc(findings, func(f config.Finding) bool {
+			return !f.Object.Kind.IsGatewayAPIOrIngress() || f.Reason != config.RuleShadowed && f.Reason != config.RuleNeverMatches
+		})
+		dead += len(findings)
+		var callers []string
+		for _, w := range mesh.Cluster().Pods() {
+			callers = append(callers, nameOf(w))
+		}
+		for range 300 {
+			r := generated.Request(callers)
+			question := inspect.Question{From: plan.WorkloadID(r.From), Method: r.Method, URL: r.URL}
+			for name, value := range r.Headers {
+				question.Header.Add(name, value)
+			}
+			answer, _, err := mesh.Probe(question)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, f := range findings {
+				if slices.ContainsFunc(answer.Rules, func(rule inspect.Rule) bool {
+					return rule.Object == f.Object && (rule.Field == f.Field || f.Field == "spec.parentRefs")
+				}) {
+					t.Fatalf("seed %d: %+v belies %s", seed, r, f)
+				}
+			}
+		}
+	}
+	if dead == 0 {
+		t.Error("no rule was called dead, which tests nothing")
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/clewmesh/clew/internal/gitfiles"
 	"github.com/clewmesh/clew/internal/inspect"
 	"github.com/clewmesh/clew/internal/inspect/diff"
+	"github.com/clewmesh/clew/internal/inspect/survey"
 )
 
 // clusterSide is the word for the side that is the cluster.
@@ -25,6 +26,7 @@ type diffFlags struct {
 	format formatFlag
 	apply  bool
 	all    bool
+	pairs  []string
 }
 
 func diffCommand() *cobra.Command {
@@ -44,13 +46,17 @@ differently, and 0 if none does.`,
   clew diff origin/main:deploy deploy -o markdown
 
   # What would kubectl apply change?
-  clew diff cluster routes.yaml --apply`,
+  clew diff cluster routes.yaml --apply
+
+  # Does a Gateway of Gateway API's answer as the ingress gateway did?
+  clew diff old new --pair istio-system/istio-ingressgateway=shop/edge`,
 		RunE: flags.run,
 	}
 	flags.register(cmd)
 	cmd.Flags().Lookup("filename").Usage = "`path` of files that both sides share, such as the Deployments and Services (repeatable)"
 	flags.format.register(cmd, markdownFormat)
 	cmd.Flags().BoolVar(&flags.apply, "apply", false, "take NEW to be applied on top of OLD, so that what it leaves out stays")
+	cmd.Flags().StringArrayVar(&flags.pairs, "pair", nil, "compare a gateway with the one that replaces it, as `OLD=NEW`, each NAMESPACE/NAME (repeatable)")
 	cmd.Flags().BoolVar(&flags.all, "all", false, fmt.Sprintf("list every request of a cause, not only the first %d", shownPerGroup))
 	return cmd
 }
@@ -107,6 +113,14 @@ func (f *diffFlags) run(cmd *cobra.Command, args []string) error {
 	if slices.Contains(args, clusterSide) {
 		f.takeNamespaceFromKubeconfig(cmd)
 	}
+	var pairs []survey.Pair
+	for _, text := range f.pairs {
+		replaced, replacement, _ := strings.Cut(text, "=")
+		if replaced == "" || replacement == "" {
+			return usageError(cmd, fmt.Errorf("--pair %q must be of the form NAMESPACE/OLD=NAMESPACE/NEW", text))
+		}
+		pairs = append(pairs, survey.Pair{Old: f.workloadID(replaced), New: f.workloadID(replacement)})
+	}
 	f.Memory = new(files.Memory)
 	before, oldErr := f.read(cmd, args[0])
 	after, newErr := f.read(cmd, args[1])
@@ -117,7 +131,7 @@ func (f *diffFlags) run(cmd *cobra.Command, args []string) error {
 		after.Objects, after.observed = diff.Applied(before.Objects, after.Objects, before.observed, time.Now()), before.observed
 	}
 	meshes := [2]*inspect.Mesh{before.mesh(), after.mesh()}
-	report, err := diff.Compare(meshes[0], meshes[1])
+	report, err := diff.Compare(meshes[0], meshes[1], pairs...)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ const shownPerGroup = 8
 
 const (
 	silentTitle = "Edits that change no answer"
-	silentNote  = "They bind no workload here, or concern what an answer does not show, such as keys and the settings of connections."
+	silentNote  = "They make up for each other, bind no workload here, or concern what an answer does not show, such as keys and the settings of connections."
 	gapsTitle   = "The search was not exhaustive"
 )
 
@@ -60,11 +60,21 @@ func summarize(report *diff.Report) string {
 	}
 	switch {
 	case len(parts) > 0:
-		return "Kinds of request that change: " + strings.Join(parts, ", ") + "."
+		return "Kinds of request that change: " + strings.Join(parts, ", ") + "." + pairHint(report.Unpaired)
 	case len(report.Gaps) > 0:
 		return "No request that was tried changes."
 	}
 	return "No request changes."
+}
+
+// pairHint is for a report in which one gateway goes and another comes.
+func pairHint(unpaired []*diff.Change) string {
+	gone := slices.IndexFunc(unpaired, func(c *diff.Change) bool { return c.New == nil })
+	come := slices.IndexFunc(unpaired, func(c *diff.Change) bool { return c.Old == nil })
+	if gone < 0 || come < 0 {
+		return ""
+	}
+	return fmt.Sprintf(" If one gateway replaces the other, add --pair %s=%s.", unpaired[gone].From, unpaired[come].From)
 }
 
 func describeEdit(e diff.Edit) string {
@@ -91,6 +101,9 @@ func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'",
 
 func describeCallers(c *diff.Change) string {
 	const named = 3
+	if c.OldFrom != "" {
+		return fmt.Sprintf("%s → %s", c.OldFrom, c.From)
+	}
 	var names []string
 	for _, caller := range c.Callers {
 		if names = append(names, string(caller)); len(names) == named-1 && len(c.Callers) > named {

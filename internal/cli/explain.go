@@ -99,7 +99,7 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	// An invalid object may be why no step cites it. A warning matters only where one does.
-	for _, finding := range slices.Concat(read.Findings, mesh.Findings()) {
+	for _, finding := range slices.Concat(read.Findings, mesh.Findings(), mesh.ListenerFindings(answer.Steps)) {
 		if finding.Reason == config.SecretUnusable && len(f.Paths) == 0 {
 			continue // a cluster's Secrets are not read; the Gateway's status tells of them
 		}

@@ -81,6 +81,8 @@ func receivers(d inspect.Destination) (lines []string) {
 		lines = append(lines, fmt.Sprintf("%s (%s): %s", r.Name, security, verdict))
 	}
 	switch lines = append(lines, d.Addresses...); {
+	case d.Reason != "":
+		return []string{"REFUSED: " + refusal(d.Status) + ", since " + d.Reason}
 	case d.Missing:
 		return []string{"no such destination: this share fails"}
 	case len(lines) == 0:

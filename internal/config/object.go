@@ -4,6 +4,7 @@ package config
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
@@ -106,6 +107,8 @@ type Object interface {
 	Equal(Object) bool
 	// Message returns the spec of one of Istio's kinds, and nil for the others.
 	Message() proto.Message
+	// SpecJSON returns the spec as a manifest has it. It is only for Gateway API's kinds and Ingress.
+	SpecJSON() ([]byte, error)
 	// From returns the same object, written somewhere else.
 	From(Source) Object
 }
@@ -138,6 +141,9 @@ func (r *Resource[S]) Message() proto.Message {
 	message, _ := any(r.Spec).(proto.Message)
 	return message
 }
+
+// SpecJSON implements [Object].
+func (r *Resource[S]) SpecJSON() ([]byte, error) { return json.Marshal(r.Spec) }
 
 // From implements [Object].
 func (r *Resource[S]) From(source Source) Object {

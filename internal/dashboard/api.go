@@ -87,7 +87,7 @@ func (d *Dashboard) listing(query url.Values) (config.Listing, error) {
 	if err != nil {
 		return config.Listing{}, err
 	}
-	ref := config.Ref{Kind: config.Kind(query.Get("kind")), Namespace: query.Get("namespace"), Name: query.Get("name")}
+	ref := catalog.Place{Kind: config.Kind(query.Get("kind")), Group: query.Get("group"), Namespace: query.Get("namespace"), Name: query.Get("name")}.Ref()
 	listing, err := catalog.List(mesh.objects, ref, config.Path(query.Get("field")))
 	if err != nil {
 		return listing, refusal{http.StatusNotFound, err}

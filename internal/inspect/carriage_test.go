@@ -21,7 +21,7 @@ func TestCarriageIsExplained(t *testing.T) {
 	} {
 		var q inquiry
 		q.request = new(message.Request)
-		q.noteCarriage(nil, &decide.Cluster{Carriage: carriage})
+		q.noteCarriage(nil, nil, &decide.Cluster{Carriage: carriage})
 		if steps := q.trace.Steps; len(steps) != 1 || !strings.Contains(steps[0].Text, want) {
 			t.Errorf("got %v, want %q", steps, want)
 		}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile"
+	"github.com/clewmesh/clew/internal/compile/gatewayapi"
 	"github.com/clewmesh/clew/internal/decide"
 )
 
@@ -14,23 +16,35 @@ type Destination struct {
 	Subset    string     `json:"subset"`
 	Percent   float64    `json:"percent"`
 	Workloads []Receiver `json:"workloads"`
-	// Authority is set where it gets another than the first destination does.
+	// Authority is set where it gets another than the first destination that is not missing does.
 	Authority string `json:"authority,omitempty"`
 	// Addresses lists the endpoints that are not workloads.
 	Addresses []string `json:"addresses,omitempty"`
-	// Missing is set where there is no such host, port or subset.
-	Missing bool `json:"missing,omitempty"`
+	// Missing is set where there is no such host, port or subset, or a route may not use it. Status is then what
+	// its share of HTTP requests gets, and Reason says why a route's backend is refused.
+	Missing bool   `json:"missing,omitempty"`
+	Status  int    `json:"status,omitempty"`
+	Reason  string `json:"reason,omitempty"`
 	// Policy is nil unless a DestinationRule sets one of its parts.
 	Policy *TrafficPolicy `json:"policy,omitempty"`
 }
 
 // describe returns one share of a decision, as yet without its receivers.
 func (q *inquiry) describe(d *decide.Decision, target *decide.Target) Destination {
-	return Destination{
+	out := Destination{
 		Host: target.Host, Port: target.Port, Subset: target.Subset, Missing: target.Cluster == nil,
 		Percent: 100 * float64(target.Weight) / float64(d.TotalWeight()),
 		Policy:  trafficPolicyOf(target.Cluster),
 	}
+	if out.Missing && q.answer.Protocol == HTTP {
+		out.Status = target.Refusal().Status
+	}
+	if unusable := target.GetUnusable(); unusable != nil {
+		route, field := compile.Source(target.Origin)
+		host, port := gatewayapi.NamedBackend(q.cluster.Objects[route], field)
+		out.Host, out.Port, out.Reason = string(host), port, unusable.Why
+	}
+	return out
 }
 
 func (q *inquiry) noteCluster(cluster *decide.Cluster) {

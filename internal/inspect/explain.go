@@ -178,6 +178,9 @@ func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decisio
 		q.treat(engine, d)
 	}
 	for _, target := range d.Targets {
+		if target.GetUnusable() != nil {
+			continue
+		}
 		q.note(q.compiler.DestinationNotes, hostname.Name(target.Host))
 		if q.noteCluster(target.Cluster); isHTTP && !engine.IsProxyless() {
 			q.noteCarriage(engine, d, target.Cluster)
@@ -190,14 +193,13 @@ func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decisio
 	for i := range d.Targets {
 		target := &d.Targets[i]
 		sent := delivery{traffic: q.copy(), from: engine.Workload().Identity, proxiedAsHTTP: isHTTP && !engine.IsProxyless(), byGRPC: engine.IsProxyless()}
-		if isHTTP {
-			if d.EditRequest(sent.request, target); i == 0 {
-				a.Authority, a.Path = sent.request.Authority, sent.request.Target
-			}
-		}
 		destination := q.describe(d, target)
-		if isHTTP && sent.request.Authority != a.Authority {
-			destination.Authority = sent.request.Authority
+		if isHTTP && !destination.Missing {
+			if d.EditRequest(sent.request, target); a.Path == "" {
+				a.Authority, a.Path = sent.request.Authority, sent.request.Target
+			} else if sent.request.Authority != a.Authority {
+				destination.Authority = sent.request.Authority
+			}
 		}
 		q.deliver(&destination, q.endpoints(target.Cluster), sent)
 		a.Destinations = append(a.Destinations, destination)

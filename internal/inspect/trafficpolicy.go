@@ -199,8 +199,7 @@ func (q *inquiry) noteClientCredential(cluster *decide.Cluster) {
 	switch none := (decide.Material{}); {
 	case credential.Unavailable == decide.NotSelected:
 		q.trace.Add(origin, "nothing is sent: %s", credential.Unavailable)
-	case credential.Unavailable != "" && q.caller.Source == nil:
-		// Only a workload of a real cluster was not read from text.
+	case credential.Unavailable != "" && q.cluster.IsObserved() && cluster.TLS.Backend.GetUnavailable() == "":
 		q.trace.Add(origin, "its certificates come from a Secret, which explain does not read from a cluster")
 	case credential.Unavailable != "":
 		q.trace.Add(origin, "nothing is sent: %s", credential.Unavailable)

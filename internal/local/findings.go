@@ -45,13 +45,35 @@ type findingLog struct {
 	// ofFiles are those that do not come from the compiler.
 	ofFiles []config.Finding
 	printed map[config.Finding]bool
+	// foreign has the objects of other controllers, of which nothing is said while they are valid.
+	foreign map[config.Ref]bool
+}
+
+// followReferences has the findings tell of what fails the conditions of Gateway API's objects and of Ingresses,
+// and of policies whose targets are missing. The caller holds m.findings.mu.
+func (m *Mesh) followReferences(objects config.Set) {
+	m.findings.foreign = map[config.Ref]bool{}
+	_, _ = m.plane.Update(func(c *compile.Compiler) { // the plan stays as it is
+		for ref := range objects {
+			if ref.Kind.IsGatewayAPIOrIngress() || ref.Kind.Guards() {
+				c.CheckReferences(ref)
+			}
+		}
+		c.Inquire(func(q *compile.Inquiry) {
+			for ref := range objects {
+				if q.IsForeign(ref) {
+					m.findings.foreign[ref] = true
+				}
+			}
+		})
+	})
 }
 
 // reportFindings prints those that are new. The caller holds m.findings.mu.
 func (m *Mesh) reportFindings(compiled []config.Finding) {
 	standing := map[config.Finding]bool{}
 	for _, finding := range slices.Concat(m.findings.ofFiles, compiled) {
-		if standing[finding] = true; m.findings.printed[finding] {
+		if standing[finding] = true; m.findings.printed[finding] || m.findings.foreign[finding.Object] {
 			continue
 		}
 		text := m.findings.objects.Describe(finding)

@@ -42,7 +42,7 @@ type Options struct {
 	Outside loopback.Outside
 	// CertificateLifetime is a day if it is 0.
 	CertificateLifetime time.Duration
-	// MakeSecrets has a certificate made for each Secret that a Gateway names and the files lack.
+	// MakeSecrets has a certificate made for each Secret that a Gateway or an Ingress names and the files lack.
 	MakeSecrets bool
 	// Traffic has sample requests sent among the workloads.
 	Traffic bool
@@ -190,7 +190,8 @@ func (m *Mesh) apply(ctx context.Context, input files.Result) (rollout, error) {
 	m.findings.mu.Lock()
 	applied, err := m.plane.Apply(objects, slices.Collect(maps.Keys(m.pods)))
 	m.findings.objects, m.findings.ofFiles = cluster.Objects, slices.Concat(input.Findings, cluster.Findings)
-	m.reportFindings(applied.Findings)
+	m.followReferences(objects)
+	m.reportFindings(m.plane.Findings())
 	m.findings.mu.Unlock()
 	errs := []error{err}
 	change.planChanged = applied.Changed

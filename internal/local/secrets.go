@@ -52,15 +52,17 @@ type madeSecret struct {
 	names []string
 }
 
-// withMadeSecrets returns the cluster's objects, and a Secret for each that a Gateway names in vain.
+// withMadeSecrets returns the cluster's objects, and a Secret for each that a Gateway or an Ingress names in vain.
 func (m *Mesh) withMadeSecrets(cluster *virtual.Cluster) (config.Set, error) {
 	if !m.options.MakeSecrets {
 		return cluster.Objects, nil
 	}
 	made, objects := &m.secrets, maps.Clone(cluster.Objects)
-	servers, wanted := missingSecrets(cluster)
+	lacked := lackedSecrets{names: map[config.Ref][]string{}}
+	lacked.addServers(cluster)
+	lacked.addListeners(cluster)
 	kept := map[config.Ref]madeSecret{}
-	for ref, names := range wanted {
+	for ref, names := range lacked.names {
 		slices.Sort(names)
 		secret := made.secrets[ref]
 		if names = slices.Compact(names); !slices.Equal(names, secret.names) {
@@ -73,13 +75,23 @@ func (m *Mesh) withMadeSecrets(cluster *virtual.Cluster) (config.Set, error) {
 		}
 		kept[ref], objects[ref] = secret, secret.Secret
 	}
-	made.servers, made.secrets = servers, kept
+	made.servers, made.secrets = lacked.servers, kept
 	return objects, nil
 }
 
-// missingSecrets returns the servers that lack a Secret, and the names that each of those must have.
-func missingSecrets(cluster *virtual.Cluster) (servers []MadeServer, wanted map[config.Ref][]string) {
-	wanted = map[config.Ref][]string{}
+// lackedSecrets has the servers that lack a Secret, and the names that each of those must have.
+type lackedSecrets struct {
+	servers []MadeServer
+	names   map[config.Ref][]string
+}
+
+func (l *lackedSecrets) add(server MadeServer, secret config.Ref, names []string) {
+	server.Secret, server.Host = secret.Namespace+"/"+secret.Name, strings.Replace(names[0], "*", "www", 1)
+	l.servers, l.names[secret] = append(l.servers, server), append(l.names[secret], names...)
+}
+
+// addServers adds those of Istio's Gateways.
+func (l *lackedSecrets) addServers(cluster *virtual.Cluster) {
 	for _, gateway := range config.All[*config.Gateway](cluster.Objects) {
 		for _, w := range cluster.Pods() {
 			if w.Spec.Proxy != config.GatewayProxy || !plan.Selects(gateway.Spec.Selector, w.Spec.Labels) || len(validate.Flaws(gateway)) > 0 {
@@ -91,17 +103,12 @@ func missingSecrets(cluster *virtual.Cluster) (servers []MadeServer, wanted map[
 					if cluster.Objects[ref] != nil {
 						continue
 					}
-					names := servedNames(server, cluster.Objects)
-					wanted[ref] = append(wanted[ref], names...)
-					servers = append(servers, MadeServer{
-						Gateway: plan.NewWorkloadID(w.Namespace, w.Name), Port: server.Port.Number, Secret: w.Namespace + "/" + name,
-						Host: strings.Replace(names[0], "*", "www", 1), Mutual: server.Tls.Mode == networking.ServerTLSSettings_MUTUAL,
-					})
+					made := MadeServer{Gateway: plan.NewWorkloadID(w.Namespace, w.Name), Port: server.Port.Number, Mutual: server.Tls.Mode == networking.ServerTLSSettings_MUTUAL}
+					l.add(made, ref, servedNames(server, cluster.Objects))
 				}
 			}
 		}
 	}
-	return servers, wanted
 }
 
 func secretNames(tls *networking.ServerTLSSettings) []string {
@@ -115,26 +122,28 @@ func secretNames(tls *networking.ServerTLSSettings) []string {
 }
 
 // servedNames returns those of a server's names that routes have, then its own, then localhost.
-func servedNames(server *networking.Server, objects config.Set) (names []string) {
-	var own []hostname.Name
+func servedNames(server *networking.Server, objects config.Set) []string {
+	var own, routed []hostname.Name
 	for _, host := range server.Hosts {
 		own = append(own, hostname.Name(strings.ToLower(host[strings.IndexByte(host, '/')+1:])))
 	}
-	add := func(name hostname.Name) {
-		covered := slices.ContainsFunc(own, func(host hostname.Name) bool { return host.Covers(name) })
-		if plain := strings.TrimSuffix(strings.TrimPrefix(string(name), "*."), "."); covered && plain != "" && shellSafe.MatchString(plain) {
-			names = append(names, strings.TrimSuffix(string(name), "."))
-		}
-	}
 	for _, vs := range config.All[*config.VirtualService](objects) {
 		for _, host := range vs.Spec.Hosts {
-			if len(vs.Spec.Gateways) > 0 && len(validate.Flaws(vs)) == 0 {
-				add(hostname.Name(strings.ToLower(host)))
+			name := hostname.Name(strings.ToLower(host))
+			if len(vs.Spec.Gateways) > 0 && len(validate.Flaws(vs)) == 0 && slices.ContainsFunc(own, func(host hostname.Name) bool { return host.Covers(name) }) {
+				routed = append(routed, name)
 			}
 		}
 	}
-	for _, name := range own {
-		add(name)
+	return certifiable(append(routed, own...))
+}
+
+// certifiable returns those of some names that a certificate and a command can have, and then localhost.
+func certifiable(all []hostname.Name) (names []string) {
+	for _, name := range all {
+		if plain := strings.TrimSuffix(strings.TrimPrefix(string(name), "*."), "."); plain != "" && shellSafe.MatchString(plain) {
+			names = append(names, strings.TrimSuffix(string(name), "."))
+		}
 	}
 	return append(names, "localhost")
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/inspect"
 )
@@ -25,41 +27,69 @@ type trial struct {
 // Suggestion returns a curl command that the mesh lets through, by a gateway if it can, or "".
 func (m *Mesh) Suggestion() string {
 	addresses, mesh := m.Addresses(), inspect.New(m.inForce.Objects)
-	viaGateways, viaWorkloads := m.gatewayTrials(addresses), m.workloadTrials(addresses)
+	viaGateways, viaWorkloads := gatewayTrials(mesh, addresses), m.workloadTrials(addresses)
 	for _, t := range slices.Concat(viaGateways[:min(len(viaGateways), maxTrials)], viaWorkloads) {
 		answer, err := mesh.Explain(t.question)
-		if err == nil && len(answer.Destinations) > 0 && slices.ContainsFunc(answer.Destinations[0].Workloads, func(r inspect.Receiver) bool { return r.Allowed }) {
+		if err == nil && getsThrough(answer) {
 			return t.command
 		}
 	}
 	return ""
 }
 
-func (m *Mesh) gatewayTrials(addresses Addresses) (trials []trial) {
-	for _, vs := range config.All[*config.VirtualService](m.inForce.Objects) {
-		if len(vs.Spec.Gateways) == 0 || len(vs.Spec.Hosts) == 0 || len(vs.Spec.Http) == 0 {
-			continue
-		}
-		host, path := strings.Replace(vs.Spec.Hosts[0], "*", "www", 1), "/"
-		if matches := vs.Spec.Http[0].Match; len(matches) > 0 && len(vs.Spec.Http[len(vs.Spec.Http)-1].Match) > 0 {
-			path += strings.TrimPrefix(matches[0].Uri.GetExact()+matches[0].Uri.GetPrefix(), "/")
-		}
-		option := "-H 'host: " + host + "' "
-		if vs.Spec.Hosts[0] == "*" {
-			option = ""
-		}
+func getsThrough(answer *inspect.Answer) bool {
+	return len(answer.Destinations) > 0 && !slices.ContainsFunc(answer.Destinations, func(d inspect.Destination) bool { return d.Missing }) &&
+		slices.ContainsFunc(answer.Destinations[0].Workloads, func(r inspect.Receiver) bool { return r.Allowed })
+}
+
+func gatewayTrials(mesh *inspect.Mesh, addresses Addresses) (trials []trial) {
+	mesh.Compiler().Inquire(func(q *compile.Inquiry) {
 		for _, gateway := range addresses.Gateways {
-			for _, port := range slices.Sorted(maps.Keys(gateway.Ports)) {
-				if shellSafe.MatchString(host + path) {
-					trials = append(trials, trial{
-						inspect.Question{From: gateway.Name, URL: fmt.Sprintf("http://%s:%d%s", host, port, path)},
-						fmt.Sprintf("curl %shttp://%s%s", option, gateway.Ports[port], path),
-					})
-				}
+			w, err := mesh.Cluster().Workload(gateway.Name)
+			if err != nil {
+				continue
+			}
+			for _, host := range q.Gateway(w).Hosts {
+				trials = append(trials, hostTrials(gateway, host)...)
+			}
+		}
+	})
+	return trials
+}
+
+func hostTrials(gateway GatewayAddresses, host *planv1.VirtualHost) (trials []trial) {
+	name := strings.Replace(host.Name, "*", "www", 1)
+	option := "-H 'host: " + name + "' "
+	if host.Name == "*" {
+		option = ""
+	}
+	for _, path := range likelyPaths(host) {
+		for _, port := range slices.Sorted(maps.Keys(gateway.Ports)) {
+			if shellSafe.MatchString(name + path) {
+				trials = append(trials, trial{
+					inspect.Question{From: gateway.Name, URL: fmt.Sprintf("http://%s:%d%s", name, port, path)},
+					fmt.Sprintf("curl %shttp://%s%s", option, gateway.Ports[port], path),
+				})
 			}
 		}
 	}
 	return trials
+}
+
+// likelyPaths returns the root, and the first few paths that a host's rules name.
+func likelyPaths(host *planv1.VirtualHost) []string {
+	const most = 4
+	paths := []string{"/"}
+	for _, table := range host.Tables {
+		for _, rule := range table.Http {
+			for _, match := range rule.Matches {
+				if path := match.Path.GetValue(); len(paths) < most && match.Path.GetKind() != planv1.StringMatch_REGEX && strings.HasPrefix(path, "/") && !slices.Contains(paths, path) {
+					paths = append(paths, path)
+				}
+			}
+		}
+	}
+	return paths
 }
 
 func (m *Mesh) workloadTrials(addresses Addresses) (trials []trial) {

@@ -37,6 +37,18 @@ func TestAServiceHasItsWorkloadsRoutesPoliciesFindingsAndTraffic(t *testing.T) {
 	p.seeOnly("h1", "payments")
 }
 
+func TestAGatewayOfGatewayAPIsHasItsListenersAndRoutes(t *testing.T) {
+	gateway := object("Gateway.gateway.networking.k8s.io", "shop", "gatewayClassName: istio, listeners: [{name: http, port: 80, protocol: HTTP, hostname: new.example}]")
+	route := object("HTTPRoute", "new", "parentRefs: [{name: shop}], rules: [{backendRefs: [{name: web, port: 80}]},\n"+
+		"  {matches: [{path: {value: /old}}], backendRefs: [{name: web, port: 80, weight: 3}, {name: gone, port: 80}]}]")
+	p := open(t, serve(t, shop(t, gateway+"\n---\n"+route), dashboard.Config{}), "/services/shop-istio.shop.svc.cluster.local")
+	p.see("[aria-label=Routes]", "Takes HTTP on port 80 for new.example", "HTTPRoute", "The closest match wins", "path is at or below /old", "refused: Service shop/gone is missing")
+	p.photograph("gateway-api")
+	// Istio's Gateway in the example has the same name.
+	p.click("[aria-label=Routes] h3 button", "more.yaml:4")
+	p.see("dialog", "gatewayClassName: istio")
+}
+
 func TestFindingsAreListedAndFollowTheFiles(t *testing.T) {
 	board := serve(t, shop(t), dashboard.Config{})
 	p := open(t, board, "/findings")

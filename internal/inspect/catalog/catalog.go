@@ -36,7 +36,9 @@ type Link struct {
 
 // Place is a field of an object.
 type Place struct {
+	// Kind is as a manifest has it. Group is set for Gateway API's Gateway, since Istio has one too.
 	Kind      config.Kind `json:"kind"`
+	Group     string      `json:"group,omitempty"`
 	Namespace string      `json:"namespace"`
 	Name      string      `json:"name"`
 	Field     config.Path `json:"field,omitempty"`
@@ -46,7 +48,20 @@ type Place struct {
 
 // PlaceIn returns the place of a field of one of some objects.
 func PlaceIn(objects config.Set, ref config.Ref, field config.Path) Place {
-	return Place{ref.Kind, ref.Namespace, ref.Name, field, objects.Position(ref, field).String()}
+	p := Place{Kind: ref.Kind.Written(), Namespace: ref.Namespace, Name: ref.Name, Field: field, At: objects.Position(ref, field).String()}
+	if ref.Kind == config.KindAPIGateway {
+		p.Group = config.GatewayAPIGroup
+	}
+	return p
+}
+
+// Ref returns the object's identity.
+func (p Place) Ref() config.Ref {
+	ref := config.Ref{Kind: p.Kind, Namespace: p.Namespace, Name: p.Name}
+	if p.Kind == config.KindGateway && p.Group == config.GatewayAPIGroup {
+		ref.Kind = config.KindAPIGateway
+	}
+	return ref
 }
 
 // Finding is one of clew check's.
@@ -69,13 +84,14 @@ func New(mesh *inspect.Mesh, ofReading []config.Finding) (*Catalog, error) {
 	b := &builder{
 		Catalog: &Catalog{details: map[hostname.Name]*Detail{}},
 		cluster: mesh.Cluster(), workloads: map[plan.WorkloadID]*Workload{}, byIdentity: map[string][]plan.WorkloadID{},
-		bearing: map[config.Ref][]hostname.Name{}, links: map[Link]bool{},
+		bearing: map[config.Ref][]hostname.Name{}, links: map[Link]bool{}, apiRoutes: map[config.Ref]Route{},
 	}
 	mesh.Compiler().Inquire(func(q *compile.Inquiry) {
 		b.Inquiry = q
 		b.addWorkloads()
 		b.addServices()
 		b.addRoutes()
+		b.addAPIRoutes()
 		b.addGateways()
 		b.addDestinationRules()
 		b.addPolicies()
@@ -103,6 +119,7 @@ type builder struct {
 	byIdentity map[string][]plan.WorkloadID
 	bearing    map[config.Ref][]hostname.Name
 	links      map[Link]bool
+	apiRoutes  map[config.Ref]Route
 }
 
 func (b *builder) place(ref config.Ref, field config.Path) Place {

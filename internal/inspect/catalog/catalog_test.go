@@ -38,7 +38,7 @@ func tell(c *Catalog, host hostname.Name) (lines []string) {
 	}
 	for _, route := range d.Routes {
 		for _, rule := range route.Rules {
-			add("route %s %s: %q %v %q", rule.Place.Name, rule.Place.Field.InSpec(), rule.When, rule.Targets, rule.Notes)
+			add("route %s %s: %q %s %q", rule.Place.Name, rule.Place.Field.InSpec(), rule.When, strings.ReplaceAll(fmt.Sprint(rule.Targets), " }", "}"), rule.Notes)
 		}
 	}
 	for _, rule := range d.DestinationRules {
@@ -193,5 +193,33 @@ func TestAnObjectWithNoTextToShowIsWrittenOut(t *testing.T) {
 	}
 	if listing, err := List(besideSecret, config.Ref{Kind: config.KindSecret, Namespace: "shop", Name: "s"}, "stringData"); err == nil || listing.Lines != nil {
 		t.Errorf("a Secret gave %+v", listing)
+	}
+}
+
+func TestRoutesOfGatewayAPIsAndIngressesAreSortedToo(t *testing.T) {
+	read := configtest.Read(t, app("api"),
+		object(string(config.KindAPIGateway), "edge", "gatewayClassName: istio, listeners: [{name: http, port: 80, protocol: HTTP, hostname: a.example}]"),
+		object("HTTPRoute", "api", `parentRefs: [{name: edge}], rules: [{backendRefs: [{name: api, port: 80}]},
+			{matches: [{path: {value: /a}}, {path: {type: Exact, value: /b}}], backendRefs: [{name: gone, port: 80}]}]`),
+		object("Ingress", "old", "ingressClassName: istio, rules: [{http: {paths: [{path: /c, pathType: Prefix, backend: {service: {name: api, port: {number: 80}}}}]}}]"))
+	c := sorted(t, read)
+	rules := []string{"route api rules[0]: [] [{api  100}] []", `route api rules[1]: ["path is at or below /a" "path is /b"] [{gone  100 Service shop/gone is missing}] []`}
+	ingress := `route old rules[0].http.paths[0]: ["path is at or below /c"] [{api  100}] []`
+	for host, want := range map[hostname.Name][]string{
+		"api.shop":                          slices.Concat([]string{"service [shop/api]"}, rules, []string{ingress, "BackendNotFound in api"}),
+		"edge-istio.shop":                   slices.Concat([]string{"gateway [shop/edge-istio]", "server HTTP 80 [a.example]"}, rules, []string{"BackendNotFound in api"}),
+		"istio-ingressgateway.istio-system": {"gateway [istio-system/istio-ingressgateway]", "server HTTP 80 [*]", ingress},
+	} {
+		if got := tell(c, host+".svc.cluster.local"); !slices.Equal(got, want) {
+			t.Errorf("%s has %q, want %q", host, got, want)
+		}
+	}
+
+	// In a cluster there is no text to quote.
+	at := c.Detail("edge-istio.shop.svc.cluster.local").Servers[0].Place
+	read.Objects.Add(read.Objects[at.Ref()].From(nil))
+	listing, err := List(read.Objects, at.Ref(), at.Field)
+	if text := fmt.Sprint(listing.Lines); err != nil || at.Kind != "Gateway" || !strings.Contains(text, "kind: Gateway ") || !strings.Contains(text, "hostname: a.example") {
+		t.Errorf("%+v is listed as %s (%v)", at, text, err)
 	}
 }

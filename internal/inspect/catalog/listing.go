@@ -69,7 +69,7 @@ type serviceSpec struct {
 
 func writeOut(object config.Object) (_ []byte, err error) {
 	meta := object.Metadata()
-	out := manifest{Kind: meta.Kind}
+	out := manifest{Kind: meta.Kind.Written()}
 	out.Metadata.Name, out.Metadata.Namespace, out.Metadata.Labels = meta.Name, meta.Namespace, meta.Labels
 	if service, ok := object.(*config.Service); ok {
 		spec := serviceSpec{ExternalName: service.Spec.ExternalName, Selector: service.Spec.Selector}
@@ -79,6 +79,8 @@ func writeOut(object config.Object) (_ []byte, err error) {
 		out.Spec, err = json.Marshal(spec)
 	} else if message := object.Message(); message != nil {
 		out.Spec, err = protojson.Marshal(message)
+	} else if meta.Kind.IsGatewayAPIOrIngress() {
+		out.Spec, err = object.SpecJSON()
 	}
 	switch {
 	case err != nil:

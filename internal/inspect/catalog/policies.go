@@ -57,7 +57,7 @@ func (b *builder) addPolicies() {
 }
 
 func (b *builder) bind(service *Detail, policy Policy, workload plan.WorkloadID) {
-	b.bears(policy.Place.ref(), service)
+	b.bears(policy.Place.Ref(), service)
 	i := slices.IndexFunc(service.Policies, func(p *Policy) bool { return p.Place == policy.Place })
 	if i < 0 {
 		i, service.Policies = len(service.Policies), append(service.Policies, &policy)

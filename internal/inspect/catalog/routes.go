@@ -8,17 +8,20 @@ import (
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/compile"
+	"github.com/clewmesh/clew/internal/compile/gatewayapi"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/plan"
 )
 
-// Route is a VirtualService, with its delegates merged in.
+// Route is a VirtualService, with its delegates merged in, or a route of Gateway API's, or an Ingress.
 type Route struct {
 	Place    Place           `json:"place"`
 	Hosts    []hostname.Name `json:"hosts"`
 	Gateways []string        `json:"gateways"`
 	Rules    []RouteRule     `json:"rules,omitempty"`
+	// ByPrecedence is set where the closest match wins, and not the first.
+	ByPrecedence bool `json:"byPrecedence,omitempty"`
 }
 
 // RouteRule is one rule of a route, in words.
@@ -37,9 +40,11 @@ type Target struct {
 	Host    hostname.Name `json:"host"`
 	Subset  string        `json:"subset,omitempty"`
 	Percent float64       `json:"percent"`
+	// Refused says why a route cannot use it. Its host is empty where that is so of the whole rule.
+	Refused string `json:"refused,omitempty"`
 }
 
-// Server is one of a Gateway's.
+// Server is one of a Gateway's, or a listener, or a port of an Ingress.
 type Server struct {
 	Place    Place    `json:"place"`
 	Port     uint32   `json:"port"`
@@ -78,24 +83,30 @@ func (b *builder) addRoutes() {
 		if len(route.Hosts) == 0 {
 			continue // a delegate shows in its root
 		}
-		targets := route.targets()
-		for _, host := range route.Hosts {
-			if !slices.Contains(route.Gateways, plan.MeshGateway) {
-				break
-			}
-			for _, service := range b.named(host) {
-				b.give(service, route)
-			}
-			for _, target := range targets {
-				if b.details[host] != nil {
-					b.link(Link{Service: host, To: target})
-				}
-			}
+		if slices.Contains(route.Gateways, plan.MeshGateway) {
+			b.spread(route, route.Hosts)
+		} else {
+			b.spread(route, nil)
+		}
+	}
+}
+
+// spread gives a route to the services that it sends to, and to those for which sidecars use it.
+func (b *builder) spread(route Route, inMesh []hostname.Name) {
+	targets := route.targets()
+	for _, host := range inMesh {
+		for _, service := range b.named(host) {
+			b.give(service, route)
 		}
 		for _, target := range targets {
-			if service := b.details[target]; service != nil {
-				b.give(service, route)
+			if b.details[host] != nil {
+				b.link(Link{Service: host, To: target})
 			}
+		}
+	}
+	for _, target := range targets {
+		if service := b.details[target]; service != nil {
+			b.give(service, route)
 		}
 	}
 }
@@ -103,22 +114,20 @@ func (b *builder) addRoutes() {
 func (r Route) targets() (hosts []hostname.Name) {
 	for _, rule := range r.Rules {
 		for _, target := range rule.Targets {
-			hosts = append(hosts, target.Host)
+			if target.Refused == "" {
+				hosts = append(hosts, target.Host)
+			}
 		}
 	}
 	return hosts
 }
 
-func (p Place) ref() config.Ref {
-	return config.Ref{Kind: p.Kind, Namespace: p.Namespace, Name: p.Name}
-}
-
 func (b *builder) give(service *Detail, route Route) {
-	if b.bears(route.Place.ref(), service) {
+	if b.bears(route.Place.Ref(), service) {
 		service.Routes = append(service.Routes, route)
 	}
 	for _, rule := range route.Rules {
-		b.bears(rule.Place.ref(), service)
+		b.bears(rule.Place.Ref(), service)
 	}
 }
 
@@ -126,23 +135,29 @@ func (b *builder) route(vs *config.VirtualService) Route {
 	compiled := b.Routes(vs)
 	route := Route{Place: b.place(vs.Ref, ""), Hosts: compiled.Hosts, Gateways: compiled.Gateways}
 	for _, rule := range compiled.HTTP {
-		route.Rules = append(route.Rules, RouteRule{
-			b.placeOf(rule.Origin), rule.Name, alternatives(rule.Matches, describeHTTPMatch), shares(rule.GetForward().GetTargets()), describeAction(rule),
-		})
+		route.Rules = append(route.Rules, b.httpRule(rule, rule.Matches))
 	}
 	for _, rule := range slices.Concat(compiled.TLS, compiled.TCP) {
-		route.Rules = append(route.Rules, RouteRule{Place: b.placeOf(rule.Origin), When: alternatives(rule.Matches, describeStreamMatch), Targets: shares(rule.Targets)})
+		route.Rules = append(route.Rules, RouteRule{Place: b.placeOf(rule.Origin), When: alternatives(rule.Matches, describeStreamMatch), Targets: b.shares(rule.Targets)})
 	}
 	return route
 }
 
-func shares(targets []*planv1.Target) (out []Target) {
+func (b *builder) httpRule(rule *planv1.HTTPRule, matches []*planv1.HTTPMatch) RouteRule {
+	return RouteRule{b.placeOf(rule.Origin), rule.Name, alternatives(matches, describeHTTPMatch), b.shares(rule.GetForward().GetTargets()), describeAction(rule)}
+}
+
+func (b *builder) shares(targets []*planv1.Target) (out []Target) {
 	var total float64
 	for _, target := range targets {
 		total += float64(target.Weight)
 	}
 	for _, target := range targets {
-		out = append(out, Target{hostname.Name(target.Host), target.Subset, 100 * float64(target.Weight) / total})
+		share := Target{hostname.Name(target.Host), target.Subset, 100 * float64(target.Weight) / total, target.Unusable.GetWhy()}
+		if route, field := compile.Source(target.Origin); target.Unusable != nil {
+			share.Host, _ = gatewayapi.NamedBackend(b.cluster.Objects[route], field)
+		}
+		out = append(out, share)
 	}
 	return out
 }
@@ -156,11 +171,9 @@ func (b *builder) addGateways() {
 		own := b.servicesOf(w)
 		for _, server := range b.Gateway(w.pod).Servers {
 			for _, service := range own {
-				b.addServer(service, b.placeOf(server.Origin))
+				b.addServer(service, server)
 			}
-			for _, ref := range server.Bound {
-				vs, _ := b.cluster.Objects[ref].(*config.VirtualService)
-				route := b.route(vs)
+			for _, route := range b.routesOf(server) {
 				for _, service := range own {
 					b.give(service, route)
 				}
@@ -172,6 +185,19 @@ func (b *builder) addGateways() {
 	}
 }
 
+func (b *builder) routesOf(server compile.Server) (routes []Route) {
+	for _, ref := range server.Bound {
+		vs, _ := b.cluster.Objects[ref].(*config.VirtualService)
+		routes = append(routes, b.route(vs))
+	}
+	if server.Listener != nil {
+		for _, ref := range server.Listener.Routes() {
+			routes = append(routes, b.apiRoutes[ref])
+		}
+	}
+	return routes
+}
+
 func (b *builder) servicesOf(w *Workload) (services []*Detail) {
 	for _, host := range b.bearing[w.pod.Ref] {
 		services = append(services, b.details[host])
@@ -179,12 +205,23 @@ func (b *builder) servicesOf(w *Workload) (services []*Detail) {
 	return services
 }
 
-func (b *builder) addServer(service *Detail, at Place) {
-	b.bears(at.ref(), service)
-	gateway, _ := b.cluster.Objects[at.ref()].(*config.Gateway)
-	for i, server := range gateway.Spec.Servers {
-		if config.Spec.Field("servers").Index(i) == at.Field && !slices.ContainsFunc(service.Servers, func(s Server) bool { return s.Place == at }) {
-			service.Servers = append(service.Servers, Server{at, server.Port.GetNumber(), server.Port.GetProtocol(), server.Hosts})
+func (b *builder) addServer(service *Detail, given compile.Server) {
+	at := b.placeOf(given.Origin)
+	if at.Kind != config.KindIngress { // which bears on it as a route
+		b.bears(at.Ref(), service)
+	}
+	known := slices.IndexFunc(service.Servers, func(s Server) bool { return s.Place == at })
+	switch l := given.Listener; {
+	case l != nil && known < 0:
+		service.Servers = append(service.Servers, Server{at, l.Port, strings.ToUpper(string(l.Protocol)), []string{string(l.Host)}})
+	case l != nil && !slices.Contains(service.Servers[known].Hosts, string(l.Host)):
+		service.Servers[known].Hosts = append(service.Servers[known].Hosts, string(l.Host))
+	case known < 0:
+		gateway, _ := b.cluster.Objects[at.Ref()].(*config.Gateway)
+		for i, server := range gateway.Spec.Servers {
+			if config.Spec.Field("servers").Index(i) == at.Field {
+				service.Servers = append(service.Servers, Server{at, server.Port.GetNumber(), server.Port.GetProtocol(), server.Hosts})
+			}
 		}
 	}
 }

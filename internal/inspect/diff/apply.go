@@ -17,7 +17,7 @@ func Applied(base, objects config.Set, observed bool, at time.Time) config.Set {
 	result := config.Set{}
 	maps.Copy(result, base)
 	for ref, object := range objects {
-		if observed && object.Message() == nil {
+		if observed && object.Message() == nil && !ref.Kind.IsGatewayAPIOrIngress() {
 			continue
 		}
 		// Age settles precedence.

@@ -3,11 +3,9 @@ package diff
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
-	"google.golang.org/protobuf/reflect/protoreflect"
-
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/inspect"
@@ -25,7 +23,13 @@ func (c *comparison) causes(change *Change) []Edit {
 			}
 		}
 	}
-	for _, suspects := range [][]config.Ref{differing, cited, c.involved(change), c.inScope(change)} {
+	if change.Old != nil && change.New != nil && change.Old.Route != nil && change.New.Route != nil {
+		// One Gateway in place of another has brought the request to a route all the same.
+		differing = slices.DeleteFunc(differing, func(ref config.Ref) bool {
+			return ref.Kind.Written() == config.KindGateway && c.edits[ref].How != Changed
+		})
+	}
+	for _, suspects := range [][]config.Ref{differing, c.reliedOn(differing), cited, c.involved(change), c.inScope(change)} {
 		var causes []Edit
 		for _, ref := range suspects {
 			if edit, differs := c.edits[ref]; differs && !slices.ContainsFunc(causes, func(e Edit) bool { return e.Ref() == ref }) {
@@ -50,31 +54,40 @@ func (c *comparison) narrow(edit Edit, change *Change) Edit {
 	}
 	rule := change.New.Rules[i]
 	// Where the rule is as it was, the request has come to it through an edit further up.
-	before, after := c.old.Cluster().Given[rule.Object].Message().ProtoReflect(), c.new.Cluster().Given[rule.Object].Message().ProtoReflect()
-	if x, y := messageAt(before, rule.Field), messageAt(after, rule.Field); y != nil {
-		field := rule.Field
-		if x != nil {
-			field = firstDifference(x, y, rule.Field)
-		}
-		if field != "" {
+	if c.fields[rule.Object] == nil {
+		c.fields[rule.Object], _ = fieldsBetween(c.old.Cluster().Given[rule.Object], c.new.Cluster().Given[rule.Object])
+	}
+	for _, field := range c.fields[rule.Object] {
+		if strings.HasPrefix(string(field), string(rule.Field)) {
 			edit.Field, edit.At = field, c.new.Cluster().Given.Position(rule.Object, field).String()
+			break
 		}
 	}
 	return edit
 }
 
-// messageAt returns the rule at a path such as spec.http[2], or nil.
-func messageAt(spec protoreflect.Message, path config.Path) protoreflect.Message {
-	steps := slices.Collect(path.Steps())
-	if len(steps) != 3 {
-		return nil
+// reliedOn returns what the routes of Gateway API's among some objects need, and no step cites: the labels of
+// their namespaces, their backends, and the grants for those.
+func (c *comparison) reliedOn(objects []config.Ref) (refs []config.Ref) {
+	granting := map[string]bool{}
+	for _, mesh := range []*inspect.Mesh{c.old, c.new} {
+		mesh.Compiler().Inquire(func(q *compile.Inquiry) {
+			for _, ref := range objects {
+				if route := q.Outline(ref); route != nil {
+					refs = append(append(refs, route.Backends...), config.Ref{Kind: config.KindNamespace, Name: ref.Namespace})
+					for _, backend := range route.Backends {
+						granting[backend.Namespace] = granting[backend.Namespace] || backend.Namespace != ref.Namespace
+					}
+				}
+			}
+		})
 	}
-	list := spec.Descriptor().Fields().ByJSONName(steps[1])
-	index, err := strconv.Atoi(steps[2])
-	if list == nil || !list.IsList() || list.Message() == nil || err != nil || index >= spec.Get(list).List().Len() {
-		return nil
+	for ref := range c.edits {
+		if ref.Kind == config.KindReferenceGrant && granting[ref.Namespace] {
+			refs = append(refs, ref)
+		}
 	}
-	return spec.Get(list).List().Get(index).Message()
+	return refs
 }
 
 // bearing returns the steps that are taken where the differences arise.
@@ -83,9 +96,9 @@ func bearing(answer *inspect.Answer, differences []Difference) []inspect.Step {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(answer.Steps), func(step inspect.Step) bool {
-		// A DestinationRule is read by the caller, and decides on the TLS that a receiver sees.
+		// These two are read by the caller, and decide on the TLS that a receiver sees.
 		return !slices.ContainsFunc(differences, func(d Difference) bool {
-			return d.subject.receiver == step.Receiver || step.Object.Kind == config.KindDestinationRule
+			return d.subject.receiver == step.Receiver || step.Object.Kind == config.KindDestinationRule || step.Object.Kind == config.KindBackendTLSPolicy
 		})
 	})
 }
@@ -117,7 +130,8 @@ func (c *comparison) inScope(change *Change) (refs []config.Ref) {
 	caller, _ := change.From.Split()
 	for ref := range c.edits {
 		binds := ref.Kind == config.KindSidecar || ref.Kind == config.KindPeerAuthentication || ref.Kind == config.KindDestinationRule || ref.Kind == config.KindServiceEntry
-		if len(c.edits) == 1 || binds && (ref.Namespace == caller || ref.Namespace == config.SystemNamespace || strings.Contains(change.URL, "."+ref.Namespace+".")) {
+		if len(c.edits) == 1 || ref.Kind == config.KindGatewayClass || ref.Kind == config.KindIngressClass ||
+			binds && (ref.Namespace == caller || ref.Namespace == config.SystemNamespace || strings.Contains(change.URL, "."+ref.Namespace+".")) {
 			refs = append(refs, ref)
 		}
 	}

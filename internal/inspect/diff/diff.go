@@ -32,6 +32,8 @@ func (r *Report) Differs() bool { return len(r.Changes)+len(r.Unpaired) > 0 }
 // Change is a request that shows a change, and both answers to it.
 type Change struct {
 	From plan.WorkloadID `json:"from"`
+	// OldFrom is set where the old answer is that of another gateway, which From is paired with.
+	OldFrom plan.WorkloadID `json:"oldFrom,omitempty"`
 	// Method is GET for a connection that is not HTTP, as it is for explain.
 	Method   string            `json:"method"`
 	URL      string            `json:"url"`
@@ -69,6 +71,8 @@ type Gap struct {
 type comparison struct {
 	old, new *inspect.Mesh
 	edits    map[config.Ref]Edit
+	// fields has those that differ, for some of the edits.
+	fields map[config.Ref][]config.Path
 
 	changes []*Change
 	// alike has each change by its likeness.
@@ -81,10 +85,10 @@ type comparison struct {
 }
 
 // Compare finds the requests that two meshes answer differently.
-func Compare(before, after *inspect.Mesh) (*Report, error) {
-	c := &comparison{old: before, new: after, alike: map[string]*Change{}, shown: map[string]bool{}}
+func Compare(before, after *inspect.Mesh, pairs ...survey.Pair) (*Report, error) {
+	c := &comparison{old: before, new: after, fields: map[config.Ref][]config.Path{}, alike: map[string]*Change{}, shown: map[string]bool{}}
 	c.edits = editsBetween(before.Cluster().Given, after.Cluster().Given)
-	gaps, err := survey.Differences(before, after, c.consider)
+	gaps, err := survey.Differences(before, after, pairs, c.consider)
 	if err = cmp.Or(err, c.err); err != nil {
 		return nil, err
 	}
@@ -114,10 +118,12 @@ func (c *comparison) consider(s survey.Sample) {
 		return
 	}
 	c.shown[pair] = true
+	earlier := q
+	earlier.From = cmp.Or(s.OldFrom, q.From)
 	change := &Change{
-		From: q.From, Method: cmp.Or(q.Method, "GET"), URL: q.URL, Headers: map[string]string{}, Claims: q.Claims,
+		From: q.From, OldFrom: s.OldFrom, Method: cmp.Or(q.Method, "GET"), URL: q.URL, Headers: map[string]string{}, Claims: q.Claims,
 		Differences: differences, odd: s.Odd, Question: q,
-		Old: c.explain(c.old, q, s.Answers[0]), New: c.explain(c.new, q, s.Answers[1]),
+		Old: c.explain(c.old, earlier, s.Answers[0]), New: c.explain(c.new, q, s.Answers[1]),
 	}
 	if c.err != nil {
 		return
@@ -141,7 +147,7 @@ func tellsMore(differences, known []Difference) bool {
 // requests that have come the same way as far as the difference.
 func (c *Change) likeness(authority string) string {
 	var key strings.Builder
-	if fmt.Fprint(&key, authority, c.odd, c.Differences); c.atReceiver() {
+	if fmt.Fprint(&key, authority, c.OldFrom, c.odd, c.Differences); c.atReceiver() {
 		fmt.Fprint(&key, c.Method, c.URL, c.Claims, c.Question.Client)
 	}
 	for _, answer := range []*inspect.Answer{c.Old, c.New} {

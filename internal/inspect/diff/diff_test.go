@@ -191,7 +191,7 @@ func TestEveryFieldOfAnAnswerIsCompared(t *testing.T) {
 		func(a *inspect.Answer) reflect.Value { return reflect.ValueOf(&a.Destinations[0].Workloads[0]).Elem() },
 	} {
 		for field := range part(sample()).Type().Fields() {
-			if slices.Contains([]string{"Route", "Steps", "Rules", "Treatment"}, field.Name) {
+			if slices.Contains([]string{"Route", "Steps", "Rules", "Treatment", "Reason"}, field.Name) {
 				continue
 			}
 			changed := sample()

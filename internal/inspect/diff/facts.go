@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -141,7 +142,12 @@ func portion(percent float64, to string, missing bool) string {
 	return fmt.Sprintf("%g%% %s", math.Round(percent*1e6)/1e6, to)
 }
 
-func share(d inspect.Destination) string { return portion(d.Percent, nameOf(d), d.Missing) }
+func share(d inspect.Destination) string {
+	if d.Status != 0 && d.Status != http.StatusServiceUnavailable {
+		return portion(d.Percent, fmt.Sprintf("%s (refused %d)", nameOf(d), d.Status), false)
+	}
+	return portion(d.Percent, nameOf(d), d.Missing)
+}
 
 func destinationFacts(d inspect.Destination) (facts []fact) {
 	name, members := nameOf(d), slices.Sorted(slices.Values(d.Addresses))

@@ -27,7 +27,8 @@ func compared(t *testing.T, mesh *inspect.Mesh, q inspect.Question) string {
 		t.Fatal(err)
 	}
 	answer.Route, answer.Steps = nil, nil
-	for _, d := range answer.Destinations {
+	for n, d := range answer.Destinations {
+		answer.Destinations[n].Reason = "" // which is a step in other words
 		for i := range d.Workloads {
 			if !d.Workloads[i].Allowed {
 				d.Workloads[i].Protocol = "" // what is refused anyway
@@ -61,6 +62,7 @@ func nudge(random *rand.Rand, text string) string {
 		{"prefix: /a", "prefix: /ab"}, {"prefix: ", "exact: "}, {"exact: ann", "exact: bob"}, {"'/a.*b'", "'/a.+b'"}, {"ignoreUriCase: true", "ignoreUriCase: false"},
 		{"withoutHeaders", "headers"}, {"[GET]", "[POST]"}, {"[/a*]", "[/a]"}, {"notValues", "values"}, {"uri: /r", "uri: /a"}, {"version: v1}, ", "version: v2}, "},
 		{"sourceNamespace: a", "sourceNamespace: b"}, {"'*/sa/x'", "'*/sa/y'"}, {"['x*']", "['x']"}, {"exact: '1'", "exact: '2'"}, {"rewrite: c", "rewrite: a"},
+		{"type: PathPrefix", "type: Exact"}, {"type: Exact", "type: PathPrefix"}, {"value: /a", "value: /ab"}, {"from: All", "from: Same"}, {"pathType: Prefix", "pathType: Exact"},
 	}
 	for {
 		swap := swaps[random.IntN(len(swaps))]
@@ -76,6 +78,9 @@ func TestNoChangeIsMissedAndNoneIsMadeUp(t *testing.T) {
 	noticed, quiet := 0, 0
 	for seed := range *seeds {
 		generated, random := meshgen.New(seed), rand.New(rand.NewPCG(seed, 1))
+		if seed%3 == 2 {
+			generated = meshgen.NewWithGatewayAPI(seed)
+		}
 		for round := range rounds {
 			texts := [2]string{generated.YAML(), nudge(random, generated.YAML())}
 			if round%2 == 1 {

@@ -27,7 +27,7 @@ func (c *comparison) unheeded() (gaps []survey.Gap) {
 // touches reports whether the edit of an object may concern a field.
 func (c *comparison) touches(ref config.Ref, field config.Path) bool {
 	before, after := c.old.Cluster().Given[ref], c.new.Cluster().Given[ref]
-	if before == nil || after == nil || after.Message() == nil {
+	if before == nil || after == nil {
 		return true
 	}
 	steps := slices.Collect(field.Steps())
@@ -36,5 +36,6 @@ func (c *comparison) touches(ref config.Ref, field config.Path) bool {
 		n := min(len(steps), len(other))
 		return slices.Equal(steps[:n], other[:n])
 	}
-	return slices.ContainsFunc(differingFields(before.Message().ProtoReflect(), after.Message().ProtoReflect(), rootOf(ref)), overlaps)
+	fields, known := fieldsBetween(before, after)
+	return !known || slices.ContainsFunc(fields, overlaps)
 }

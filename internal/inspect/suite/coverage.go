@@ -42,13 +42,28 @@ func rulesOf(a *inspect.Answer) []inspect.Rule {
 	return rules
 }
 
-func (reached reachedRules) coverage(objects config.Set) (c Coverage) {
-	add := func(object config.Ref, list string, index int, name string) {
-		rule := inspect.Rule{Object: object, Field: config.Spec.Field(list).Index(index)}
+func (reached reachedRules) coverage(mesh *inspect.Mesh) (c Coverage) {
+	objects := mesh.Cluster().Objects
+	count := func(rule inspect.Rule, name string) {
 		if c.Rules++; !reached[rule] {
-			c.Unreached = append(c.Unreached, Rule{rule, name, objects.Position(object, rule.Field)})
+			c.Unreached = append(c.Unreached, Rule{rule, name, objects.Position(rule.Object, rule.Field)})
 		}
 	}
+	add := func(object config.Ref, list string, index int, name string) {
+		count(inspect.Rule{Object: object, Field: config.Spec.Field(list).Index(index)}, name)
+	}
+	mesh.Compiler().Inquire(func(q *compile.Inquiry) {
+		for _, route := range q.Outlines(objects) {
+			for i, rule := range route.HTTP {
+				if i == 0 || rule.Origin.Field != route.HTTP[i-1].Origin.Field { // it has one for each match
+					count(inspect.Rule{Object: route.Ref, Field: config.Path(rule.Origin.Field)}, rule.Name)
+				}
+			}
+			if route.Stream != nil {
+				add(route.Ref, "rules", 0, "")
+			}
+		}
+	})
 	for _, vs := range config.All[*config.VirtualService](objects) {
 		for i, rule := range vs.Spec.Http {
 			if rule.GetDelegate() == nil { // the delegate's rules count in its place

@@ -67,7 +67,7 @@ func Run(mesh *inspect.Mesh, tests []*Test) (*Report, error) {
 	if len(mistakes) > 0 {
 		return nil, joinMistakes(mistakes)
 	}
-	report.Coverage = reached.coverage(mesh.Cluster().Objects)
+	report.Coverage = reached.coverage(mesh)
 	return report, nil
 }
 

@@ -73,6 +73,16 @@ func (s *survey) callers() (apps, gateways []*caller) {
 	return apps, gateways
 }
 
+// names returns those that it has on any side. Only a pair of gateways has two.
+func (c *caller) names() (ids []plan.WorkloadID) {
+	for _, s := range c.selves {
+		if s != nil {
+			ids = append(ids, nameOf(s.pod))
+		}
+	}
+	return slices.Compact(ids)
+}
+
 func (s *self) isGateway() bool { return s != nil && s.proxy.GetRole() == planv1.Workload_GATEWAY }
 
 // outlook encodes what the plan says of a proxy's own calls. A layer that holds nothing makes no difference.

@@ -173,7 +173,11 @@ func (e *exploration) try(r predicate.Request, again bool) (tests []predicate.Pr
 		if e.from.selves[i] == nil {
 			continue
 		}
-		answer, probe, err := side.Probe(sample.Question)
+		question := sample.Question
+		if question.From = nameOf(e.from.selves[i].pod); question.From != e.from.id {
+			sample.OldFrom = question.From
+		}
+		answer, probe, err := side.Probe(question)
 		if err != nil {
 			e.gaps[Gap{Message: fmt.Sprintf("a request that the rules for %s:%d ask for cannot be made: %v", e.to.name, e.to.port, err)}] = true
 			return nil

@@ -19,12 +19,15 @@ func (s *survey) servicePorts(gateway *caller, side int) map[uint32]uint32 {
 // gatewayTargets returns what can be called through a gateway.
 func (s *survey) gatewayTargets(gateway *caller) []target {
 	names, known := []string{UnknownHost}, offers{}
-	for _, r := range s.atlas.resources(gateway.id) {
-		if host := r.GetVirtualHost(); host != nil {
-			names = append(names, host.Name)
+	var serverNames []string
+	for _, id := range gateway.names() {
+		for _, r := range s.atlas.resources(id) {
+			if host := r.GetVirtualHost(); host != nil {
+				names = append(names, host.Name)
+			}
 		}
+		serverNames = append(serverNames, serverNamesIn(s.atlas.site(workloadPlace(id)).conditions)...)
 	}
-	serverNames := serverNamesIn(s.atlas.site(workloadPlace(gateway.id)).conditions)
 	for side, self := range gateway.selves {
 		if self == nil {
 			continue
@@ -45,9 +48,11 @@ func (s *survey) gatewayTargets(gateway *caller) []target {
 	targets := known.targets()
 	for i := range targets {
 		to := &targets[i]
-		to.roots = []place{workloadPlace(gateway.id)}
-		for _, name := range covering(to.name) {
-			to.roots = append(to.roots, virtualHostPlace(gateway.id, name))
+		for _, id := range gateway.names() {
+			to.roots = append(to.roots, workloadPlace(id))
+			for _, name := range covering(to.name) {
+				to.roots = append(to.roots, virtualHostPlace(id, name))
+			}
 		}
 	}
 	return targets

@@ -28,6 +28,8 @@ const (
 // Sample is one request, and what each mesh does with it.
 type Sample struct {
 	Question inspect.Question
+	// OldFrom is set where the first mesh is asked at another gateway, which the question's is paired with.
+	OldFrom plan.WorkloadID
 	// Answers have no steps. One is nil where its mesh lacks the gateway that is called.
 	Answers []*inspect.Answer
 	// Callers are all that no rule on the way tells from the question's, which is the first.
@@ -47,11 +49,11 @@ type Gap struct {
 }
 
 // Whole visits the ordinary requests of one mesh.
-func Whole(mesh *inspect.Mesh, visit func(Sample)) ([]Gap, error) { return run(visit, mesh) }
+func Whole(mesh *inspect.Mesh, visit func(Sample)) ([]Gap, error) { return run(visit, nil, mesh) }
 
 // Differences visits the requests, odd ones too, that two meshes may answer differently.
-func Differences(before, after *inspect.Mesh, visit func(Sample)) ([]Gap, error) {
-	return run(visit, before, after)
+func Differences(before, after *inspect.Mesh, pairs []Pair, visit func(Sample)) ([]Gap, error) {
+	return run(visit, pairs, before, after)
 }
 
 type side struct {
@@ -61,6 +63,7 @@ type side struct {
 
 type survey struct {
 	sides []side
+	pairs []Pair
 	visit func(Sample)
 
 	atlas   *atlas
@@ -69,7 +72,7 @@ type survey struct {
 	gaps    map[Gap]bool
 }
 
-func run(visit func(Sample), meshes ...*inspect.Mesh) ([]Gap, error) {
+func run(visit func(Sample), pairs []Pair, meshes ...*inspect.Mesh) ([]Gap, error) {
 	s := &survey{visit: visit, gaps: map[Gap]bool{}}
 	for _, mesh := range meshes {
 		compiled, err := mesh.Plan()
@@ -78,9 +81,13 @@ func run(visit func(Sample), meshes ...*inspect.Mesh) ([]Gap, error) {
 		}
 		s.sides = append(s.sides, side{mesh, compiled})
 	}
+	var err error
+	if s.pairs, err = s.resolvePairs(pairs); err != nil {
+		return nil, err
+	}
 	s.atlas = newAtlas(s.sides)
 	apps, gateways := s.callers()
-	for _, gateway := range gateways {
+	for _, gateway := range s.paired(gateways) {
 		for _, to := range s.gatewayTargets(gateway) {
 			if reach := s.atlas.from(to.roots); reach.changed || gateway.changed {
 				s.explore(to, newCrowd(gateway.byClient(reach)).split(reach, to, true))
@@ -93,7 +100,7 @@ func run(visit func(Sample), meshes ...*inspect.Mesh) ([]Gap, error) {
 	s.noteStrangers(slices.Concat(apps, gateways))
 	s.notePlainText(apps)
 	crowd := newCrowd(apps)
-	for _, to := range s.meshTargets() {
+	for _, to := range slices.DeleteFunc(s.meshTargets(), s.leadsToPairedHalf) {
 		reach := s.atlas.from(to.roots)
 		s.explore(to, crowd.split(reach, to, reach.changed || to.changed))
 	}

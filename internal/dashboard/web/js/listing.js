@@ -20,7 +20,7 @@ function coloured(line) {
   return [parts, line.slice(end)];
 }
 
-export const listingParams = ({ kind, namespace, name, field }) => ({ kind, namespace, name, field });
+export const listingParams = ({ kind, group, namespace, name, field }) => ({ kind, group, namespace, name, field });
 
 export function listingView(place, listing, error, ...actions) {
   const line = (text, i) => {

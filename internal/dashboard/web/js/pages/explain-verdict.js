@@ -27,7 +27,7 @@ function headline(answer) {
   return ['check', 'Forwarded', manner];
 }
 
-function destinationRow({ host, port, subset, percent, workloads, addresses = [], missing }) {
+function destinationRow({ host, port, subset, percent, workloads, addresses = [], missing, status: refusedWith, reason }) {
   const node = store.mesh.nodes.get(host);
   return h('li',
     shareBar(percent / 100),
@@ -36,7 +36,7 @@ function destinationRow({ host, port, subset, percent, workloads, addresses = []
       workloads.map(({ name, mtls, allowed, status }) => h('li', icon('arrow'), h('span', name), ' ',
         chip([icon(mtls ? 'lock' : 'unlock'), mtls ? 'mutual TLS' : 'no mutual TLS'], !mtls && 'warn'), ' ', chip(allowed ? 'allowed' : `refused ${refusal(status)}`, allowed ? 'good' : 'bad'))),
       addresses.map((address) => h('li', icon('arrow'), address)),
-      workloads.length + addresses.length === 0 && h('li', chip(missing ? 'no such destination' : 'no known workload', missing ? 'bad' : 'warn'))));
+      workloads.length + addresses.length === 0 && h('li', missing ? chip(reason ? `refused ${refusal(refusedWith)}: ${reason}` : 'no such destination', 'bad') : chip('no known workload', 'warn'))));
 }
 
 export function verdict(answer) {

@@ -85,19 +85,20 @@ const rule = (place, ...body) => h('li', h('div', body), placeButton(place));
 
 function routes(node, { servers = [], routes: list = [], destinationRules = [] }) {
   const nameOf = (host) => store.mesh.nodes.get(host)?.name ?? host;
-  const target = ({ host, subset, percent }) => h('p.target', icon('arrow'),
-    h('span', store.mesh.nodes.get(host)?.host && host !== node.host ? h('a', { href: serviceLink(host) }, nameOf(host)) : nameOf(host), ' ', subset && chip(subset, 'accent')),
+  const target = ({ host, subset, percent, refused }) => h('p.target', icon('arrow'),
+    h('span', store.mesh.nodes.get(host)?.host && host !== node.host ? h('a', { href: serviceLink(host) }, nameOf(host)) : nameOf(host), ' ', subset && chip(subset, 'accent'), refused && chip(`refused: ${refused}`, 'bad')),
     shareBar(percent / 100));
-  const routeRule = ({ place, name, when, targets = [], notes = [] }, i) => rule(place,
-    h('p', name && [h('b', name), ' '], when ? ['when ', when.map((text, j) => [j > 0 && ' or ', h('code', text)])] : (i > 0 ? 'for all the rest' : 'for everything')),
+  const routeRule = ({ place, name, when, targets = [], notes = [] }, isLater) => rule(place,
+    h('p', name && [h('b', name), ' '], when ? ['when ', when.map((text, j) => [j > 0 && ' or ', h('code', text)])] : (isLater ? 'for all the rest' : 'for everything')),
     targets.map(target),
     notes.length > 0 && h('p.facts', notes.map((note) => chip(note))));
   return card('Routes',
-    servers.map(({ place, port, protocol, hosts }) => resource(place, '', hint(`Takes ${protocol} on port ${port} for ${hosts.join(', ')}.`))),
-    list.length === 0 && hint('No VirtualService names it, so its traffic goes straight to it.'),
-    list.map(({ place, hosts, gateways, rules = [] }) => resource(place, '',
-      hint(`For ${hosts.map((host) => (host === '*' ? 'any host' : nameOf(host))).join(', ')}, at ${gateways.map((name) => (name === 'mesh' ? 'sidecars' : `the gateway ${name}`)).join(' and ')}.`),
-      h('ol.rules', rules.map(routeRule)))),
+    servers.map(({ place, port, protocol, hosts }) => resource(place, '', hint(`Takes ${protocol} on port ${port} for ${hosts.map((host) => (host === '*' ? 'any host' : host)).join(', ')}.`))),
+    list.length === 0 && hint('No route names it, so its traffic goes straight to it.'),
+    list.map(({ place, hosts, gateways, byPrecedence, rules = [] }) => resource(place, '',
+      gateways.length === 0 ? hint('It is attached to nothing, so it gets no traffic.') : hint(`For ${hosts.map((host) => (host === '*' ? 'any host' : nameOf(host))).join(', ')}, at ${gateways.map((name) => (name === 'mesh' ? 'sidecars' : `the gateway ${name}`)).join(' and ')}.`,
+        byPrecedence && rules.length > 1 && ' The closest match wins, wherever it stands.'),
+      h('ol.rules', rules.map((one, i) => routeRule(one, i > 0))))),
     destinationRules.map(({ place, subsets = [] }) => resource(place, '', h('ul.rules', subsets.map((subset) => rule(subset.place,
       h('p', chip(subset.name, 'accent'), ' ', subset.labels && h('code', subset.labels), ' ',
         subset.workloads ? `has ${subset.workloads.map(shortName).join(', ')}` : node.role !== 'external' && chip('has no workload', 'warn'))))))));
