@@ -119,6 +119,7 @@ func (l *library) tunnel(near net.Conn, to endpoint) {
 	}
 	// HTTP/2 never closes one direction alone.
 	ctx, end := context.WithCancel(ctx)
+	defer end()
 	var copying sync.WaitGroup
 	for _, ends := range [][2]net.Conn{{near, far}, {far, near}} {
 		copying.Go(func() {

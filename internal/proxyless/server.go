@@ -11,7 +11,7 @@ import (
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 )
 
-// ReadyLabel, with the value "istio", is its author's word that a proxyless server takes mutual TLS.
+// ReadyLabel is its author's word, with the value "istio", that a proxyless server takes mutual TLS.
 const ReadyLabel = "security.istio.io/tlsMode"
 
 // Mode returns what a PeerAuthentication's mode comes to at a server with the given labels. gRPC cannot

@@ -26,10 +26,10 @@ type generator struct{ *rand.Rand }
 
 func (g generator) one(of ...string) string { return of[g.IntN(len(of))] }
 
-// some joins up to most of the entries.
-func (g generator) some(most int, of ...string) string {
+// some joins one or two of the entries.
+func (g generator) some(of ...string) string {
 	g.Shuffle(len(of), func(i, j int) { of[i], of[j] = of[j], of[i] })
-	return strings.Join(of[:1+g.IntN(min(most, len(of)))], ", ")
+	return strings.Join(of[:1+g.IntN(min(2, len(of)))], ", ")
 }
 
 func (g generator) times(most int, draw func() string) string {
@@ -44,7 +44,7 @@ func (g generator) headerTests() string {
 	test := func() string {
 		return g.one("{exact: red}", "{prefix: re}", "{regex: 'b.*|r.d'}", "{regex: '(red)?'}", `{regex: '\Qred'}`, "{}")
 	}
-	return "{" + g.some(2, "team: "+test(), "tier: "+test()) + "}"
+	return "{" + g.some("team: "+test(), "tier: "+test()) + "}"
 }
 
 func (g generator) match() string {
@@ -61,7 +61,7 @@ func (g generator) rule() string {
 
 func (g generator) policyRule() string {
 	field := func(name string, values ...string) string {
-		return g.one(name, "not"+strings.ToUpper(name[:1])+name[1:]) + ": [" + g.some(2, values...) + "]"
+		return g.one(name, "not"+strings.ToUpper(name[:1])+name[1:]) + ": [" + g.some(values...) + "]"
 	}
 	source := func() string {
 		return "source: {" + g.one(
@@ -71,7 +71,7 @@ func (g generator) policyRule() string {
 			field("requestPrincipals", "'*'")) + "}"
 	}
 	operation := func() string {
-		return "operation: {" + g.some(2, field("paths", "/shop.Catalog/List", "'/admin*'", "'*/Get'", "'/{*}/Stop'"), field("methods", "POST", "GET"),
+		return "operation: {" + g.some(field("paths", "/shop.Catalog/List", "'/admin*'", "'*/Get'", "'/{*}/Stop'"), field("methods", "POST", "GET"),
 			field("ports", "'17070'", "'7070'"), field("hosts", "'API.shop:7070'", "'api*'", "other")) + "}"
 	}
 	when := func() string {
@@ -80,7 +80,7 @@ func (g generator) policyRule() string {
 		}
 		return "key: 'request.headers[" + g.one("team", "Tier") + "]', " + field("values", "red", "'re*'", "'*ue'", "'*'")
 	}
-	return g.some(2, "from: ["+g.times(2, source)+"]", "to: ["+g.times(2, operation)+"]", "when: ["+g.times(2, when)+"]")
+	return g.some("from: ["+g.times(2, source)+"]", "to: ["+g.times(2, operation)+"]", "when: ["+g.times(2, when)+"]")
 }
 
 // gatewayRoute returns one of Gateway API's, whose backends are Services.
@@ -94,7 +94,7 @@ func (g generator) gatewayRoute() string {
 		}
 	}
 	rules := g.times(3, func() string {
-		matches := g.times(2, func() string { return g.some(2, first(), "headers: [{name: team, value: red}]") })
+		matches := g.times(2, func() string { return g.some(first(), "headers: [{name: team, value: red}]") })
 		return "matches: [" + matches + "], backendRefs: [{name: " + g.one("api-v1", "api-v2", "api-v2", "missing") + ", port: 7070}]"
 	})
 	return "apiVersion: gateway.networking.k8s.io/v1\nkind: " + kind + "\nmetadata: {name: api}\nspec: {parentRefs: [{group: '', kind: Service, name: api}], rules: [" + rules + "]}"
@@ -201,5 +201,26 @@ func TestAProxylessServerAdmitsNothingThatASidecarRefuses(t *testing.T) {
 	}
 	if refused == 0 {
 		t.Error("no sidecar has refused anything")
+	}
+}
+
+func TestOnlyGRPCIsInTheMesh(t *testing.T) {
+	mesh := inspect.New(configtest.Read(t, shop(strict, object("AuthorizationPolicy", "nobody", ""))...).Objects)
+	for url, want := range map[string]string{
+		"tcp://api:7070":       "forward 0 [{shop/v1 false true",
+		"http://api:7070/a/b":  "forward 0 [{shop/v1 true false 403",
+		"http://nope:7070/a/b": "reject 503 []",
+	} {
+		answer, err := mesh.Explain(inspect.Question{From: "shop/client", URL: url})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var receivers []inspect.Receiver
+		for _, destination := range answer.Destinations {
+			receivers = append(receivers, destination.Workloads...)
+		}
+		if got := fmt.Sprintf("%s %d %v", answer.Outcome, answer.Status, receivers); !strings.HasPrefix(got, want) {
+			t.Errorf("%s: got %s, want %s", url, got, want)
+		}
 	}
 }
