@@ -14,6 +14,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -31,6 +32,9 @@ import (
 const usage = `Usage: clew-node COMMAND
 
   agent [--revision NAME]   run as the node's agent, in the DaemonSet that clew install makes
+    --ambient                   also capture labelled pods for the node's proxy
+    --exclude-namespaces A,B    never capture these, nor hold their pods back
+    --own-namespaces A,B        never hold these namespaces' pods back
   version                   print the version
 
 With CNI_COMMAND in its environment, it is a CNI plugin.
@@ -75,6 +79,7 @@ func runAgent(args []string) error {
 	flags := flag.NewFlagSet("agent", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	revision := flags.String("revision", string(kube.DefaultRevision), "")
+	ambient, excluded, own := flags.Bool("ambient", false, ""), flags.String("exclude-namespaces", "", ""), flags.String("own-namespaces", "", "")
 	if flags.Parse(args) != nil || flags.NArg() > 0 {
 		return errUsage
 	}
@@ -90,6 +95,9 @@ func runAgent(args []string) error {
 		Program:  "/proc/self/exe",
 		Host:     node.Host{Bin: kube.NodeBinFolder, Conf: kube.NodeConfFolder, Proc: kube.NodeProcFolder, Sockets: kube.NodeSocketFolder},
 		Log:      slog.New(slog.NewTextHandler(os.Stderr, nil)),
+	}
+	if *ambient {
+		config.Ambient = &node.Ambient{Excluded: strings.Split(*excluded, ","), Own: append(strings.Split(*own, ","), config.Self.Namespace)}
 	}
 	klog.SetSlogLogger(config.Log)
 	cluster, err := rest.InClusterConfig()

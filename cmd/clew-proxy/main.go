@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/clewmesh/clew/internal/ambient"
 	"github.com/clewmesh/clew/internal/capture"
 	"github.com/clewmesh/clew/internal/sidecar"
 	"github.com/clewmesh/clew/internal/spool"
@@ -24,6 +25,7 @@ const usage = `Usage: clew-proxy COMMAND
 
   proxy sidecar         run as a sidecar
   proxy router          run as a gateway
+  proxy node            run as the proxy of a node's ambient pods
   capture               send the pod's connections through its sidecar
   await-capture         wait until the node agent has done that
   wait [--timeout 2m]   wait until the proxy in this pod can serve
@@ -79,7 +81,7 @@ func run(ctx context.Context, args []string) error {
 }
 
 func runProxy(ctx context.Context, role sidecar.Role, extra []string) error {
-	if role != sidecar.Sidecar && role != sidecar.Gateway {
+	if role != sidecar.Sidecar && role != sidecar.Gateway && role != sidecar.Node {
 		return errUsage
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -105,6 +107,9 @@ func runProxy(ctx context.Context, role sidecar.Role, extra []string) error {
 	if len(extra) > 0 {
 		// A manifest written for Istio may bring the flags of its agent.
 		log.Warn("these arguments are not acted on", "arguments", extra)
+	}
+	if role == sidecar.Node {
+		return ambient.Run(ctx, config, os.Getenv, log)
 	}
 	return sidecar.Run(ctx, config, log)
 }

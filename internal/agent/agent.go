@@ -61,6 +61,8 @@ type Workload struct {
 	started      chan struct{}
 	start        func(error)
 	startErr     error
+	serving      chan struct{}
+	serve        func()
 	failure      error // that of the last update
 }
 
@@ -86,7 +88,8 @@ func Start(config Config) (*Agent, error) {
 // Add makes a proxy for a workload, which starts to serve once the plan has that workload. The agent
 // supplies the credentials, and lets viewers tap it.
 func (a *Agent) Add(id plan.WorkloadID, config proxy.Config) *Workload {
-	w := &Workload{id: id, started: make(chan struct{}), source: a.certificates.add(id)}
+	w := &Workload{id: id, started: make(chan struct{}), serving: make(chan struct{}), source: a.certificates.add(id)}
+	w.serve = sync.OnceFunc(func() { close(w.serving) })
 	config.Credentials, config.Observers = w.source, append(slices.Clip(config.Observers), &w.tap)
 	w.Proxy = proxy.New(config)
 	w.tap.Open = w.Connections()
@@ -118,10 +121,19 @@ func (a *Agent) Remove(id plan.WorkloadID) {
 		w.stopRotation()
 		delete(a.workloads, id)
 		a.certificates.remove(id)
-		a.discovery.Unsubscribe(id)
 		a.taps.Set(id, nil)
 	}
+	a.discovery.Unsubscribe(id)
 }
+
+// SetCapture tells the control plane how an ambient pod's traffic stands, until Remove. It need have no proxy.
+func (a *Agent) SetCapture(id plan.WorkloadID, capture discovery.Capture) {
+	a.discovery.Subscribe(id)
+	a.discovery.SetCapture(id, capture)
+}
+
+// Serving is closed once the proxy has a plan and a certificate, and its ports.
+func (w *Workload) Serving() <-chan struct{} { return w.serving }
 
 // AwaitStart waits for the proxy's first plan, and returns what kept it from serving by that.
 func (w *Workload) AwaitStart(ctx context.Context) error {
@@ -170,7 +182,9 @@ func (a *Agent) update(workloads map[plan.WorkloadID]*Workload) (rejections []*p
 
 // note takes the outcome of an update. The first goes to AwaitStart, and each new failure to Report.
 func (a *Agent) note(w *Workload, err error) {
-	w.start(err)
+	if w.start(err); err == nil {
+		w.serve()
+	}
 	last := w.failure
 	if w.failure = err; err != nil && a.ctx.Err() == nil && (last == nil || last.Error() != err.Error()) {
 		a.report(err)

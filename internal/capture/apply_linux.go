@@ -29,6 +29,11 @@ func Apply(namespace Namespace, settings bootstrap.Capture) error {
 	if err := check(settings); err != nil {
 		return err
 	}
+	return within(namespace, func(k kernel) error { return k.apply(settings) })
+}
+
+// within calls do with a namespace's sockets.
+func within(namespace Namespace, do func(kernel) error) error {
 	k, err := open(namespace)
 	if err != nil {
 		return err
@@ -36,7 +41,7 @@ func Apply(namespace Namespace, settings bootstrap.Capture) error {
 	defer k.close()
 	// A listing fails if what it lists changes meanwhile, as a new pod's addresses do.
 	for range listAttempts {
-		if err = k.apply(settings); !errors.Is(err, netlink.ErrDumpInterrupted) {
+		if err = do(k); !errors.Is(err, netlink.ErrDumpInterrupted) {
 			break
 		}
 	}
@@ -55,20 +60,32 @@ func Holds(namespace Namespace, settings bootstrap.Capture) (bool, error) {
 }
 
 func (k kernel) apply(settings bootstrap.Capture) error {
-	// A kernel without nftables answers a whole batch with one error, and the rest would be waited for.
-	if _, err := k.nftables.ListTables(); errors.Is(err, unix.EINVAL) {
-		return explain("installing the rules", unix.EOPNOTSUPP)
-	} else if err != nil {
-		return explain("installing the rules", err)
+	if err := k.checkSupport(); err != nil {
+		return err
 	}
 	usesIPv6, err := k.prepareIPv6()
 	if err != nil {
 		return err
 	}
-	// Even a pod with no IPv6 address has a link-local one, by which a neighbour could pass its sidecar.
-	err = k.install(newRuleset(ipv4, settings), newRuleset(ipv6, settings))
-	if err != nil && !usesIPv6 && isUnsupported(err) {
-		err = k.install(newRuleset(ipv4, settings))
+	return inBothFamilies(usesIPv6, func(f family) ruleset { return newRuleset(f, settings) }, k.install)
+}
+
+// checkSupport comes before any batch. A kernel without nftables answers a whole one with one error, and
+// the rest would be waited for.
+func (k kernel) checkSupport() error {
+	_, err := k.nftables.ListTables()
+	if errors.Is(err, unix.EINVAL) {
+		err = unix.EOPNOTSUPP
+	}
+	return explain("installing the rules", err)
+}
+
+// inBothFamilies does without IPv6 only where the kernel lacks it and it is not needed. Even a pod with no
+// IPv6 address has a link-local one, by which a neighbour could pass its proxy.
+func inBothFamilies(needsIPv6 bool, rules func(family) ruleset, install func(...ruleset) error) error {
+	err := install(rules(ipv4), rules(ipv6))
+	if err != nil && !needsIPv6 && isUnsupported(err) {
+		err = install(rules(ipv4))
 	}
 	return err
 }
@@ -147,10 +164,8 @@ func (k kernel) prepareIPv6() (inUse bool, err error) {
 func (k kernel) install(rulesets ...ruleset) error {
 	seal := sealOf(rulesets)
 	unchanged := seal.isSet(k.nftables)
-	for _, r := range rulesets {
-		if err := r.replace(k.nftables); err != nil {
-			return fmt.Errorf("encoding the rules: %w", err)
-		}
+	if err := encode(k.nftables, rulesets); err != nil {
+		return err
 	}
 	if !unchanged {
 		if err := k.nftables.Flush(); err != nil {

@@ -1,5 +1,5 @@
-// Package capture sends a pod's TCP connections through its sidecar, and is that sidecar's way to the
-// kernel: it tells where each connection was headed, and dials past the rules.
+// Package capture sends a pod's TCP connections through its sidecar or its node's proxy, and is that proxy's
+// way to the kernel: it tells where each connection was headed, and dials past the rules.
 package capture
 
 import "net/netip"
@@ -16,6 +16,13 @@ var (
 	inboundSource4 = netip.MustParseAddr("127.0.0.6")
 	inboundSource6 = netip.MustParseAddr("::6")
 )
+
+func inboundSourceFor(app netip.Addr) netip.Addr {
+	if app.Is4() {
+		return inboundSource4
+	}
+	return inboundSource6
+}
 
 // isPodAddress reports whether an interface's address is one by which others can reach the pod.
 func isPodAddress(ip netip.Addr) bool { return ip.IsGlobalUnicast() && ip != inboundSource6 }

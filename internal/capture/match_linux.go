@@ -103,3 +103,25 @@ func goTo(c chain) rule { return rule{&expr.Verdict{Kind: expr.VerdictGoto, Chai
 func redirect(port uint16) rule {
 	return rule{&expr.Immediate{Register: register, Data: binary.BigEndian.AppendUint16(nil, port)}, &expr.Redir{RegisterProtoMin: register}}
 }
+
+func marked(mark uint32) rule {
+	return rule{&expr.Meta{Key: expr.MetaKeyMARK, Register: register}, equals(binary.NativeEndian.AppendUint32(nil, mark))}
+}
+
+func onConnectionMarked(mark uint32) rule {
+	return rule{&expr.Ct{Key: expr.CtKeyMARK, Register: register}, equals(binary.NativeEndian.AppendUint32(nil, mark))}
+}
+
+// markConnection and markPacket copy the mark that the part before them has matched.
+func markConnection() rule {
+	return rule{&expr.Ct{Key: expr.CtKeyMARK, Register: register, SourceRegister: true}}
+}
+
+func markPacket() rule {
+	return rule{&expr.Meta{Key: expr.MetaKeyMARK, Register: register, SourceRegister: true}}
+}
+
+// rewrite replaces a connection's source or its destination.
+func (f family) rewrite(end expr.NATType, to netip.Addr) rule {
+	return rule{&expr.Immediate{Register: register, Data: to.AsSlice()}, &expr.NAT{Type: end, Family: uint32(f.table), RegAddrMin: register}}
+}

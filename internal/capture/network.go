@@ -40,11 +40,7 @@ func (n Network) DialApp(ctx context.Context, address netip.AddrPort) (net.Conn,
 	if !n.has(address.Addr()) {
 		return nil, fmt.Errorf("%s is not an address of this pod", address.Addr())
 	}
-	source := inboundSource6
-	if address.Addr().Is4() {
-		source = inboundSource4
-	}
-	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: source.AsSlice()}, Control: deferPortChoice}
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: inboundSourceFor(address.Addr()).AsSlice()}, Control: deferPortChoice}
 	return dialer.DialContext(ctx, "tcp", address.String())
 }
 

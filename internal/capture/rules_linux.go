@@ -21,6 +21,7 @@ var ownPorts = []uint16{bootstrap.OutboundPort, bootstrap.InboundPort, bootstrap
 
 // ruleset is the contents of one family's table.
 type ruleset struct {
+	table  string
 	family family
 	sets   []set
 	// chains are in an order in which each leads only to earlier ones.
@@ -30,8 +31,11 @@ type ruleset struct {
 type chain struct {
 	name string
 	// hook is nil for a chain that only others lead to.
-	hook  *nftables.ChainHook
-	rules []rule
+	hook *nftables.ChainHook
+	// Unless these are set, it rewrites destinations.
+	kind     nftables.ChainType
+	priority *nftables.ChainPriority
+	rules    []rule
 }
 
 // add appends a rule: its conditions, then what to do.
@@ -131,6 +135,7 @@ func newRuleset(f family, c bootstrap.Capture) ruleset {
 	output.add(goTo(outbound))
 
 	return ruleset{
+		table:  sidecarTable,
 		family: f,
 		sets:   []set{proxyPorts, inboundPorts, excludedInboundPorts, outboundPorts, excludedOutboundPorts, outboundRanges, excludedRanges},
 		chains: []chain{inbound, outbound, fromProxy, queries, prerouting, output},

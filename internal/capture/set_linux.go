@@ -10,10 +10,11 @@ import (
 
 // set is a list of ports or ranges, which one rule looks up however long it is.
 type set struct {
-	name     string
-	keyType  nftables.SetDatatype
-	interval bool
-	elements []nftables.SetElement
+	name    string
+	keyType nftables.SetDatatype
+	// interval is set for ranges, and pairs for an address with a port.
+	interval, pairs bool
+	elements        []nftables.SetElement
 }
 
 func portSet(name string, ports []uint16) set {

@@ -15,6 +15,7 @@ import (
 	"github.com/clewmesh/clew/internal/inject"
 	"github.com/clewmesh/clew/internal/kube"
 	"github.com/clewmesh/clew/internal/suggest"
+	"github.com/clewmesh/clew/internal/virtual"
 )
 
 func (c *checker) checkInjection() {
@@ -29,7 +30,7 @@ func (c *checker) checkInjection() {
 	}
 	told := map[string]bool{}
 	for _, w := range c.cluster.Pods() {
-		if w.Spec.Template != nil {
+		if w.Spec.Template != nil && w.Spec.Ambient == config.NotAmbient {
 			c.checkTemplate(w)
 		} else if c.cluster.IsObserved() && !told[nameOf(w)] {
 			told[nameOf(w)] = c.checkRunningPod(w)
@@ -43,17 +44,9 @@ func (c *checker) namespaceOf(w *config.Workload) *config.Namespace {
 	return namespace
 }
 
-// asksForProxy reports whether the labels of a workload or of its namespace do.
-func asksForProxy(w *config.Workload, namespace *config.Namespace) bool {
-	if choice, made := namespace.Labels[inject.NamespaceLabel]; made {
-		return choice == "enabled"
-	}
-	return namespace.Labels[kube.RevisionLabel] != "" || w.Spec.Labels[kube.RevisionLabel] != "" || w.Spec.Labels[label.SidecarInject.Name] == "true"
-}
-
 func (c *checker) checkRunningPod(w *config.Workload) (told bool) {
 	namespace := c.namespaceOf(w)
-	if told = namespace != nil && w.Spec.Proxy == config.NoProxy && !w.Spec.OptsOut && asksForProxy(w, namespace); told {
+	if told = namespace != nil && w.Spec.Proxy == config.NoProxy && !w.Spec.OptsOut && virtual.AsksForSidecar(w, namespace.Labels); told {
 		c.report(place{object: w.Ref}, problemf(config.NotInjected, "has no proxy, though its labels or its namespace's ask for one").
 			mendf("restart %s; if that does not help, see whether the installation's neverInjectSelector takes it", config.WorkloadName(w)))
 	}
@@ -65,7 +58,7 @@ func (c *checker) checkTemplate(w *config.Workload) {
 	if _, injected := template.Annotations[annotation.SidecarStatus.Name]; injected {
 		return
 	}
-	unasked := namespace != nil && !asksForProxy(w, namespace)
+	unasked := namespace != nil && !virtual.AsksForSidecar(w, namespace.Labels)
 	if i := slices.IndexFunc(template.Spec.Containers, func(c corev1.Container) bool { return c.Image == config.AutoImage }); i >= 0 && (unasked || w.Spec.Proxy == config.NoProxy) {
 		c.report(inTemplate(w, config.Path("spec.containers").Index(i).Field("image")), problemf(config.NotInjected, `only the injector replaces the image "auto", and it is not asked to, so the pod cannot start`).
 			mendf(`label the pod %s: "true", in a namespace that does not disable injection`, label.SidecarInject.Name))

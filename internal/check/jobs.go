@@ -7,6 +7,7 @@ import (
 	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/kube"
+	"github.com/clewmesh/clew/internal/virtual"
 )
 
 func (c *checker) checkJobs() {
@@ -15,7 +16,7 @@ func (c *checker) checkJobs() {
 	}
 	for _, job := range accepted[*config.Job](c) {
 		w := &config.Workload{Meta: job.Meta, Spec: job.Spec.Pods}
-		if namespace := c.namespaceOf(w); isInjected(w) || namespace != nil && asksForProxy(w, namespace) {
+		if namespace := c.namespaceOf(w); isInjected(w) || namespace != nil && virtual.AsksForSidecar(w, namespace.Labels) {
 			c.checkExitCodes(w)
 		}
 	}

@@ -24,20 +24,27 @@ func targetRefs(spec attachable) []*typev1beta1.PolicyTargetReference {
 	return spec.GetTargetRefs()
 }
 
-// targetedGateway returns the Gateway that a policy's target is. It reports false for any other kind.
-func targetedGateway(namespace string, target *typev1beta1.PolicyTargetReference) (config.Ref, bool) {
-	ref := config.Ref{Kind: config.KindAPIGateway, Namespace: namespace, Name: target.GetName()}
-	return ref, target.GetGroup() == config.GatewayAPIGroup && target.GetKind() == string(config.KindGateway)
+// targetKinds has those that a policy may name, by "group/kind". All but a Gateway are only for waypoints.
+var targetKinds = map[string]config.Kind{
+	config.GatewayAPIGroup + "/Gateway": config.KindAPIGateway, config.GatewayAPIGroup + "/GatewayClass": config.KindGatewayClass,
+	"/Service": config.KindService, "core/Service": config.KindService, "networking.istio.io/ServiceEntry": config.KindServiceEntry,
 }
 
-// policyIndex files policies by their selectors or, for those that name targets, by their Gateways.
+// targeted returns what a policy's target is, and reports false for a kind that cannot be one. A GatewayClass
+// is given the policy's namespace, since only the root's counts.
+func targeted(namespace string, target *typev1beta1.PolicyTargetReference) (config.Ref, bool) {
+	kind, known := targetKinds[target.GetGroup()+"/"+target.GetKind()]
+	return config.Ref{Kind: kind, Namespace: namespace, Name: target.GetName()}, known
+}
+
+// policyIndex files policies by their selectors or, for those that name targets, by those.
 type policyIndex[P interface {
 	comparable
 	config.Object
 }] struct {
 	selectorIndex[P]
-	byGateway *memo.Index[config.Ref, P]
-	spec      func(P) attachable
+	byTarget *memo.Index[config.Ref, P]
+	spec     func(P) attachable
 }
 
 func newPolicyIndex[P interface {
@@ -54,16 +61,16 @@ func (x policyIndex[P]) countPolicy(policy P, delta int) {
 		x.count(namespace, policy, delta)
 	}
 	for _, target := range targets {
-		if gateway, ok := targetedGateway(namespace, target); ok {
-			x.byGateway.Count(gateway, policy, delta)
+		if ref, ok := targeted(namespace, target); ok {
+			x.byTarget.Count(ref, policy, delta)
 		}
 	}
 }
 
-// targeting returns the policies that name one of some Gateways, oldest first.
-func (x policyIndex[P]) targeting(r *memo.Reader, gateways []config.Ref) (policies []P) {
-	for _, gateway := range gateways {
-		policies = append(policies, x.byGateway.Get(r, gateway)...)
+// targeting returns the policies that name one of some targets, oldest first.
+func (x policyIndex[P]) targeting(r *memo.Reader, targets []config.Ref) (policies []P) {
+	for _, target := range targets {
+		policies = append(policies, x.byTarget.Get(r, target)...)
 	}
 	slices.SortFunc(policies, config.OldestFirst[P])
 	return slices.Compact(policies)
@@ -90,18 +97,26 @@ func (c *Compiler) targetsOf(r *memo.Reader, w *config.Workload) (gateways []con
 	return gateways
 }
 
-// missingTargets tells of the Gateways that a policy names and the configuration lacks.
+// missingTargets tells of what a policy names and cannot apply to.
 func (c *referenceCheck) missingTargets(spec attachable) {
 	for i, target := range targetRefs(spec) {
 		path := config.Path("spec.targetRefs").Index(i)
 		if len(spec.GetTargetRefs()) == 0 {
 			path = "spec.targetRef"
 		}
-		if gateway, ok := targetedGateway(c.object.Namespace, target); ok && c.index.byRef.First(c.r, gateway) == nil {
-			c.found = append(c.found, Reference{Missing: gateway, Finding: config.Finding{
+		switch ref, _ := targeted(c.object.Namespace, target); {
+		case ref.Kind == config.KindService || ref.Kind == config.KindServiceEntry:
+			c.withoutWaypoint(path, ref)
+		case ref.Kind == config.KindAPIGateway && c.index.byRef.First(c.r, ref) == nil:
+			c.found = append(c.found, Reference{Missing: ref, Finding: config.Finding{
 				Severity: config.Warning, Reason: config.GatewayNotFound, Object: c.object, Field: path,
-				Message: gateway.String() + " is missing or invalid", Mend: "name a Gateway of Gateway API's, in this namespace",
+				Message: ref.String() + " is missing or invalid", Mend: "name a Gateway of Gateway API's, in this namespace",
 			}})
+		case ref.Kind == config.KindGatewayClass && ref != waypointClassIn(config.RootNamespace(c.index.mesh(c.r))):
+			c.warn(path, miss{
+				reason: config.TargetNotFound, message: "as in Istio, only a policy of the root namespace can name a class, and only " + config.WaypointClass,
+				mend: "name the Gateways themselves",
+			})
 		}
 	}
 }

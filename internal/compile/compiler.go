@@ -50,6 +50,7 @@ type Compiler struct {
 	expression        *memo.Func[string, *planv1.Expression]
 	accessLog         *memo.Func[string, *planv1.AccessLog]
 	grpcGaps          grpcGaps
+	ambient           ambientLayers
 	workload          *memo.Func[plan.WorkloadID, workloadOutput]
 	gatewayNamespaces *memo.Func[config.Ref, []string]
 	standing          *memo.Func[config.Ref, *gatewayapi.Standing]
@@ -99,6 +100,7 @@ func New() *Compiler {
 	c.expression = memo.NewFunc(g, compileExpression, nil)
 	c.accessLog = memo.NewFunc(g, c.compileAccessLog, sameMessage)
 	c.grpcGaps = newGRPCGaps(c)
+	c.ambient = newAmbientLayers(c)
 	c.workload = memo.NewFunc(g, c.compileWorkload, nil)
 	c.gatewayNamespaces = memo.NewFunc(g, c.findGatewayNamespaces, slices.Equal)
 	c.standing = memo.NewFunc(g, c.index.api.Standing, sameValue)

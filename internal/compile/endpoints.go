@@ -46,7 +46,7 @@ func (c *Compiler) compileEndpoints(r *memo.Reader, key serviceKey) *planv1.Endp
 			if b.Spec.ServiceAccount != "" {
 				endpoint.Identity = config.Identity(mesh, key.namespace, b.Spec.ServiceAccount)
 			}
-			if b.Spec.ExplicitProxy {
+			if endpoint.Ambient = b.Spec.Ambient == config.InAmbient; b.Spec.ExplicitProxy {
 				endpoint.SidecarPort = bootstrap.InboundPort
 			}
 			mtls := automatic && b.Spec.TakesMutualTLS()

@@ -47,13 +47,13 @@ func readableSelector(selector *typev1beta1.WorkloadSelector) *typev1beta1.Workl
 	return &typev1beta1.WorkloadSelector{MatchLabels: readable}
 }
 
-// readableTargets returns a policy's targets if there is no doubt that it is meant for those Gateways alone.
+// readableTargets returns a policy's targets if there is no doubt that it is meant for those alone.
 func readableTargets(namespace string, spec attachable, flaws []config.Flaw) []*typev1beta1.PolicyTargetReference {
 	doubtful := spec.GetSelector() != nil || slices.ContainsFunc(flaws, func(flaw config.Flaw) bool {
 		return flaw.Field == config.Spec || strings.HasPrefix(string(flaw.Field), "spec.targetRef")
 	}) || slices.ContainsFunc(targetRefs(spec), func(target *typev1beta1.PolicyTargetReference) bool {
-		_, isGateway := targetedGateway(namespace, target)
-		return !isGateway
+		_, known := targeted(namespace, target)
+		return !known
 	})
 	if doubtful {
 		return nil

@@ -36,6 +36,7 @@ type index struct {
 
 	workloads        *memo.Index[plan.WorkloadID, *config.Workload]
 	workloadsAt      *memo.Index[netip.Addr, *config.Workload]
+	podAddresses     *memo.Index[byte, netip.Addr] // of those that take mutual TLS, by shardOf
 	workloadsByLabel *memo.Index[labelKey, *config.Workload]
 	gatewaysByLabel  *memo.Index[labelKey, *config.Workload] // with no namespace
 
@@ -78,6 +79,7 @@ func newIndex(g *memo.Graph) *index {
 		workloads:           memo.NewIndex[plan.WorkloadID](g, podsFirst),
 		gatewaysByLabel:     oldestFirst[labelKey, *config.Workload](g),
 		workloadsAt:         oldestFirst[netip.Addr, *config.Workload](g),
+		podAddresses:        memo.NewIndex[byte](g, netip.Addr.Compare),
 		workloadsByLabel:    oldestFirst[labelKey, *config.Workload](g),
 		peerAuthentications: oldestFirst[string, *config.PeerAuthentication](g),
 		servicesBySelector:  newSelectorIndex(g, compareServices, service.selector),
@@ -216,6 +218,9 @@ func (x *index) countWorkload(w *config.Workload, delta int) {
 		}
 	}
 	x.workloadsAt.Count(w.Spec.IP(), w, delta)
+	if ip := w.Spec.IP(); ip.IsValid() && w.Spec.TakesMutualTLS() {
+		x.podAddresses.Count(shardOf(ip), ip, delta)
+	}
 	x.workloadsByLabel.Count(labelKey{namespace: w.Namespace}, w, delta)
 	for key, value := range w.Spec.Labels {
 		x.workloadsByLabel.Count(labelKey{w.Namespace, key, value}, w, delta)

@@ -30,7 +30,7 @@ func coversMode(match, side telemetry.WorkloadMode) bool {
 
 // telemetriesOf returns those that apply to a workload, each overriding the ones before it: the oldest with
 // no selector of the root namespace and of its own, then all of its own that select it, and
-// then those that name its Gateway, each oldest first.
+// then those that name its Gateway or a waypoint on the way to it, each oldest first.
 func (c *Compiler) telemetriesOf(r *memo.Reader, w *config.Workload) (applied []*config.Telemetry) {
 	for _, namespace := range slices.Compact([]string{config.RootNamespace(c.index.mesh(r)), w.Namespace}) {
 		if general := c.index.telemetries.selecting(r, namespace, nil); len(general) > 0 {
@@ -40,7 +40,7 @@ func (c *Compiler) telemetriesOf(r *memo.Reader, w *config.Workload) (applied []
 	selecting := filter(c.index.telemetries.selecting(r, w.Namespace, w.Spec.Labels), func(t *config.Telemetry) bool {
 		return len(t.Spec.Selector.GetMatchLabels()) > 0
 	})
-	return slices.Concat(applied, selecting, c.index.telemetries.targeting(r, c.targetsOf(r, w)))
+	return slices.Concat(applied, selecting, c.index.telemetries.targeting(r, append(c.targetsOf(r, w), c.waypointsAround(r, w)...)))
 }
 
 // Telemetries returns those that apply to the workloads of a namespace with some labels, each overriding

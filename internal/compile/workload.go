@@ -67,7 +67,7 @@ func (c *Compiler) compileWorkload(r *memo.Reader, id plan.WorkloadID) (out work
 		out.findings = append(out.findings, c.addInbound(r, w, sidecar, workload)...)
 		workload.BoundPorts = c.boundPorts(r, w, sidecar, isUncaptured(w, own, mesh.GetDefaultConfig()))
 	}
-	if w.Spec.IsProxyless() {
+	if c.addAmbient(r, w, workload); w.Spec.IsProxyless() {
 		workload.Role, out.findings = planv1.Workload_PROXYLESS, append(out.findings, c.proxylessFindings(r, w, workload)...)
 	}
 	add(plan.WorkloadKey, &planv1.Resource{Body: &planv1.Resource_Workload{Workload: workload}})

@@ -74,12 +74,12 @@ const (
 
 // IsOwnController reports whether Clew answers to a name.
 func IsOwnController(name gatewayv1.GatewayController) bool {
-	return name == IstioController || name == ClewController
+	return name == IstioController || name == ClewController || name == WaypointController
 }
 
 // BuiltinClasses returns the controller of each class that needs no GatewayClass, by the class's name.
 func BuiltinClasses() map[gatewayv1.ObjectName]gatewayv1.GatewayController {
-	return map[gatewayv1.ObjectName]gatewayv1.GatewayController{"istio": IstioController, "clew": ClewController}
+	return map[gatewayv1.ObjectName]gatewayv1.GatewayController{"istio": IstioController, "clew": ClewController, WaypointClass: WaypointController}
 }
 
 // ClassRef returns the GatewayClass that a Gateway names.

@@ -40,6 +40,8 @@ type WorkloadSpec struct {
 	Hostname, Subdomain string
 	Ports               []WorkloadPort
 	Proxy               Proxy
+	// Ambient is for one whose SidecarProxy is its node's.
+	Ambient AmbientState
 	// RunsRouter is set for a gateway that brings its own proxy, and so needs no injection.
 	RunsRouter bool
 	// OptsOut is set for a running pod that would get no proxy, whatever its namespace says.

@@ -35,6 +35,8 @@ type Cluster struct {
 	OneAddress bool
 
 	kept Endpoint
+	// allAmbient is set where each endpoint has its node's proxy, and is reached with mutual TLS.
+	allAmbient bool
 	// With Subset and Port, these are all that it was made from.
 	caller *planv1.Workload
 	listed *planv1.Endpoints
@@ -246,6 +248,7 @@ func (e *Engine) cluster(destination *planv1.Destination, port uint32, target *p
 func (c *Cluster) addEndpoints() (matched bool) {
 	all, tierOf := c.listed, c.tiering()
 	var every []string
+	c.allAmbient = true
 	for _, endpoint := range all.GetEndpoints() {
 		var own []string
 		if endpoint.Identity != "" {
@@ -267,10 +270,12 @@ func (c *Cluster) addEndpoints() (matched bool) {
 			Security: c.security(automaticFor(c.TLS.GetMode(), endpoint, endpoint.Ports[i])), Identities: c.identities(own, all),
 			Workload: plan.WorkloadID(endpoint.Workload), Labels: endpoint.Labels, Weight: max(endpoint.Weight, 1), Place: endpoint.Place, Tier: tier,
 		}.withParty())
+		c.allAmbient = c.allAmbient && endpoint.Ambient && c.Endpoints[len(c.Endpoints)-1].Security == planv1.ClientTLS_MESH
 	}
 	if c.KeepsAddress {
 		slices.Sort(every)
 		c.kept.Security, c.kept.Identities = c.security(all.GetKeptAddressMtls()), c.identities(slices.Compact(every), all)
+		c.allAmbient = c.allAmbient && c.kept.Security == planv1.ClientTLS_MESH
 	}
 	return matched
 }

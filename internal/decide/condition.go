@@ -37,6 +37,7 @@ type Connection struct {
 	Destination netip.AddrPort
 	Peer        Peer
 	SNI         string
+	Via         Via
 }
 
 // evidence is what a policy judges. request is nil for a connection that is not HTTP.

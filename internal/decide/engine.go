@@ -4,6 +4,7 @@ package decide
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -20,13 +21,14 @@ type Engine struct {
 	own    *resource
 	layers []plan.Layer
 
-	proxyless bool
-	lookedUp  func(plan.Key)
+	proxyless, usesWaypoints bool
+	lookedUp                 func(plan.Key)
 
-	named    cache[hostQuery, *namedHost]
-	targets  cache[targetsQuery, []Target]
-	clusters cache[clusterQuery, *Cluster]
-	callees  cache[Callee, *Target]
+	named     cache[hostQuery, *namedHost]
+	targets   cache[targetsQuery, []Target]
+	clusters  cache[clusterQuery, *Cluster]
+	callees   cache[Callee, *Target]
+	waypoints cache[string, *waypoint]
 }
 
 // New returns the engine of a workload, or nil if the plan has no proxy by that name.
@@ -39,6 +41,7 @@ func New(set plan.Set, id plan.WorkloadID) *Engine {
 	for _, layer := range own.GetWorkload().Layers {
 		e.layers = append(e.layers, plan.Layer(layer))
 	}
+	e.usesWaypoints = slices.Contains(e.layers, plan.WaypointsLayer)
 	if e.Workload().Role == planv1.Workload_PROXYLESS {
 		e.proxyless, e.own = true, own.forGRPC().resource
 	}
@@ -75,11 +78,15 @@ func prepare(r *planv1.Resource) *resource {
 	for _, t := range append(r.GetHost().GetTables(), r.GetVirtualHost().GetTables()...) {
 		prepared.tables = append(prepared.tables, newTable(t))
 	}
-	prepared.policies = newPolicySet(r.GetWorkload().GetPolicies())
-	for _, rule := range r.GetWorkload().GetTokens() {
-		prepared.tokens = append(prepared.tokens, newTokenRule(rule))
-	}
+	prepared.prepareGuards(r.GetWorkload().GetPolicies(), r.GetWorkload().GetTokens())
 	return prepared
+}
+
+func (r *resource) prepareGuards(policies []*planv1.Policy, tokens []*planv1.TokenRule) {
+	r.policies = newPolicySet(policies)
+	for _, rule := range tokens {
+		r.tokens = append(r.tokens, newTokenRule(rule))
+	}
 }
 
 // get looks a key up in the workload's view. It never returns nil.

@@ -185,11 +185,14 @@ func (l *Listener) Handle(opening Opening, trace *Trace) Handling {
 		l.traceMiss(opening, trace)
 		var h Handling
 		if !e.IsGateway() {
-			e.unknown(&h.Stream, trace)
+			e.unknown(&h.Stream, l.address, trace)
 		}
 		return h
 	}
 	h := Handling{EndTLS: c.server.GetTls(), Host: hostname.Name(c.host)}
+	if e.IsAmbient() {
+		h.Stream.Host = c.host
+	}
 	if c.server != nil {
 		port = c.server.DeclaredPort
 		trace.Add(c.server.Origin, "%s of %s takes the connection", Field(c.server.Origin), Resource(c.server.Origin))

@@ -88,15 +88,20 @@ func (p *policy) refuses() bool {
 // Authorize judges a request whose path is normalised or, if r is nil, a whole connection. It takes
 // outside authorizers to agree: see [Engine.Referrals].
 func (e *Engine) Authorize(conn *Connection, r *message.Request, trace *Trace) Verdict {
-	hop := Hop{Connection: *conn, Side: Arriving}
-	referrals := e.Referrals(&hop, r, trace)
-	verdict := e.judge(evidence{&hop, r}, trace)
+	return e.judgeInTurn(&Hop{Connection: *conn, Side: Arriving}, trace, func(judge *Engine, hop *Hop) Verdict { return judge.authorize(hop, r, trace) })
+}
+
+func (e *Engine) authorize(hop *Hop, r *message.Request, trace *Trace) Verdict {
+	referrals := e.Referrals(hop, r, trace)
+	verdict := e.judge(evidence{hop, r}, trace)
 	verdict.Provider = Providers(referrals)
 	return verdict
 }
 
 // JudgeStream is for a connection that is not HTTP, and leaves outside authorizers to its caller.
-func (e *Engine) JudgeStream(hop *Hop) Verdict { return e.judge(evidence{Hop: hop}, nil) }
+func (e *Engine) JudgeStream(hop *Hop) Verdict {
+	return e.judgeInTurn(hop, nil, func(judge *Engine, hop *Hop) Verdict { return judge.judge(evidence{Hop: hop}, nil) })
+}
 
 // judge refuses what a DENY matches. Otherwise, if there are ALLOW policies, one of them must match.
 func (e *Engine) judge(facts evidence, trace *Trace) Verdict {

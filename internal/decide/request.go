@@ -16,8 +16,21 @@ func (e *Engine) Request(hop *Hop, r *message.Request, trace *Trace) Decision {
 	if refusal, ok := e.Receive(hop, r, trace); !ok {
 		return Decision{Refusal: refusal}
 	}
+	c := e.Arrival(hop, trace)
+	if c == nil {
+		return e.settleUnasked(hop, r, trace)
+	}
+	passed := c.Pass(r, trace)
+	if passed.Outcome == Reject {
+		return passed
+	}
+	d := e.settleUnasked(c.Onward(*hop, trace), r, trace)
+	d.Follow(&passed)
+	return d
+}
+
+func (e *Engine) settleUnasked(hop *Hop, r *message.Request, trace *Trace) (d Decision) {
 	referrals := e.Referrals(hop, r, trace)
-	var d Decision
 	e.Settle(&d, hop, r, time.Time{}, trace)
 	d.Provider = Providers(referrals)
 	return d

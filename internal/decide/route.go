@@ -2,6 +2,7 @@ package decide
 
 import (
 	"iter"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -51,7 +52,7 @@ func (e *Engine) route(d *Decision, hop *Hop, r *message.Request, now time.Time,
 		if trace != nil {
 			trace.Add(nil, "no service or route on port %d has the name %q", routing.port, r.Authority)
 		}
-		e.unknown(d, trace)
+		e.unknown(d, hop.Destination, trace)
 	case host.httpsRedirect != nil && r.Scheme != "https":
 		trace.Add(host.httpsRedirect, "%s sends plain HTTP for this host to HTTPS", Resource(host.httpsRedirect))
 		d.Outcome, d.Status, d.Location = Redirect, movedPermanently, "https://"+r.Authority+r.Target
@@ -96,7 +97,10 @@ func (e *Engine) Host(routing Routing, authority string) hostname.Name {
 }
 
 // unknown decides what the mesh has no service or route for.
-func (e *Engine) unknown(d *Decision, trace *Trace) {
+func (e *Engine) unknown(d *Decision, dialled netip.AddrPort, trace *Trace) {
+	if e.toPod(d, dialled, trace) {
+		return
+	}
 	if setting := e.Workload().RegistryOnly; setting != nil {
 		trace.Add(setting, "%s sets REGISTRY_ONLY, which refuses what the mesh does not know", Resource(setting))
 		d.Refusal = blocked

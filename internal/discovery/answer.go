@@ -2,6 +2,7 @@ package discovery
 
 import (
 	"encoding/base64"
+	"maps"
 	"time"
 
 	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -32,10 +33,28 @@ type Certificate struct {
 	Holding *cav1.Holding
 }
 
+// Capture is what a node proxy says of an ambient pod's traffic.
+type Capture struct {
+	// On is set while all of it goes through that proxy.
+	On bool
+	// Fault says why it never will.
+	Fault string
+}
+
 // self is what a client says of itself. It goes as xDS's node, with the certificates as its metadata.
 type self struct {
 	release      string
 	certificates map[plan.WorkloadID]Certificate
+	// captures has none that is the zero value.
+	captures map[plan.WorkloadID]Capture
+}
+
+func newSelf(release string) self {
+	return self{release, map[plan.WorkloadID]Certificate{}, map[plan.WorkloadID]Capture{}}
+}
+
+func (s self) equal(other self) bool {
+	return maps.Equal(s.certificates, other.certificates) && maps.Equal(s.captures, other.captures)
 }
 
 func encodeSelf(s self) *core.Node {
@@ -46,12 +65,17 @@ func encodeSelf(s self) *core.Node {
 			holdings[string(id)] = structpb.NewStringValue(base64.StdEncoding.EncodeToString(encoded))
 		}
 	}
+	faults := map[string]*structpb.Value{}
+	for id, capture := range s.captures {
+		faults[string(id)] = structpb.NewStringValue(capture.Fault)
+	}
 	return &core.Node{
 		UserAgentName:        "clew",
 		UserAgentVersionType: &core.Node_UserAgentVersion{UserAgentVersion: s.release},
 		Metadata: &structpb.Struct{Fields: map[string]*structpb.Value{
 			expiriesField: structpb.NewStructValue(&structpb.Struct{Fields: expiries}),
 			holdingsField: structpb.NewStructValue(&structpb.Struct{Fields: holdings}),
+			capturesField: structpb.NewStructValue(&structpb.Struct{Fields: faults}),
 		}},
 	}
 }
@@ -59,10 +83,15 @@ func encodeSelf(s self) *core.Node {
 const (
 	expiriesField = "certificateExpiries"
 	holdingsField = "certificateHoldings"
+	// capturesField has each pod's fault, or "" for one that is captured.
+	capturesField = "captures"
 )
 
 func decodeSelf(node *core.Node) self {
-	s, fields := self{printable.Cut(node.GetUserAgentVersion(), maxText), map[plan.WorkloadID]Certificate{}}, node.GetMetadata().GetFields()
+	s, fields := newSelf(printable.Cut(node.GetUserAgentVersion(), maxText)), node.GetMetadata().GetFields()
+	for id, fault := range fields[capturesField].GetStructValue().GetFields() {
+		s.captures[plan.WorkloadID(id)] = Capture{On: fault.GetStringValue() == "", Fault: printable.Cut(fault.GetStringValue(), maxText)}
+	}
 	holdings := fields[holdingsField].GetStructValue().GetFields()
 	for id, value := range fields[expiriesField].GetStructValue().GetFields() {
 		if expiry, err := time.Parse(time.RFC3339, value.GetStringValue()); err == nil {

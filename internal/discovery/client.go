@@ -41,7 +41,7 @@ func NewClient(conn grpc.ClientConnInterface, release string) *Client {
 	return &Client{
 		service: xds.NewAggregatedDiscoveryServiceClient(conn),
 		wanted:  map[plan.WorkloadID]bool{},
-		self:    self{release, map[plan.WorkloadID]Certificate{}},
+		self:    newSelf(release),
 	}
 }
 
@@ -59,6 +59,7 @@ func (c *Client) Unsubscribe(id plan.WorkloadID) {
 	defer c.mu.Unlock()
 	delete(c.wanted, id)
 	delete(c.self.certificates, id)
+	delete(c.self.captures, id)
 	c.changed.fire()
 }
 
@@ -73,10 +74,20 @@ func (c *Client) SetCertificate(id plan.WorkloadID, certificate Certificate) {
 	}
 }
 
+// SetCapture tells the server how an ambient pod's traffic stands.
+func (c *Client) SetCapture(id plan.WorkloadID, capture Capture) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if delete(c.self.captures, id); c.wanted[id] && capture != (Capture{}) {
+		c.self.captures[id] = capture
+	}
+	c.changed.fire()
+}
+
 func (c *Client) state() (map[plan.WorkloadID]bool, self, <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return maps.Clone(c.wanted), self{c.self.release, maps.Clone(c.self.certificates)}, c.changed.next()
+	return maps.Clone(c.wanted), self{c.self.release, maps.Clone(c.self.certificates), maps.Clone(c.self.captures)}, c.changed.next()
 }
 
 // Apply acts on a version of the plan, and returns what it could not act on.
@@ -118,7 +129,7 @@ func (c *Client) stream(ctx context.Context, apply Apply) error {
 	for request := new(xds.DeltaDiscoveryRequest); ; {
 		wanted, current, changed := c.state()
 		request.ResourceNamesSubscribe, request.ResourceNamesUnsubscribe = missing(wanted, subscribed), missing(subscribed, wanted)
-		if len(wanted) > 0 && (subscribed == nil || !maps.Equal(current.certificates, told.certificates)) {
+		if len(wanted) > 0 && (subscribed == nil || !current.equal(told)) {
 			request.Node, told = encodeSelf(current), current
 		}
 		if len(request.ResourceNamesSubscribe)+len(request.ResourceNamesUnsubscribe) > 0 || request.ResponseNonce != "" || request.Node != nil {

@@ -7,9 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/plan"
 )
@@ -33,6 +30,9 @@ func (p *progress) reach(version int) {
 func (s *Server) report(st *stream) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if len(st.progress.self.captures) > 0 {
+		s.captured.fire()
+	}
 	s.streams[st] = st.progress
 	s.convergence.reach(st, st.progress.answered)
 	s.convergence.settle(s.observer)
@@ -49,6 +49,7 @@ func (s *Server) subscribe(st *stream, id plan.WorkloadID) {
 
 func (s *Server) unsubscribe(st *stream, id plan.WorkloadID) {
 	delete(st.workloads, id)
+	delete(st.withheld, id)
 	st.resubscribed = true
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -69,17 +70,20 @@ func (s *Server) forget(st *stream) {
 	s.advanced.fire()
 }
 
-// Disconnect ends the streams of a workload that is gone, so that they learn nothing of another that
+// Disconnect takes a workload that is gone from its streams, so that they learn nothing of another that
 // takes its name.
 func (s *Server) Disconnect(id plan.WorkloadID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	gone := status.Errorf(codes.NotFound, "the workload %s is gone", id)
 	for _, st := range s.serving[id] {
-		st.end(gone)
+		st.revoked = append(st.revoked, id)
+		select {
+		case st.wake <- struct{}{}:
+		default:
+		}
 	}
 	for st := range s.standard[id] {
-		st.end(gone)
+		st.end(gone(id))
 	}
 }
 
@@ -92,6 +96,7 @@ type Follower struct {
 	Rejections   []*planv1.Rejection
 	Release      string
 	Certificate  Certificate
+	Capture      Capture
 }
 
 // Followers returns the workloads that are connected, and the current version of the plan.
@@ -103,6 +108,7 @@ func (s *Server) Followers() (followers map[plan.WorkloadID]Follower, version in
 		// An older stream is one that its client has given up, and that is not yet known to be dead.
 		p := s.streams[streams[len(streams)-1]]
 		follower := Follower{Acknowledged: p.acknowledged, AwaitedSince: p.awaitedSince, Release: p.self.release, Certificate: p.self.certificates[id]}
+		follower.Capture = p.self.captures[id]
 		for _, rejection := range p.rejections {
 			if rejection.Workload == string(id) || rejection.Workload == "" {
 				follower.Rejections = append(follower.Rejections, rejection)

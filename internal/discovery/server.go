@@ -37,6 +37,7 @@ type Server struct {
 	serving     map[plan.WorkloadID][]*stream
 	standard    map[plan.WorkloadID]map[*standardStream]progress
 	advanced    signal
+	captured    signal
 	convergence convergence
 }
 

@@ -34,20 +34,33 @@ type stream struct {
 	heard      time.Time
 	// progress is the stream's own copy of what it reports.
 	progress progress
-	end      context.CancelCauseFunc
+
+	// withheld has the workloads that it has asked for and may not have. recheck is nil while there are none.
+	withheld map[plan.WorkloadID]bool
+	recheck  <-chan time.Time
+	patience time.Duration
+	// revoked has those that are gone, and wake is told of each. The server's lock guards it.
+	revoked []plan.WorkloadID
+	wake    chan struct{}
 }
 
 // DeltaAggregatedResources implements the xDS service.
 func (s *Server) DeltaAggregatedResources(rpc xds.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error {
-	ctx, end := context.WithCancelCause(rpc.Context())
-	defer end(nil)
+	ctx, end := context.WithCancel(rpc.Context())
+	defer end()
 	requests, failed := receive(ctx, rpc.Recv)
-	st := &stream{workloads: map[plan.WorkloadID]bool{}, claimed: map[plan.Shard]string{}, progress: progress{answered: -1, acknowledged: -1}, end: end}
+	st := &stream{
+		workloads: map[plan.WorkloadID]bool{}, claimed: map[plan.Shard]string{}, progress: progress{answered: -1, acknowledged: -1},
+		withheld: map[plan.WorkloadID]bool{}, wake: make(chan struct{}, 1),
+	}
 	defer s.forget(st)
 	for {
 		var more <-chan struct{}
+		news := s.since(st.version)
+		if err := s.revoke(st); err != nil {
+			return err
+		}
 		if st.awaited == "" && (st.resubscribed || st.claimed == nil) {
-			news := s.since(st.version)
 			if news.lost && st.claimed == nil {
 				s.observer.Overtaken()
 				return status.Error(codes.Unavailable, "too far behind; reconnect")
@@ -59,6 +72,11 @@ func (s *Server) DeltaAggregatedResources(rpc xds.AggregatedDiscoveryService_Del
 		}
 		select {
 		case <-more:
+		case <-st.wake:
+		case <-st.recheck:
+			if err := s.readmit(ctx, st); err != nil {
+				return err
+			}
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case request := <-requests:
@@ -106,10 +124,9 @@ func (s *Server) handle(ctx context.Context, st *stream, request *xds.DeltaDisco
 		s.unsubscribe(st, plan.WorkloadID(name))
 	}
 	for _, name := range request.ResourceNamesSubscribe {
-		if err := s.authorize(ctx, plan.WorkloadID(name)); err != nil {
+		if err := s.admit(ctx, st, plan.WorkloadID(name)); err != nil {
 			return err
 		}
-		s.subscribe(st, plan.WorkloadID(name))
 	}
 	if st.claimed != nil {
 		for name, digest := range request.InitialResourceVersions {

@@ -49,6 +49,17 @@ func sandboxOf(handler string) (sandbox, bool) {
 	return sandbox{}, false
 }
 
+// OutOfNodesReach returns why the node agent cannot capture the pods of a class, or "" if it can.
+func OutOfNodesReach(class *nodev1.RuntimeClass) string {
+	if box, sandboxed := sandboxOf(class.Handler); sandboxed {
+		return box.why
+	}
+	if asked, annotated := class.Annotations[CaptureAnnotation]; annotated && asked != nodeCapture {
+		return fmt.Sprintf("its annotation %s is %.200q", CaptureAnnotation, asked)
+	}
+	return ""
+}
+
 // chooseWay returns how a pod that is to be captured will be, and refuses it if there is no way.
 func (j *injection) chooseWay() captureWay {
 	way, class := j.Settings.usualWay(), j.runtimeClass()

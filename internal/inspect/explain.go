@@ -157,7 +157,7 @@ func (q *inquiry) throughSidecar(engine *decide.Engine) {
 
 // conclude writes the caller's decision into the answer, and follows it to each receiver.
 func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decision) {
-	a := &q.answer
+	a, departures := &q.answer, q.depart(engine, isHTTP, d)
 	a.Outcome, a.Location, a.TimeoutSeconds, a.Authorizer = d.Outcome.String(), d.Location, d.Timeout.Seconds(), d.Provider
 	if q.reached(d.Rule, d.Policy); d.Outcome == decide.Respond {
 		a.Body = string(d.Body)
@@ -193,7 +193,11 @@ func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decisio
 	for i := range d.Targets {
 		target := &d.Targets[i]
 		sent := delivery{traffic: q.copy(), from: engine.Workload().Identity, proxiedAsHTTP: isHTTP && !engine.IsProxyless(), byGRPC: engine.IsProxyless()}
+		sent.departure = departures[i]
 		destination := q.describe(d, target)
+		if target.Host == "" && target.Cluster != nil {
+			destination.Host = q.dialled[0].Addr().String() // a pod's own
+		}
 		if isHTTP && !destination.Missing {
 			if d.EditRequest(sent.request, target); a.Path == "" {
 				a.Authority, a.Path = sent.request.Authority, sent.request.Target

@@ -23,6 +23,7 @@ type delivery struct {
 	proxiedAsHTTP bool
 	// byGRPC is set for the call of a proxyless client.
 	byGRPC bool
+	departure
 }
 
 // deliver judges the traffic at each workload behind the endpoints.
@@ -80,12 +81,15 @@ func (q *inquiry) receive(out *Receiver, w *config.Workload, address netip.AddrP
 		outer, seemsHTTP = decide.Opening{Speech: decide.TLS, SNI: endpoint.ServerName}, false
 	case planv1.ClientTLS_MESH:
 		outer, seemsHTTP = decide.Opening{Speech: decide.MeshTLS, SNI: endpoint.ServerName}, sent.proxiedAsHTTP
-		from.Peer, from.SNI = decide.NewPeer(sent.from), endpoint.ServerName
+		from.Peer, from.SNI, from.Via = decide.NewPeer(sent.from), endpoint.ServerName, sent.via
 	default:
 	}
 
 	engine := q.engineOf(w)
 	switch {
+	case sent.refusal != nil:
+		out.Status = sent.refusal.Refusal.Status
+		return ""
 	case out.MTLS && engine == nil:
 		q.trace.Add(originOf(&w.Meta), "%s has no sidecar to answer mutual TLS", w.Ref)
 		return ""

@@ -18,12 +18,14 @@ import (
 // failuresBeforeReport passes over a repair that fails only because the pod's status lags.
 const failuresBeforeReport = 4
 
+var errNotCaptured = errors.New("the pod's traffic is not captured")
+
 // handle answers the plugin.
 func (a *agent) handle(ctx context.Context, request plugin.Request, namespace *os.File) error {
 	p := a.pods.await(ctx, request.Pod)
 	switch {
 	case p.capture == "":
-		return nil
+		return a.members.handle(ctx, request, p, namespace)
 	case request.Verb == plugin.Add:
 		_, err := a.capture(p, namespace, byPlugin)
 		return err
@@ -73,7 +75,7 @@ func (a *agent) capture(p pod, namespace *os.File, by trigger) (changed bool, er
 		err = a.refuseHost(namespace)
 	}
 	if err == nil {
-		err = capture.Apply(pathOf(namespace), settings)
+		err = capture.Apply(capture.NamespaceOf(namespace), settings)
 	}
 	a.metrics.count(by, err)
 	if name := p.Namespace + "/" + p.Name; err != nil {
@@ -90,10 +92,10 @@ func check(p pod, namespace *os.File) error {
 	if err != nil {
 		return err
 	}
-	if holds, err := capture.Holds(pathOf(namespace), settings); err != nil || holds {
+	if holds, err := capture.Holds(capture.NamespaceOf(namespace), settings); err != nil || holds {
 		return err
 	}
-	return errors.New("the pod's traffic is not captured")
+	return errNotCaptured
 }
 
 // refuseHost keeps the rules out of the node's own network, where they would cut off every pod.
@@ -106,8 +108,4 @@ func (a *agent) refuseHost(namespace *os.File) error {
 		return err
 	}
 	return errors.New("it is in the node's own network namespace")
-}
-
-func pathOf(namespace *os.File) capture.Namespace {
-	return capture.Namespace(fmt.Sprint("/proc/self/fd/", namespace.Fd()))
 }

@@ -104,6 +104,11 @@ func (a *agent) leave(ctx context.Context) error {
 		a.Log.Info("stopped; the CNI plugin stays for the next agent")
 		return nil
 	}
+	if a.members.enrolment.wasOn() {
+		if err := errors.Join(a.members.enrolment.dropHolds(), a.members.dismissAll(ctx)); err != nil {
+			a.Log.Error("some pods stay captured, and are cut off until they are restarted", "error", err)
+		}
+	}
 	err := a.link.Unchain()
 	if time.Sleep(restTime); err != nil {
 		// The file may have been half written.

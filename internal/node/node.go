@@ -1,7 +1,8 @@
 //go:build linux
 
 // Package node is the agent on each node, which sets up capture for pods that have no right to do that
-// themselves: as the CNI plugin hands them over, or later, for those that have started without it.
+// themselves: as the CNI plugin hands them over, or later, for those that have started without it. In
+// ambient mode it also captures labelled pods, running or new, and hands them to the node's proxy.
 package node
 
 import (
@@ -11,6 +12,7 @@ import (
 	"log/slog"
 	"net"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -32,6 +34,8 @@ type Config struct {
 	// Program is the file that becomes the plugin.
 	Program string
 	Host    Host
+	// Ambient is nil unless that mode is on.
+	Ambient *Ambient
 	// Monitoring takes probes and scrapes.
 	Monitoring net.Listener
 	Log        *slog.Logger
@@ -50,7 +54,10 @@ type agent struct {
 	name    string
 	link    chain.Link
 	pods    *pods
+	members *members
 	metrics *metrics
+	// announcing counts the Events that are being made in the background.
+	announcing sync.WaitGroup
 	// notChained says why new pods do not come to the agent, or points to nil.
 	notChained atomic.Pointer[error]
 }
@@ -59,6 +66,9 @@ type agent struct {
 func Run(ctx context.Context, config Config) error {
 	config.Log.Info("starting", "node", config.Node, "revision", config.Revision, "version", version.Get().Version)
 	a := &agent{Config: config, name: kube.Installation{Revision: config.Revision}.Node(), pods: newPods(config)}
+	a.members = newMembers(a)
+	a.pods.changed = a.members.queue.Add
+	defer a.announcing.Wait()
 	a.notChained.Store(new(errStarting))
 	a.metrics = newMetrics(func() bool { return *a.notChained.Load() == nil })
 	socket := filepath.Join(a.Host.Sockets, a.name+".sock")
@@ -78,6 +88,7 @@ func Run(ctx context.Context, config Config) error {
 	group.Go(func() error { a.keepChained(running); return nil })
 	group.Go(func() error { a.pods.follow(running); return nil })
 	group.Go(func() error { a.repair(running); return nil })
+	group.Go(func() error { return a.members.run(running) })
 	if err := group.Wait(); err != nil {
 		return err
 	}

@@ -31,10 +31,15 @@ const (
 // pod is what the agent keeps of one of its node's.
 type pod struct {
 	plugin.Pod
+	candidate
 	// capture is a [bootstrap.Capture] as JSON, or "" if the pod is not this agent's to capture.
 	capture string
 	// waiting is the ID of the container that holds the pod back, while that runs.
 	waiting string
+}
+
+func (p pod) name() types.NamespacedName {
+	return types.NamespacedName{Namespace: p.Namespace, Name: p.Name}
 }
 
 func (p pod) settings() (settings bootstrap.Capture, err error) {
@@ -46,7 +51,10 @@ func (p pod) settings() (settings bootstrap.Capture, err error) {
 
 // cut takes the settings from the pod's spec, which nobody can change once the pod exists.
 func cut(whole *corev1.Pod, revision kube.Revision) pod {
-	p := pod{Pod: plugin.Pod{Namespace: whole.Namespace, Name: whole.Name, UID: whole.UID}}
+	p := pod{Pod: plugin.Pod{Namespace: whole.Namespace, Name: whole.Name, UID: whole.UID}, candidate: cutCandidate(whole)}
+	if static, mirrors := whole.Annotations[corev1.MirrorPodAnnotationKey]; mirrors {
+		p.UID = types.UID(static) // by which the runtime knows it
+	}
 	if whole.Spec.HostNetwork || whole.Annotations[kube.RevisionAnnotation] != revision.String() {
 		return p
 	}
@@ -70,6 +78,8 @@ type pods struct {
 	informer cache.Controller
 	// held gives out the pods that wait for capture.
 	held workqueue.TypedRateLimitingInterface[types.NamespacedName]
+	// changed is told of each pod that comes, changes or goes. It must not block.
+	changed func(types.NamespacedName)
 
 	mu  sync.Mutex
 	all map[types.NamespacedName]pod
@@ -104,7 +114,7 @@ func (p *pods) put(name types.NamespacedName, one pod) {
 	p.all[name] = one
 	close(p.news)
 	p.news = make(chan struct{})
-	if one.waiting != "" {
+	if p.changed(name); one.waiting != "" {
 		p.held.Add(name)
 	}
 }
@@ -113,6 +123,19 @@ func (p *pods) delete(name types.NamespacedName) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.all, name)
+	p.changed(name)
+}
+
+// names returns those of a namespace's pods, or with "", of all.
+func (p *pods) names(namespace string) (names []types.NamespacedName) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for name := range p.all {
+		if namespace == "" || name.Namespace == namespace {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // get returns a pod, which is zero if it is not known, and a channel that is closed when that may have changed.

@@ -22,6 +22,8 @@ const (
 	reasonNotChained    = "NotChained"
 	reasonRepaired      = "Repaired"
 	reasonCaptureFailed = "CaptureFailed"
+	reasonJoined        = "Joined"
+	reasonLeft          = "Left"
 )
 
 // announce makes an Event on a pod. It is not tried again, since the log says the same.
@@ -43,6 +45,7 @@ type trigger string
 const (
 	byPlugin trigger = "plugin"
 	byRepair trigger = "repair"
+	byLabel  trigger = "label"
 )
 
 type metrics struct {
@@ -78,7 +81,7 @@ func (m *metrics) count(by trigger, err error) {
 
 // ready returns why a new pod would not be captured as it starts, or nil.
 func (a *agent) ready() error {
-	if !a.pods.informer.HasSynced() {
+	if !a.members.knowsAll() {
 		return errors.New("the node's pods are not known yet")
 	}
 	return *a.notChained.Load()

@@ -30,6 +30,12 @@ func (id WorkloadID) Layer() Layer { return Layer("workload/" + id) }
 // Layer names a set of resources that proxies receive together. It holds no space.
 type Layer string
 
+// The layers of ambient mode, which are the same for all who have them.
+const (
+	PodsLayer      Layer = "pods"
+	WaypointsLayer Layer = "waypoints"
+)
+
 // Key finds a resource within a layer.
 type Key string
 
@@ -55,6 +61,12 @@ func DestinationKey(host hostname.Name) Key { return Key("destination/" + host) 
 
 // EndpointsKey finds an Endpoints.
 func EndpointsKey(host hostname.Name) Key { return Key("endpoints/" + host) }
+
+// WaypointKey finds the Waypoint of a service.
+func WaypointKey(host hostname.Name) Key { return Key("waypoint/" + host) }
+
+// PodKey finds the Endpoint that has an address.
+func PodKey(ip netip.Addr) Key { return Key("pod/" + ip.String()) }
 
 // Name finds a resource in the whole plan.
 type Name struct {

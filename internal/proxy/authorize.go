@@ -15,22 +15,30 @@ import (
 func (x *exchange) decide(r *message.Request) {
 	if refusal, ok := x.engine.Receive(&x.hop, r, nil); !ok {
 		x.decision.Refusal = refusal
-	} else if referrals := x.engine.Referrals(&x.hop, r, nil); len(referrals) > 0 {
-		x.refer(r, referrals)
+	} else if c := x.engine.Arrival(&x.hop, nil); c != nil {
+		x.arrive(c, r)
 	} else {
-		x.engine.Settle(&x.decision, &x.hop, r, x.record.Start, nil)
+		x.settle(&x.decision, x.engine, &x.hop, r)
 	}
 	x.record.Clearance = x.decision.Clearance
 }
 
+// settle fills in the decision of one engine: the workload's own, or a checkpoint's.
+func (x *exchange) settle(d *decide.Decision, engine *decide.Engine, hop *decide.Hop, r *message.Request) {
+	if referrals := engine.Referrals(hop, r, nil); len(referrals) > 0 {
+		refer(d, &consultation{proxy: x.proxy, engine: engine, hop: *hop, stream: x.stream}, hop, referrals)
+	} else {
+		engine.Settle(d, hop, r, x.record.Start, nil)
+	}
+}
+
 // refer decides a request in which outside authorizers have a say.
-func (x *exchange) refer(r *message.Request, referrals []decide.Referral) {
-	d, c := &x.decision, consultation{proxy: x.proxy, engine: x.engine, hop: x.hop, stream: x.stream}
+func refer(d *decide.Decision, c *consultation, hop *decide.Hop, referrals []decide.Referral) {
 	answer, rule := c.askAll(referrals)
 	if rule != nil {
 		d.Refusal, d.Policy, d.Header = answer.refusal, rule, answer.toClient
 	} else {
-		x.engine.Settle(d, &x.hop, r, time.Now(), nil)
+		c.engine.Settle(d, hop, c.stream.Request(), time.Now(), nil)
 		d.ResponseHeader = append(d.ResponseHeader, answer.toClient...)
 	}
 	d.Provider, d.Reason = decide.Providers(referrals), cmp.Or(d.Reason, answer.reason)
@@ -43,7 +51,7 @@ func (s *session) admitStream(conn *wire.Conn, d *decide.Decision) (release func
 		return func() {}
 	}
 	engine := s.proxy.engine.Load()
-	referrals := engine.Referrals(&s.hop, nil, nil)
+	referrals := engine.ReferStream(&s.hop)
 	var answer ruling
 	verdict, release := decide.Verdict{}, func() {}
 	if len(referrals) > 0 {
@@ -88,7 +96,7 @@ func (p *Proxy) review(s *session, stream *guardedStream) decide.Verdict {
 	if !verdict.Allowed || p.listeners == nil {
 		return verdict
 	}
-	referrals := engine.Referrals(&s.hop, nil, nil)
+	referrals := engine.ReferStream(&s.hop)
 	unasked := slices.DeleteFunc(slices.Clone(referrals), func(r decide.Referral) bool {
 		return slices.ContainsFunc(stream.asked, func(asked decide.Referral) bool { return asked.Name == r.Name })
 	})

@@ -52,6 +52,7 @@ type chooser struct {
 	cluster *decide.Cluster
 	// request is nil for the proxy's own gRPC calls, and with relaysBytes.
 	request *message.Request
+	via     decide.Via
 	// relaysBytes is set for a connection that is not handled as HTTP.
 	relaysBytes bool
 	// deadline, unless it is the zero time, ends a wait for a connection to come free or for DNS.
@@ -86,7 +87,11 @@ func (c *chooser) next() (choice, error) {
 	hop := &c.session.hop
 	if c.cluster == nil {
 		c.dialled = true
-		return choice{upstream: upstream{ip: hop.Destination.Addr(), port: hop.Destination.Port(), app: hop.Side == decide.Arriving, security: planv1.ClientTLS_PLAIN}}, nil
+		to := upstream{ip: hop.Destination.Addr(), port: hop.Destination.Port(), app: hop.Side == decide.Arriving, security: planv1.ClientTLS_PLAIN}
+		if to.app && c.session.proxy.callers != nil {
+			to.caller = hop.Source
+		}
+		return choice{upstream: to}, nil
 	}
 	if err := c.admit(); err != nil {
 		return choice{}, err
@@ -259,7 +264,7 @@ func (c *chooser) choice(cluster *decide.Cluster, e *decide.Endpoint) choice {
 	switch e.Security {
 	case planv1.ClientTLS_MESH:
 		to.serverName, to.identities, to.self, to.service = e.ServerName, e.Identities, c.engine.Workload().Identity, cluster.Host
-		to.sidecarPort = e.SidecarPort
+		to.sidecarPort, to.via = e.SidecarPort, c.via
 	case planv1.ClientTLS_SIMPLE:
 		var host string
 		if c.request != nil {

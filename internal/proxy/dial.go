@@ -14,6 +14,8 @@ const headStart = 250 * time.Millisecond
 func (p *Proxy) dial(ctx context.Context, to upstream) (net.Conn, error) {
 	network := p.config.Network
 	switch {
+	case to.caller.IsValid():
+		return p.callers.DialAppFrom(ctx, to.caller, netip.AddrPortFrom(to.ip, to.port))
 	case to.app:
 		return network.DialApp(ctx, netip.AddrPortFrom(to.ip, to.port))
 	case to.name == "":

@@ -34,7 +34,7 @@ type progress struct {
 // forward sends the request on, and again as often as its route says. One that a receiver's proxy has
 // turned away goes elsewhere whatever the route says, since it is certain that no app has acted on it.
 func (x *exchange) forward(r *message.Request) {
-	x.choices = chooser{session: x.session, engine: x.engine, request: r, stream: x.stream}
+	x.choices = chooser{session: x.session, engine: x.engine, request: r, stream: x.stream, via: x.via}
 	defer x.choices.close()
 	if x.target != nil {
 		x.choices.cluster = x.target.Cluster

@@ -112,11 +112,17 @@ func (p *Proxy) accept(listener Listener, port uint16) {
 			time.Sleep(10 * time.Millisecond) // out of descriptors, most likely, which passes
 			continue
 		}
+		from := decide.Connection{Source: accepted.Source.Addr(), Destination: accepted.Destination}
+		if !p.takeConnection(port, from) {
+			accepted.Conn.Close()
+			continue
+		}
 		p.running.Go(func() {
+			defer p.load.connections(port).Add(-1)
 			conn := wire.New(accepted.Conn)
 			conn.AbortWith(p.ctx)
+			conn.ChargeTo(p.budget)
 			defer conn.Close()
-			from := decide.Connection{Source: accepted.Source.Addr(), Destination: accepted.Destination}
 			switch engine := p.engine.Load(); {
 			case engine.IsGateway():
 				p.serveEdge(engine, conn, from)

@@ -35,6 +35,11 @@ type LoopbackDialer interface {
 	DialLoopback(ctx context.Context, address netip.AddrPort) (net.Conn, error)
 }
 
+// CallerDialer is a [Network] that can show the app its callers' own addresses.
+type CallerDialer interface {
+	DialAppFrom(ctx context.Context, caller netip.Addr, address netip.AddrPort) (net.Conn, error)
+}
+
 // plannedNetwork follows a Sidecar's defaultEndpoint.
 type plannedNetwork struct {
 	Network

@@ -18,6 +18,7 @@ import (
 	"github.com/clewmesh/clew/internal/proxy/telemetry/accesslog"
 	"github.com/clewmesh/clew/internal/proxy/telemetry/export"
 	"github.com/clewmesh/clew/internal/proxy/telemetry/metrics"
+	"github.com/clewmesh/clew/internal/proxy/wire"
 )
 
 // Credentials give the workload's current certificate, and the roots to trust.
@@ -44,7 +45,8 @@ type Config struct {
 	// which Network must open to the app alone, and other proxies call its inbound port.
 	Explicit bool
 	// Idle has it open no port. It is for an app whose gRPC does a sidecar's work.
-	Idle bool
+	Idle   bool
+	Limits Limits
 }
 
 // Proxy serves one workload. It is safe for concurrent use.
@@ -52,6 +54,10 @@ type Proxy struct {
 	config Config
 	engine atomic.Pointer[decide.Engine]
 	pool   pool
+	// callers is the network, if it is one of those.
+	callers CallerDialer
+	load    load
+	budget  *wire.Budget
 	// These keep what must outlast a version of the plan.
 	balancers   balancers
 	authorizers authorizers
@@ -101,6 +107,8 @@ func New(config Config) *Proxy {
 	p.exporters = export.NewGroup(p.sendToCollector, p.config.Report)
 	p.config.Observers = append(slices.Clip(config.Observers), accesslog.NewExporting(p.exporters, &p.config.Metrics.Lost))
 	p.endApp = sync.OnceFunc(func() { close(p.appEnded) })
+	p.callers, _ = config.Network.(CallerDialer)
+	p.budget = wire.NewBudget(config.Limits.Buffered)
 	p.config.Network = &plannedNetwork{Network: config.Network, proxy: p}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.leaving, p.leave = context.WithCancel(context.Background())

@@ -40,6 +40,7 @@ type exchange struct {
 	stream   message.Stream
 	decision decide.Decision
 	target   *decide.Target // nil unless the decision is to forward
+	via      decide.Via
 	choices  chooser
 	timing   message.Timing // of the attempt under way
 	progress
@@ -62,7 +63,15 @@ func (s *session) Handle(stream message.Stream) {
 		r.Header.Set(requestIDHeader, newRequestID())
 	}
 	x := exchange{session: s, engine: engine, stream: stream}
-	x.decide(r)
+	if limit := s.proxy.config.Limits.Requests; limit > 0 {
+		defer s.proxy.load.requests.Add(-1)
+		if s.proxy.load.requests.Add(1) > limit {
+			x.decision.Refusal = tooManyRequests
+		}
+	}
+	if x.decision.Refusal.Status == 0 {
+		x.decide(r)
+	}
 	record.Method, record.Authority, record.Path = r.Method, r.Authority, r.Path()
 	record.Query = r.Target[len(record.Path):]
 
@@ -74,7 +83,8 @@ func (s *session) Handle(stream message.Stream) {
 	if x.limit(r); d.Fault() != nil && d.Refusal != rateLimited && !x.injectFault(r) {
 		return
 	}
-	switch x.target = s.pick(d); {
+	x.target = s.pick(d)
+	switch x.depart(r); {
 	case d.Outcome == decide.Redirect:
 		response := message.Text(d.Status, "")
 		response.Header.Add("location", d.Location)

@@ -18,13 +18,18 @@ func (s *session) serveStream(engine *decide.Engine, conn *wire.Conn, handling *
 	choices := chooser{session: s, engine: engine, relaysBytes: true}
 	defer choices.close()
 	var policy *planv1.PortPolicy
-	if target := s.pick(d); target != nil {
+	target := s.pick(d)
+	if target != nil {
 		if choices.cluster = target.Cluster; target.Cluster == nil {
 			record.Flag = target.Refusal().Flag
 			return
 		}
 		policy = target.Cluster.Policy
 	} else if d.Outcome != decide.Passthrough {
+		return
+	}
+	var allowed bool
+	if choices.via, allowed = s.departStream(engine, d, target); !allowed {
 		return
 	}
 	record.Flag = noEndpoint.Flag

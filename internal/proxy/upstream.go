@@ -30,7 +30,9 @@ type upstream struct {
 	// sidecarPort, unless it is 0, is dialled in place of port, which the preamble then names.
 	sidecarPort uint16
 	// app is set for the workload's own.
-	app        bool
+	app bool
+	// caller is the address that the app is to see, where the network can show it that.
+	caller     netip.Addr
 	security   planv1.ClientTLS_Mode
 	skipVerify bool
 	serverName string
@@ -38,6 +40,7 @@ type upstream struct {
 	identities decide.Identities
 	self       string
 	service    string
+	via        decide.Via
 	// Both are the zero handle unless a DestinationRule says otherwise. proxyHeader is sent first.
 	dialling    unique.Handle[decide.Dialling]
 	proxyHeader unique.Handle[string]
@@ -82,6 +85,7 @@ func (p *Proxy) connect(engine *decide.Engine, to upstream, use usage, deadline 
 	}
 	conn := wire.New(socket)
 	conn.AbortWith(p.ctx)
+	conn.ChargeTo(p.budget)
 	secured := conn
 	switch to.security {
 	case planv1.ClientTLS_MESH:

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
+	"github.com/clewmesh/clew/internal/discovery"
 	"github.com/clewmesh/clew/internal/kube"
 	"github.com/clewmesh/clew/internal/plan"
 )
@@ -31,6 +32,7 @@ const (
 	accountPrefix = "system:serviceaccount:"
 	podNameExtra  = "authentication.kubernetes.io/pod-name"
 	podUIDExtra   = "authentication.kubernetes.io/pod-uid"
+	nodeNameExtra = "authentication.kubernetes.io/node-name"
 )
 
 var errBadToken = errors.New("the token is refused")
@@ -40,6 +42,8 @@ type caller struct {
 	namespace, account string
 	pod                string
 	podUID             types.UID
+	// node is that pod's.
+	node string
 }
 
 func (c caller) is(namespace, account string) bool {
@@ -82,16 +86,20 @@ func (r *reviewer) review(ctx context.Context, token, audience string) (caller, 
 		return caller{}, fmt.Errorf("%w: it is not a service account's", errBadToken)
 	}
 	c := caller{pod: strings.Join(user.Extra[podNameExtra], ","), podUID: types.UID(strings.Join(user.Extra[podUIDExtra], ","))}
+	c.node = strings.Join(user.Extra[nodeNameExtra], ",")
 	c.namespace, c.account, _ = strings.Cut(name, ":")
 	return c, nil
 }
 
-// authorize lets a proxy act for the very pod that its token is bound to, and for no other.
+// authorize lets a proxy act for the very pod that its token is bound to, and a node's proxy for the
+// ambient pods of that node. Nobody may act for any other.
 func (r *replica) authorize(ctx context.Context, id plan.WorkloadID) error {
 	ctx, cancel := context.WithTimeout(ctx, authorizeTimeout)
 	defer cancel()
 	err := r.checkProxy(ctx, id)
-	r.metrics.authorized(grpcstatus.Code(err))
+	if !discovery.IsWithheld(err) { // that is asked about again and again
+		r.metrics.authorized(grpcstatus.Code(err))
+	}
 	return err
 }
 
@@ -99,6 +107,9 @@ func (r *replica) checkProxy(ctx context.Context, id plan.WorkloadID) error {
 	var token string
 	for _, value := range metadata.ValueFromIncomingContext(ctx, "authorization") {
 		token = strings.TrimPrefix(value, "Bearer ")
+	}
+	if node, known := r.nodeProxies.nodeOf(token); known {
+		return r.checkNode(node, id)
 	}
 	caller, err := r.reviewer.review(ctx, token, bootstrap.TokenAudience)
 	own := plan.NewWorkloadID(caller.namespace, caller.pod)
@@ -109,13 +120,16 @@ func (r *replica) checkProxy(ctx context.Context, id plan.WorkloadID) error {
 		return grpcstatus.Error(codes.Unavailable, err.Error())
 	case caller.pod == "" || caller.podUID == "":
 		return grpcstatus.Error(codes.PermissionDenied, "the token is bound to no pod")
+	case caller.is(r.Installation.Namespace, r.Installation.NodeProxy()) && caller.node != "":
+		r.nodeProxies.remember(token, caller.node)
+		return r.checkNode(caller.node, id)
 	case id != own:
 		return grpcstatus.Errorf(codes.PermissionDenied, "the token is that of the pod %s, not of %q", own, id)
 	}
 	switch pod := r.pods.await(ctx, id, caller.podUID); {
 	case pod == nil:
 		return grpcstatus.Errorf(codes.Unavailable, "the pod %s is not known here as one with Clew's proxy", id)
-	case !r.serves(pod):
+	case !r.isOwn(pod.ServedBy):
 		return grpcstatus.Errorf(codes.PermissionDenied, "the pod %s was not injected by the revision %s", id, r.Installation.Revision)
 	}
 	return nil

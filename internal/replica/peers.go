@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"crypto/tls"
+	"maps"
 	"net/netip"
 	"slices"
 	"sync"
@@ -19,6 +20,7 @@ import (
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	replicav1 "github.com/clewmesh/clew/api/replica/v1"
+	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/cluster"
 	"github.com/clewmesh/clew/internal/identity"
 	"github.com/clewmesh/clew/internal/kube"
@@ -75,13 +77,15 @@ func (p *peers) report() *replicav1.ReportResponse {
 	followers, version := discovery.Followers()
 	report.PlanVersion = int64(version)
 	current := discovery.Plan()
-	for id, pod := range p.r.pods.where(func(_ plan.WorkloadID, pod *cluster.Pod) bool { return p.r.serves(pod) }) {
+	for id, pod := range p.r.pods.where(func(_ plan.WorkloadID, pod *cluster.Pod) bool { return p.r.answersFor(pod) }) {
 		proxy := &replicav1.Proxy{Workload: string(id), Gateway: pod.Gateway, Proxyless: pod.Proxyless, Ready: pod.Ready}
+		proxy.Ambient, proxy.Uncaptured = pod.Ambient != config.NotAmbient, pod.Ambient == config.JoiningAmbient
 		follower, connected := followers[id]
 		if connected {
 			proxy.Connection = &replicav1.Connection{
 				Acknowledged: int64(follower.Acknowledged), AwaitedSince: timestamp(follower.AwaitedSince), Rejections: ownRejections(current, id, follower.Rejections),
 				Release: follower.Release, CertificateExpiry: timestamp(follower.Certificate.Expiry), Holding: follower.Certificate.Holding,
+				CaptureFault: follower.Capture.Fault,
 			}
 		}
 		if !connected || follower.Acknowledged < version {
@@ -118,6 +122,11 @@ func (p *peers) others() map[plan.WorkloadID]*cluster.Pod {
 		namespace, name := id.Split()
 		return pod.Replica != "" && pod.Address.IsValid() && namespace == p.r.Installation.Namespace && name != p.r.Name
 	})
+}
+
+// runs reports whether another revision has a replica. revision may be "".
+func (p *peers) runs(revision kube.Revision) bool {
+	return revision != "" && slices.ContainsFunc(slices.Collect(maps.Values(p.others())), func(pod *cluster.Pod) bool { return pod.Replica == revision })
 }
 
 // primary reports whether this revision speaks for what belongs to none: the default revision does if

@@ -6,11 +6,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/cluster"
+	"github.com/clewmesh/clew/internal/kube"
 	"github.com/clewmesh/clew/internal/plan"
 )
 
-// pods holds those that run Clew's proxy or its control plane, as of the plan that is being served. It
+// pods holds those that have a proxy of Clew's or run its control plane, as of the plan that is being served. It
 // is safe for concurrent use.
 type pods struct {
 	mu    sync.Mutex
@@ -23,16 +25,25 @@ func newPods() *pods {
 	return &pods{known: map[plan.WorkloadID]*cluster.Pod{}, arrived: make(chan struct{})}
 }
 
-// serves reports whether a pod's proxy is this revision's. pod may be nil.
+// serves reports whether a pod's proxy is this revision's or, for an ambient pod, may come to be. pod may be nil.
 func (r *replica) serves(pod *cluster.Pod) bool {
-	return pod != nil && string(pod.ServedBy) == r.Installation.Revision.String()
+	return pod != nil && (r.isOwn(pod.ServedBy) || pod.Ambient != config.NotAmbient)
+}
+
+// answersFor reports whether a pod belongs in this revision's reports.
+func (r *replica) answersFor(pod *cluster.Pod) bool {
+	return r.serves(pod) && (pod.CapturedBy == "" || pod.Ambient == config.NotAmbient || r.isOwn(pod.CapturedBy))
+}
+
+func (r *replica) isOwn(revision kube.Revision) bool {
+	return string(revision) == r.Installation.Revision.String()
 }
 
 // put takes what is now known of a pod, which is nil for one that is gone.
 func (p *pods) put(id plan.WorkloadID, pod *cluster.Pod) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if pod == nil || pod.ServedBy == "" && pod.Replica == "" {
+	if pod == nil || pod.ServedBy == "" && pod.Replica == "" && pod.Ambient == config.NotAmbient {
 		delete(p.known, id)
 		return
 	}

@@ -45,18 +45,19 @@ type Config struct {
 
 type replica struct {
 	Config
-	plane     *control.Plane
-	authority *authority
-	choices   choices
-	ledger    *status.Ledger
-	orders    *provision.Orders
-	pods      *pods
-	reviewer  *reviewer
-	events    *announcer
-	peers     *peers
-	injector  *injector
-	metrics   *metrics
-	ready     atomic.Bool
+	plane       *control.Plane
+	authority   *authority
+	choices     choices
+	ledger      *status.Ledger
+	orders      *provision.Orders
+	pods        *pods
+	reviewer    *reviewer
+	nodeProxies nodeProxies
+	events      *announcer
+	peers       *peers
+	injector    *injector
+	metrics     *metrics
+	ready       atomic.Bool
 	// keysChanged has the goroutine that compiles take up issuers' keys, so that the ledger hears of all in order.
 	keysChanged chan struct{}
 }
@@ -138,6 +139,10 @@ func (r *replica) start(starting, serving context.Context, group *errgroup.Group
 	}
 	context.AfterFunc(serving, r.peers.close)
 	group.Go(func() error { return r.plane.Serve(discovery) })
+	group.Go(func() error {
+		r.markCaptures(serving)
+		return nil
+	})
 	group.Go(func() error { return r.serveHTTP(serving, r.secureListener(webhook), r.routes(serving)) })
 	return nil
 }

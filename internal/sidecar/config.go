@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/clewmesh/clew/internal/agent"
 	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/plan"
 )
@@ -20,6 +21,8 @@ type Role string
 const (
 	Sidecar Role = "sidecar"
 	Gateway Role = "router"
+	// Node is for the proxy of a node's ambient pods, which package ambient runs.
+	Node Role = "node"
 )
 
 // Config is all that a proxy knows when it starts.
@@ -58,6 +61,11 @@ func ReadConfig(role Role, env Environment) (Config, error) {
 		c.Addresses = append(c.Addresses, ip.Unmap())
 	}
 	return c, nil
+}
+
+// Agent returns how the proxy reaches the control plane, with the credentials that its pod has mounted.
+func (c Config) Agent(report func(error)) agent.Config {
+	return agent.Config{Address: c.ControlPlane, ServerName: c.serverName, Roots: readRoots, Token: readToken, Report: report}
 }
 
 // ReadCapture reads what the injector has told the capture step.

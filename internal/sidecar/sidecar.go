@@ -48,7 +48,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger) error {
 	p := &pod{Config: config, log: log, network: config.network(), metrics: metrics.New()}
 	ctx, p.dismiss = context.WithCancelCause(ctx)
 	defer p.dismiss(nil)
-	a, err := agent.Start(agent.Config{Address: config.ControlPlane, ServerName: config.serverName, Roots: readRoots, Token: readToken, Report: p.report})
+	a, err := agent.Start(config.Agent(p.report))
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger) error {
 	defer a.Close()
 	files := accesslog.NewFiles(&p.metrics.Lost, log)
 	defer files.Sync()
-	observers := []telemetry.Observer{accesslog.New(files.Open, &p.metrics.Lost), trafficLog{log}, telemetry.PolicyLog{Log: log}}
+	observers := []telemetry.Observer{accesslog.New(files.Open, &p.metrics.Lost), telemetry.FailureLog{Log: log}, telemetry.PolicyLog{Log: log}}
 	workload := a.Add(config.Workload, proxy.Config{
 		Network: p.network, Explicit: config.Explicit, Idle: config.Proxyless, Metrics: p.metrics, Observers: observers,
 		Report: func(err error) { log.Warn("telemetry is being dropped", "error", err) }, Getenv: os.Getenv,
@@ -133,14 +133,5 @@ func (p *pod) logStart(ctx context.Context) {
 		case time.Since(start) > usualStart:
 			p.log.Warn("not ready", "reason", err)
 		}
-	}
-}
-
-// trafficLog tells, when debugging, why a request or a connection has failed.
-type trafficLog struct{ log *slog.Logger }
-
-func (l trafficLog) Observe(r *telemetry.Record) {
-	if r.Err != nil {
-		l.log.Debug("traffic failed", "from", r.Hop.Source, "to", r.Hop.Destination, "service", r.Service, "flag", r.Flag, "error", r.Err)
 	}
 }

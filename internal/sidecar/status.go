@@ -31,17 +31,11 @@ func (p *pod) serveStatus() (closeAll func(), err error) {
 
 	var servers []*http.Server
 	serve := func(address net.Addr, handler http.Handler) error {
-		listener, err := net.Listen(address.Network(), address.String())
-		if err != nil {
-			return err
+		server, err := ServeOwnPort(address, handler, p.log)
+		if err == nil {
+			servers = append(servers, server)
 		}
-		server := &http.Server{
-			Handler: handler, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHead,
-			ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelDebug),
-		}
-		servers = append(servers, server)
-		go func() { _ = server.Serve(listener) }() // ends with Close
-		return nil
+		return err
 	}
 	closeAll = func() {
 		for _, server := range servers {
@@ -109,4 +103,18 @@ func (p *pod) serveReady(w http.ResponseWriter, _ *http.Request) {
 	if p.ready() != nil {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
+}
+
+// ServeOwnPort serves one of the ports on which a proxy tells of itself, until the server is closed.
+func ServeOwnPort(address net.Addr, handler http.Handler, log *slog.Logger) (*http.Server, error) {
+	listener, err := net.Listen(address.Network(), address.String())
+	if err != nil {
+		return nil, err
+	}
+	server := &http.Server{
+		Handler: handler, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHead,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+	}
+	go func() { _ = server.Serve(listener) }() // ends with Close
+	return server, nil
 }

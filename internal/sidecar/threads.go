@@ -11,7 +11,7 @@ func (c Config) Threads(available int, cgroup fs.FS) int {
 	wanted := c.Concurrency
 	if wanted <= 0 {
 		// One thread batches its writes and wakes no other, so it spends the least on a request.
-		if wanted = 1; c.Role == Gateway {
+		if wanted = 1; c.Role != Sidecar {
 			wanted = 2
 		}
 	}

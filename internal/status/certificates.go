@@ -100,6 +100,9 @@ func (s Survey) Certificates() Certificates {
 	for _, report := range s.Reports {
 		c.Replicas = append(c.Replicas, Replica{report.Replica, kube.Revision(report.Revision), describeAuthority(report.Authority)})
 		for _, proxy := range report.Proxies {
+			if proxy.Uncaptured {
+				continue
+			}
 			// Of two connections, the one with the earlier certificate is dead.
 			holder := describeHolder(proxy, report.Authority.GetEdition())
 			if known, ok := holders[proxy.Workload]; !ok || proxy.Connection != nil && !holder.Expiry.Before(known.Expiry) {

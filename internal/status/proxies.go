@@ -27,7 +27,7 @@ type Proxy struct {
 	Role     Role            `json:"role"`
 	Revision kube.Revision   `json:"revision"`
 	State    State           `json:"state"`
-	// Message says what was rejected.
+	// Message says what was rejected, or why a pod is not captured.
 	Message string `json:"message,omitempty"`
 	// Reserves is nil until [Listing.AddReservations] finds the pod.
 	Reserves *Reservation `json:"reserves,omitempty"`
@@ -46,6 +46,8 @@ const (
 	Gateway Role = "gateway"
 	// Proxyless is an app's gRPC library, with the agent that supplies it.
 	Proxyless Role = "proxyless"
+	// Ambient is a pod's share of its node's proxy.
+	Ambient Role = "ambient"
 )
 
 // State says whether a proxy has the current plan.
@@ -63,6 +65,8 @@ const (
 	// that is starting or ending.
 	Disconnected State = "Disconnected"
 	NotRunning   State = "NotRunning"
+	// NotCaptured is for a pod that is labelled for ambient mode, and runs outside the mesh.
+	NotCaptured State = "NotCaptured"
 )
 
 // Listing returns the proxies of one namespace, or of all for "", in order of name.
@@ -87,9 +91,15 @@ func describe(report *replicav1.ReportResponse, reported *replicav1.Proxy, now t
 		proxy.Role = Gateway
 	} else if reported.Proxyless {
 		proxy.Role = Proxyless
+	} else if reported.Ambient {
+		proxy.Role = Ambient
 	}
 	c := reported.Connection
 	switch {
+	case c.GetCaptureFault() != "":
+		proxy.State, proxy.Message = NotCaptured, c.CaptureFault
+	case c == nil && reported.Ready && reported.Uncaptured:
+		proxy.State, proxy.Message = NotCaptured, "no node proxy has taken it; ambient mode needs clew install --set profile=ambient"
 	case c == nil && reported.Ready:
 		proxy.State = Disconnected
 	case c == nil:
@@ -98,7 +108,7 @@ func describe(report *replicav1.ReportResponse, reported *replicav1.Proxy, now t
 		proxy.State = Stale
 	case len(c.Rejections) > 0:
 		proxy.State, proxy.Message = Rejecting, c.Rejections[0].Message
-	case c.AwaitedSince != nil || c.Acknowledged < 0:
+	case c.AwaitedSince != nil || c.Acknowledged < 0 || reported.Uncaptured:
 		proxy.State = Syncing
 	}
 	if c != nil {

@@ -68,6 +68,7 @@ func (s Survey) progress() progress {
 		for _, proxy := range report.Proxies {
 			// One that has no plan yet and takes no traffic gets the latest before it does.
 			switch c := proxy.Connection; {
+			case proxy.Uncaptured: // no plan binds it
 			case c == nil && proxy.Ready && !connected[proxy.Workload]:
 				replica.laggards = append(replica.laggards, laggard{proxy, -1})
 			case c != nil && c.Acknowledged < report.PlanVersion && (proxy.Ready || c.Acknowledged >= 0):

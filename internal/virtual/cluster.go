@@ -147,11 +147,11 @@ func (c *Cluster) allocate(within netip.Prefix, key string) netip.Addr {
 
 // addPod does the work of the injector and of the network plugin.
 func (c *Cluster) addPod(given *config.Workload) {
-	w := config.Edit(given, func(spec *config.WorkloadSpec) {
-		namespace := c.Objects[config.Ref{Kind: config.KindNamespace, Name: given.Namespace}]
-		if namespace != nil && namespace.Metadata().Labels["istio-injection"] == "disabled" && !spec.RunsRouter {
-			spec.Proxy = config.NoProxy
-		}
+	var namespaceLabels map[string]string
+	if namespace := c.Objects[config.Ref{Kind: config.KindNamespace, Name: given.Namespace}]; namespace != nil {
+		namespaceLabels = namespace.Metadata().Labels
+	}
+	w := config.Edit(inMesh(given, namespaceLabels), func(spec *config.WorkloadSpec) {
 		if !spec.IP().IsValid() {
 			// Another identity or proxy makes another pod, which can then take over as in a rolling update.
 			spec.Address = c.allocate(podRange, fmt.Sprint(given.Namespace, "/", given.Name, "/", spec.ServiceAccount, "/", spec.Proxy)).String()

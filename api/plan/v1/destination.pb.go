@@ -1078,7 +1078,9 @@ type Endpoint struct {
 	EagerMtls bool   `protobuf:"varint,7,opt,name=eager_mtls,json=eagerMtls,proto3" json:"eager_mtls,omitempty"`
 	Place     *Place `protobuf:"bytes,8,opt,name=place,proto3" json:"place,omitempty"`
 	// Set where nothing redirects connections to its sidecar. Those with mutual TLS are then made to this port.
-	SidecarPort   uint32 `protobuf:"varint,9,opt,name=sidecar_port,json=sidecarPort,proto3" json:"sidecar_port,omitempty"`
+	SidecarPort uint32 `protobuf:"varint,9,opt,name=sidecar_port,json=sidecarPort,proto3" json:"sidecar_port,omitempty"`
+	// Its proxy is its node's, which enforces waypoints.
+	Ambient       bool `protobuf:"varint,10,opt,name=ambient,proto3" json:"ambient,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1174,6 +1176,13 @@ func (x *Endpoint) GetSidecarPort() uint32 {
 		return x.SidecarPort
 	}
 	return 0
+}
+
+func (x *Endpoint) GetAmbient() bool {
+	if x != nil {
+		return x.Ambient
+	}
+	return false
 }
 
 type EndpointPort struct {
@@ -1440,7 +1449,7 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\x11kept_address_mtls\x18\x02 \x01(\bR\x0fkeptAddressMtls\x12\x1e\n" +
 	"\n" +
 	"identities\x18\x03 \x03(\tR\n" +
-	"identities\"\x8a\x03\n" +
+	"identities\"\xa4\x03\n" +
 	"\bEndpoint\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1a\n" +
 	"\bworkload\x18\x02 \x01(\tR\bworkload\x12:\n" +
@@ -1451,7 +1460,9 @@ const file_api_plan_v1_destination_proto_rawDesc = "" +
 	"\n" +
 	"eager_mtls\x18\a \x01(\bR\teagerMtls\x12)\n" +
 	"\x05place\x18\b \x01(\v2\x13.clew.plan.v1.PlaceR\x05place\x12!\n" +
-	"\fsidecar_port\x18\t \x01(\rR\vsidecarPort\x1a9\n" +
+	"\fsidecar_port\x18\t \x01(\rR\vsidecarPort\x12\x18\n" +
+	"\aambient\x18\n" +
+	" \x01(\bR\aambient\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x83\x01\n" +

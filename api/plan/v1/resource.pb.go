@@ -34,6 +34,8 @@ type Resource struct {
 	//	*Resource_VirtualHost
 	//	*Resource_Destination
 	//	*Resource_Endpoints
+	//	*Resource_Waypoint
+	//	*Resource_Pod
 	Body isResource_Body `protobuf_oneof:"body"`
 	// With a host, what a sidecar that captures DNS answers for its name.
 	DnsAddresses  []string `protobuf:"bytes,8,rep,name=dns_addresses,json=dnsAddresses,proto3" json:"dns_addresses,omitempty"`
@@ -141,6 +143,24 @@ func (x *Resource) GetEndpoints() *Endpoints {
 	return nil
 }
 
+func (x *Resource) GetWaypoint() *Waypoint {
+	if x != nil {
+		if x, ok := x.Body.(*Resource_Waypoint); ok {
+			return x.Waypoint
+		}
+	}
+	return nil
+}
+
+func (x *Resource) GetPod() *Endpoint {
+	if x != nil {
+		if x, ok := x.Body.(*Resource_Pod); ok {
+			return x.Pod
+		}
+	}
+	return nil
+}
+
 func (x *Resource) GetDnsAddresses() []string {
 	if x != nil {
 		return x.DnsAddresses
@@ -180,6 +200,15 @@ type Resource_Endpoints struct {
 	Endpoints *Endpoints `protobuf:"bytes,7,opt,name=endpoints,proto3,oneof"`
 }
 
+type Resource_Waypoint struct {
+	Waypoint *Waypoint `protobuf:"bytes,9,opt,name=waypoint,proto3,oneof"`
+}
+
+type Resource_Pod struct {
+	// The pod at an address. Its ports are those that differ from eager_mtls.
+	Pod *Endpoint `protobuf:"bytes,10,opt,name=pod,proto3,oneof"`
+}
+
 func (*Resource_Workload) isResource_Body() {}
 
 func (*Resource_Address) isResource_Body() {}
@@ -193,6 +222,10 @@ func (*Resource_VirtualHost) isResource_Body() {}
 func (*Resource_Destination) isResource_Body() {}
 
 func (*Resource_Endpoints) isResource_Body() {}
+
+func (*Resource_Waypoint) isResource_Body() {}
+
+func (*Resource_Pod) isResource_Body() {}
 
 // Rejection is what a proxy could not act on. It is a detail of the error that answers a response.
 type Rejection struct {
@@ -261,7 +294,7 @@ var File_api_plan_v1_resource_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_resource_proto_rawDesc = "" +
 	"\n" +
-	"\x1aapi/plan/v1/resource.proto\x12\fclew.plan.v1\x1a\x1dapi/plan/v1/destination.proto\x1a\x17api/plan/v1/match.proto\x1a\x17api/plan/v1/route.proto\x1a\x1aapi/plan/v1/workload.proto\"\xac\x03\n" +
+	"\x1aapi/plan/v1/resource.proto\x12\fclew.plan.v1\x1a\x19api/plan/v1/ambient.proto\x1a\x1dapi/plan/v1/destination.proto\x1a\x17api/plan/v1/match.proto\x1a\x17api/plan/v1/route.proto\x1a\x1aapi/plan/v1/workload.proto\"\x8e\x04\n" +
 	"\bResource\x124\n" +
 	"\bworkload\x18\x01 \x01(\v2\x16.clew.plan.v1.WorkloadH\x00R\bworkload\x121\n" +
 	"\aaddress\x18\x02 \x01(\v2\x15.clew.plan.v1.AddressH\x00R\aaddress\x12(\n" +
@@ -269,7 +302,10 @@ const file_api_plan_v1_resource_proto_rawDesc = "" +
 	"\x04host\x18\x04 \x01(\v2\x12.clew.plan.v1.HostH\x00R\x04host\x12>\n" +
 	"\fvirtual_host\x18\x05 \x01(\v2\x19.clew.plan.v1.VirtualHostH\x00R\vvirtualHost\x12=\n" +
 	"\vdestination\x18\x06 \x01(\v2\x19.clew.plan.v1.DestinationH\x00R\vdestination\x127\n" +
-	"\tendpoints\x18\a \x01(\v2\x17.clew.plan.v1.EndpointsH\x00R\tendpoints\x12#\n" +
+	"\tendpoints\x18\a \x01(\v2\x17.clew.plan.v1.EndpointsH\x00R\tendpoints\x124\n" +
+	"\bwaypoint\x18\t \x01(\v2\x16.clew.plan.v1.WaypointH\x00R\bwaypoint\x12*\n" +
+	"\x03pod\x18\n" +
+	" \x01(\v2\x16.clew.plan.v1.EndpointH\x00R\x03pod\x12#\n" +
 	"\rdns_addresses\x18\b \x03(\tR\fdnsAddressesB\x06\n" +
 	"\x04body\"o\n" +
 	"\tRejection\x12\x1a\n" +
@@ -300,22 +336,26 @@ var file_api_plan_v1_resource_proto_goTypes = []any{
 	(*VirtualHost)(nil), // 6: clew.plan.v1.VirtualHost
 	(*Destination)(nil), // 7: clew.plan.v1.Destination
 	(*Endpoints)(nil),   // 8: clew.plan.v1.Endpoints
-	(*Origin)(nil),      // 9: clew.plan.v1.Origin
+	(*Waypoint)(nil),    // 9: clew.plan.v1.Waypoint
+	(*Endpoint)(nil),    // 10: clew.plan.v1.Endpoint
+	(*Origin)(nil),      // 11: clew.plan.v1.Origin
 }
 var file_api_plan_v1_resource_proto_depIdxs = []int32{
-	2, // 0: clew.plan.v1.Resource.workload:type_name -> clew.plan.v1.Workload
-	3, // 1: clew.plan.v1.Resource.address:type_name -> clew.plan.v1.Address
-	4, // 2: clew.plan.v1.Resource.port:type_name -> clew.plan.v1.Port
-	5, // 3: clew.plan.v1.Resource.host:type_name -> clew.plan.v1.Host
-	6, // 4: clew.plan.v1.Resource.virtual_host:type_name -> clew.plan.v1.VirtualHost
-	7, // 5: clew.plan.v1.Resource.destination:type_name -> clew.plan.v1.Destination
-	8, // 6: clew.plan.v1.Resource.endpoints:type_name -> clew.plan.v1.Endpoints
-	9, // 7: clew.plan.v1.Rejection.origin:type_name -> clew.plan.v1.Origin
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	2,  // 0: clew.plan.v1.Resource.workload:type_name -> clew.plan.v1.Workload
+	3,  // 1: clew.plan.v1.Resource.address:type_name -> clew.plan.v1.Address
+	4,  // 2: clew.plan.v1.Resource.port:type_name -> clew.plan.v1.Port
+	5,  // 3: clew.plan.v1.Resource.host:type_name -> clew.plan.v1.Host
+	6,  // 4: clew.plan.v1.Resource.virtual_host:type_name -> clew.plan.v1.VirtualHost
+	7,  // 5: clew.plan.v1.Resource.destination:type_name -> clew.plan.v1.Destination
+	8,  // 6: clew.plan.v1.Resource.endpoints:type_name -> clew.plan.v1.Endpoints
+	9,  // 7: clew.plan.v1.Resource.waypoint:type_name -> clew.plan.v1.Waypoint
+	10, // 8: clew.plan.v1.Resource.pod:type_name -> clew.plan.v1.Endpoint
+	11, // 9: clew.plan.v1.Rejection.origin:type_name -> clew.plan.v1.Origin
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_api_plan_v1_resource_proto_init() }
@@ -323,6 +363,7 @@ func file_api_plan_v1_resource_proto_init() {
 	if File_api_plan_v1_resource_proto != nil {
 		return
 	}
+	file_api_plan_v1_ambient_proto_init()
 	file_api_plan_v1_destination_proto_init()
 	file_api_plan_v1_match_proto_init()
 	file_api_plan_v1_route_proto_init()
@@ -335,6 +376,8 @@ func file_api_plan_v1_resource_proto_init() {
 		(*Resource_VirtualHost)(nil),
 		(*Resource_Destination)(nil),
 		(*Resource_Endpoints)(nil),
+		(*Resource_Waypoint)(nil),
+		(*Resource_Pod)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -315,8 +315,10 @@ type Workload struct {
 	CapturesDns bool         `protobuf:"varint,17,opt,name=captures_dns,json=capturesDns,proto3" json:"captures_dns,omitempty"`
 	BoundPorts  []*BoundPort `protobuf:"bytes,18,rep,name=bound_ports,json=boundPorts,proto3" json:"bound_ports,omitempty"`
 	// Set once all else in a sidecar's pod has ended for good, so that the pod waits only for it.
-	AppEnded      bool       `protobuf:"varint,19,opt,name=app_ended,json=appEnded,proto3" json:"app_ended,omitempty"`
-	Telemetry     *Telemetry `protobuf:"bytes,20,opt,name=telemetry,proto3" json:"telemetry,omitempty"`
+	AppEnded  bool       `protobuf:"varint,19,opt,name=app_ended,json=appEnded,proto3" json:"app_ended,omitempty"`
+	Telemetry *Telemetry `protobuf:"bytes,20,opt,name=telemetry,proto3" json:"telemetry,omitempty"`
+	// Set where its proxy is its node's.
+	Ambient       *Ambient `protobuf:"bytes,21,opt,name=ambient,proto3" json:"ambient,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -487,6 +489,13 @@ func (x *Workload) GetAppEnded() bool {
 func (x *Workload) GetTelemetry() *Telemetry {
 	if x != nil {
 		return x.Telemetry
+	}
+	return nil
+}
+
+func (x *Workload) GetAmbient() *Ambient {
+	if x != nil {
+		return x.Ambient
 	}
 	return nil
 }
@@ -1453,7 +1462,11 @@ type Preamble struct {
 	// The caller's proxy speaks HTTP on this connection.
 	Http bool `protobuf:"varint,4,opt,name=http,proto3" json:"http,omitempty"`
 	// The app's port, on a connection that was made to the sidecar's own.
-	Port          uint32 `protobuf:"varint,5,opt,name=port,proto3" json:"port,omitempty"`
+	Port uint32 `protobuf:"varint,5,opt,name=port,proto3" json:"port,omitempty"`
+	// The host of the service that was dialled, if the caller's traffic goes by way of its waypoint.
+	ViaService string `protobuf:"bytes,6,opt,name=via_service,json=viaService,proto3" json:"via_service,omitempty"`
+	// An ambient pod has dialled the receiver's own address.
+	ViaAddress    bool `protobuf:"varint,7,opt,name=via_address,json=viaAddress,proto3" json:"via_address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1523,6 +1536,20 @@ func (x *Preamble) GetPort() uint32 {
 	return 0
 }
 
+func (x *Preamble) GetViaService() string {
+	if x != nil {
+		return x.ViaService
+	}
+	return ""
+}
+
+func (x *Preamble) GetViaAddress() bool {
+	if x != nil {
+		return x.ViaAddress
+	}
+	return false
+}
+
 type ExposedHosts_Pattern struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for any.
@@ -1580,7 +1607,7 @@ var File_api_plan_v1_workload_proto protoreflect.FileDescriptor
 
 const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\n" +
-	"\x1aapi/plan/v1/workload.proto\x12\fclew.plan.v1\x1a\x1aapi/plan/v1/carriage.proto\x1a\x1dapi/plan/v1/destination.proto\x1a\x17api/plan/v1/match.proto\x1a\x18api/plan/v1/policy.proto\x1a\x1bapi/plan/v1/ratelimit.proto\x1a\x17api/plan/v1/route.proto\x1a\x1bapi/plan/v1/telemetry.proto\x1a\x1egoogle/protobuf/duration.proto\"\x95\b\n" +
+	"\x1aapi/plan/v1/workload.proto\x12\fclew.plan.v1\x1a\x19api/plan/v1/ambient.proto\x1a\x1aapi/plan/v1/carriage.proto\x1a\x1dapi/plan/v1/destination.proto\x1a\x17api/plan/v1/match.proto\x1a\x18api/plan/v1/policy.proto\x1a\x1bapi/plan/v1/ratelimit.proto\x1a\x17api/plan/v1/route.proto\x1a\x1bapi/plan/v1/telemetry.proto\x1a\x1egoogle/protobuf/duration.proto\"\xc6\b\n" +
 	"\bWorkload\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12:\n" +
@@ -1604,7 +1631,8 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\vbound_ports\x18\x12 \x03(\v2\x17.clew.plan.v1.BoundPortR\n" +
 	"boundPorts\x12\x1b\n" +
 	"\tapp_ended\x18\x13 \x01(\bR\bappEnded\x125\n" +
-	"\ttelemetry\x18\x14 \x01(\v2\x17.clew.plan.v1.TelemetryR\ttelemetry\x1a9\n" +
+	"\ttelemetry\x18\x14 \x01(\v2\x17.clew.plan.v1.TelemetryR\ttelemetry\x12/\n" +
+	"\aambient\x18\x15 \x01(\v2\x15.clew.plan.v1.AmbientR\aambient\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"/\n" +
@@ -1718,13 +1746,17 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\v2\x11.clew.plan.v1.PEMR\x03key\"-\n" +
 	"\x03PEM\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\x12\x12\n" +
-	"\x04file\x18\x02 \x01(\tR\x04file\"\xdf\x01\n" +
+	"\x04file\x18\x02 \x01(\tR\x04file\"\xa1\x02\n" +
 	"\bPreamble\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12:\n" +
 	"\x06labels\x18\x02 \x03(\v2\".clew.plan.v1.Preamble.LabelsEntryR\x06labels\x12\x18\n" +
 	"\aservice\x18\x03 \x01(\tR\aservice\x12\x12\n" +
 	"\x04http\x18\x04 \x01(\bR\x04http\x12\x12\n" +
-	"\x04port\x18\x05 \x01(\rR\x04port\x1a9\n" +
+	"\x04port\x18\x05 \x01(\rR\x04port\x12\x1f\n" +
+	"\vvia_service\x18\x06 \x01(\tR\n" +
+	"viaService\x12\x1f\n" +
+	"\vvia_address\x18\a \x01(\bR\n" +
+	"viaAddress\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B-Z+github.com/clewmesh/clew/api/plan/v1;planv1b\x06proto3"
@@ -1771,11 +1803,12 @@ var file_api_plan_v1_workload_proto_goTypes = []any{
 	(*Client)(nil),                  // 24: clew.plan.v1.Client
 	(*RateLimit)(nil),               // 25: clew.plan.v1.RateLimit
 	(*Telemetry)(nil),               // 26: clew.plan.v1.Telemetry
-	(Protocol)(0),                   // 27: clew.plan.v1.Protocol
-	(*durationpb.Duration)(nil),     // 28: google.protobuf.Duration
-	(*Retry)(nil),                   // 29: clew.plan.v1.Retry
-	(*Carriage)(nil),                // 30: clew.plan.v1.Carriage
-	(*StreamRule)(nil),              // 31: clew.plan.v1.StreamRule
+	(*Ambient)(nil),                 // 27: clew.plan.v1.Ambient
+	(Protocol)(0),                   // 28: clew.plan.v1.Protocol
+	(*durationpb.Duration)(nil),     // 29: google.protobuf.Duration
+	(*Retry)(nil),                   // 30: clew.plan.v1.Retry
+	(*Carriage)(nil),                // 31: clew.plan.v1.Carriage
+	(*StreamRule)(nil),              // 32: clew.plan.v1.StreamRule
 }
 var file_api_plan_v1_workload_proto_depIdxs = []int32{
 	18, // 0: clew.plan.v1.Workload.labels:type_name -> clew.plan.v1.Workload.LabelsEntry
@@ -1792,40 +1825,41 @@ var file_api_plan_v1_workload_proto_depIdxs = []int32{
 	6,  // 11: clew.plan.v1.Workload.topology:type_name -> clew.plan.v1.Topology
 	7,  // 12: clew.plan.v1.Workload.bound_ports:type_name -> clew.plan.v1.BoundPort
 	26, // 13: clew.plan.v1.Workload.telemetry:type_name -> clew.plan.v1.Telemetry
-	1,  // 14: clew.plan.v1.Topology.client_cert:type_name -> clew.plan.v1.Topology.ClientCert
-	21, // 15: clew.plan.v1.BoundPort.origin:type_name -> clew.plan.v1.Origin
-	27, // 16: clew.plan.v1.BoundPort.protocol:type_name -> clew.plan.v1.Protocol
-	2,  // 17: clew.plan.v1.Settings.path_normalization:type_name -> clew.plan.v1.Settings.PathNormalization
-	28, // 18: clew.plan.v1.Settings.connect_timeout:type_name -> google.protobuf.Duration
-	28, // 19: clew.plan.v1.Settings.sniff_timeout:type_name -> google.protobuf.Duration
-	29, // 20: clew.plan.v1.Settings.retry:type_name -> clew.plan.v1.Retry
-	29, // 21: clew.plan.v1.Settings.inbound_retry:type_name -> clew.plan.v1.Retry
-	27, // 22: clew.plan.v1.InboundPort.protocol:type_name -> clew.plan.v1.Protocol
-	3,  // 23: clew.plan.v1.InboundPort.mode:type_name -> clew.plan.v1.InboundPort.Mode
-	21, // 24: clew.plan.v1.InboundPort.mode_origin:type_name -> clew.plan.v1.Origin
-	30, // 25: clew.plan.v1.InboundPort.carriage:type_name -> clew.plan.v1.Carriage
-	21, // 26: clew.plan.v1.InboundPort.listener:type_name -> clew.plan.v1.Origin
-	14, // 27: clew.plan.v1.InboundPort.tls:type_name -> clew.plan.v1.ServerTLS
-	11, // 28: clew.plan.v1.Listener.servers:type_name -> clew.plan.v1.Server
-	21, // 29: clew.plan.v1.Server.origin:type_name -> clew.plan.v1.Origin
-	14, // 30: clew.plan.v1.Server.tls:type_name -> clew.plan.v1.ServerTLS
-	13, // 31: clew.plan.v1.Server.stream:type_name -> clew.plan.v1.StreamRoute
-	12, // 32: clew.plan.v1.Server.by_sni:type_name -> clew.plan.v1.ExposedHosts
-	19, // 33: clew.plan.v1.ExposedHosts.patterns:type_name -> clew.plan.v1.ExposedHosts.Pattern
-	21, // 34: clew.plan.v1.StreamRoute.origin:type_name -> clew.plan.v1.Origin
-	31, // 35: clew.plan.v1.StreamRoute.rule:type_name -> clew.plan.v1.StreamRule
-	4,  // 36: clew.plan.v1.ServerTLS.clients:type_name -> clew.plan.v1.ServerTLS.Clients
-	15, // 37: clew.plan.v1.ServerTLS.key_pairs:type_name -> clew.plan.v1.KeyPair
-	16, // 38: clew.plan.v1.ServerTLS.roots:type_name -> clew.plan.v1.PEM
-	16, // 39: clew.plan.v1.ServerTLS.revoked:type_name -> clew.plan.v1.PEM
-	16, // 40: clew.plan.v1.KeyPair.certificate:type_name -> clew.plan.v1.PEM
-	16, // 41: clew.plan.v1.KeyPair.key:type_name -> clew.plan.v1.PEM
-	20, // 42: clew.plan.v1.Preamble.labels:type_name -> clew.plan.v1.Preamble.LabelsEntry
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	27, // 14: clew.plan.v1.Workload.ambient:type_name -> clew.plan.v1.Ambient
+	1,  // 15: clew.plan.v1.Topology.client_cert:type_name -> clew.plan.v1.Topology.ClientCert
+	21, // 16: clew.plan.v1.BoundPort.origin:type_name -> clew.plan.v1.Origin
+	28, // 17: clew.plan.v1.BoundPort.protocol:type_name -> clew.plan.v1.Protocol
+	2,  // 18: clew.plan.v1.Settings.path_normalization:type_name -> clew.plan.v1.Settings.PathNormalization
+	29, // 19: clew.plan.v1.Settings.connect_timeout:type_name -> google.protobuf.Duration
+	29, // 20: clew.plan.v1.Settings.sniff_timeout:type_name -> google.protobuf.Duration
+	30, // 21: clew.plan.v1.Settings.retry:type_name -> clew.plan.v1.Retry
+	30, // 22: clew.plan.v1.Settings.inbound_retry:type_name -> clew.plan.v1.Retry
+	28, // 23: clew.plan.v1.InboundPort.protocol:type_name -> clew.plan.v1.Protocol
+	3,  // 24: clew.plan.v1.InboundPort.mode:type_name -> clew.plan.v1.InboundPort.Mode
+	21, // 25: clew.plan.v1.InboundPort.mode_origin:type_name -> clew.plan.v1.Origin
+	31, // 26: clew.plan.v1.InboundPort.carriage:type_name -> clew.plan.v1.Carriage
+	21, // 27: clew.plan.v1.InboundPort.listener:type_name -> clew.plan.v1.Origin
+	14, // 28: clew.plan.v1.InboundPort.tls:type_name -> clew.plan.v1.ServerTLS
+	11, // 29: clew.plan.v1.Listener.servers:type_name -> clew.plan.v1.Server
+	21, // 30: clew.plan.v1.Server.origin:type_name -> clew.plan.v1.Origin
+	14, // 31: clew.plan.v1.Server.tls:type_name -> clew.plan.v1.ServerTLS
+	13, // 32: clew.plan.v1.Server.stream:type_name -> clew.plan.v1.StreamRoute
+	12, // 33: clew.plan.v1.Server.by_sni:type_name -> clew.plan.v1.ExposedHosts
+	19, // 34: clew.plan.v1.ExposedHosts.patterns:type_name -> clew.plan.v1.ExposedHosts.Pattern
+	21, // 35: clew.plan.v1.StreamRoute.origin:type_name -> clew.plan.v1.Origin
+	32, // 36: clew.plan.v1.StreamRoute.rule:type_name -> clew.plan.v1.StreamRule
+	4,  // 37: clew.plan.v1.ServerTLS.clients:type_name -> clew.plan.v1.ServerTLS.Clients
+	15, // 38: clew.plan.v1.ServerTLS.key_pairs:type_name -> clew.plan.v1.KeyPair
+	16, // 39: clew.plan.v1.ServerTLS.roots:type_name -> clew.plan.v1.PEM
+	16, // 40: clew.plan.v1.ServerTLS.revoked:type_name -> clew.plan.v1.PEM
+	16, // 41: clew.plan.v1.KeyPair.certificate:type_name -> clew.plan.v1.PEM
+	16, // 42: clew.plan.v1.KeyPair.key:type_name -> clew.plan.v1.PEM
+	20, // 43: clew.plan.v1.Preamble.labels:type_name -> clew.plan.v1.Preamble.LabelsEntry
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_api_plan_v1_workload_proto_init() }
@@ -1833,6 +1867,7 @@ func file_api_plan_v1_workload_proto_init() {
 	if File_api_plan_v1_workload_proto != nil {
 		return
 	}
+	file_api_plan_v1_ambient_proto_init()
 	file_api_plan_v1_carriage_proto_init()
 	file_api_plan_v1_destination_proto_init()
 	file_api_plan_v1_match_proto_init()

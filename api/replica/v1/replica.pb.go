@@ -328,8 +328,12 @@ type Proxy struct {
 	// Left out for one that has acknowledged the latest version.
 	Layers []string `protobuf:"bytes,4,rep,name=layers,proto3" json:"layers,omitempty"`
 	// Absent unless it is connected to this replica.
-	Connection    *Connection `protobuf:"bytes,5,opt,name=connection,proto3" json:"connection,omitempty"`
-	Proxyless     bool        `protobuf:"varint,6,opt,name=proxyless,proto3" json:"proxyless,omitempty"`
+	Connection *Connection `protobuf:"bytes,5,opt,name=connection,proto3" json:"connection,omitempty"`
+	Proxyless  bool        `protobuf:"varint,6,opt,name=proxyless,proto3" json:"proxyless,omitempty"`
+	// Its proxy is its node's, or is meant to be.
+	Ambient bool `protobuf:"varint,7,opt,name=ambient,proto3" json:"ambient,omitempty"`
+	// It is labelled for that, and its traffic is not known to be captured.
+	Uncaptured    bool `protobuf:"varint,8,opt,name=uncaptured,proto3" json:"uncaptured,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -406,6 +410,20 @@ func (x *Proxy) GetProxyless() bool {
 	return false
 }
 
+func (x *Proxy) GetAmbient() bool {
+	if x != nil {
+		return x.Ambient
+	}
+	return false
+}
+
+func (x *Proxy) GetUncaptured() bool {
+	if x != nil {
+		return x.Uncaptured
+	}
+	return false
+}
+
 type Connection struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The last version of the plan that the proxy acts on, or -1.
@@ -417,7 +435,9 @@ type Connection struct {
 	Release           string                 `protobuf:"bytes,4,opt,name=release,proto3" json:"release,omitempty"`
 	CertificateExpiry *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=certificate_expiry,json=certificateExpiry,proto3" json:"certificate_expiry,omitempty"`
 	// Absent for a proxy that has no certificate yet, or is of a release that does not say.
-	Holding       *v11.Holding `protobuf:"bytes,6,opt,name=holding,proto3" json:"holding,omitempty"`
+	Holding *v11.Holding `protobuf:"bytes,6,opt,name=holding,proto3" json:"holding,omitempty"`
+	// Why an ambient pod cannot be captured.
+	CaptureFault  string `protobuf:"bytes,7,opt,name=capture_fault,json=captureFault,proto3" json:"capture_fault,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -492,6 +512,13 @@ func (x *Connection) GetHolding() *v11.Holding {
 		return x.Holding
 	}
 	return nil
+}
+
+func (x *Connection) GetCaptureFault() string {
+	if x != nil {
+		return x.CaptureFault
+	}
+	return ""
 }
 
 // Rollout is what a resource has changed in the plan.
@@ -643,7 +670,7 @@ const file_api_replica_v1_replica_proto_rawDesc = "" +
 	"mesh_roots\x18\t \x03(\fR\tmeshRoots\"2\n" +
 	"\x06Signer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05roots\x18\x02 \x03(\fR\x05roots\"\xc6\x01\n" +
+	"\x05roots\x18\x02 \x03(\fR\x05roots\"\x80\x02\n" +
 	"\x05Proxy\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x18\n" +
 	"\agateway\x18\x02 \x01(\bR\agateway\x12\x14\n" +
@@ -652,7 +679,11 @@ const file_api_replica_v1_replica_proto_rawDesc = "" +
 	"\n" +
 	"connection\x18\x05 \x01(\v2\x1b.clew.replica.v1.ConnectionR\n" +
 	"connection\x12\x1c\n" +
-	"\tproxyless\x18\x06 \x01(\bR\tproxyless\"\xbe\x02\n" +
+	"\tproxyless\x18\x06 \x01(\bR\tproxyless\x12\x18\n" +
+	"\aambient\x18\a \x01(\bR\aambient\x12\x1e\n" +
+	"\n" +
+	"uncaptured\x18\b \x01(\bR\n" +
+	"uncaptured\"\xe3\x02\n" +
 	"\n" +
 	"Connection\x12\"\n" +
 	"\facknowledged\x18\x01 \x01(\x03R\facknowledged\x12?\n" +
@@ -662,7 +693,8 @@ const file_api_replica_v1_replica_proto_rawDesc = "" +
 	"rejections\x12\x18\n" +
 	"\arelease\x18\x04 \x01(\tR\arelease\x12I\n" +
 	"\x12certificate_expiry\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x11certificateExpiry\x12-\n" +
-	"\aholding\x18\x06 \x01(\v2\x13.clew.ca.v1.HoldingR\aholding\"\x9a\x01\n" +
+	"\aholding\x18\x06 \x01(\v2\x13.clew.ca.v1.HoldingR\aholding\x12#\n" +
+	"\rcapture_fault\x18\a \x01(\tR\fcaptureFault\"\x9a\x01\n" +
 	"\aRollout\x120\n" +
 	"\bresource\x18\x01 \x01(\v2\x14.clew.plan.v1.OriginR\bresource\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x1e\n" +

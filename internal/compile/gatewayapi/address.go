@@ -54,7 +54,7 @@ func ServicesOf(gateway *config.APIGateway) (services []config.Ref) {
 
 // unusableAddress returns the problem with the addresses of a Gateway that is not deployed for, or nil.
 func (x *Resolver) unusableAddress(r *memo.Reader, g *gateway) *Problem {
-	if config.DeploysItself(g.APIGateway) {
+	if config.DeploysItself(g.APIGateway) || g.isWaypoint() {
 		return nil
 	}
 	for i, address := range g.Spec.Addresses {
@@ -74,6 +74,9 @@ func (x *Resolver) unusableAddress(r *memo.Reader, g *gateway) *Problem {
 
 // reach returns where a Gateway is reached, and whether it takes traffic there.
 func (x *Resolver) reach(r *memo.Reader, g *gateway) (addresses []gatewayv1.GatewayStatusAddress, programmed Condition) {
+	if g.isWaypoint() {
+		return nil, holds(Programmed, "it needs no pod: the nodes' proxies enforce its policies")
+	}
 	if problem := x.unusableAddress(r, g); problem != nil {
 		return nil, listOf(problem).condition(Programmed, "")
 	}

@@ -38,7 +38,7 @@ func (x *Resolver) resolveGateway(r *memo.Reader, ref config.Ref) *gateway {
 	add := func(owner config.Ref, specs []gatewayv1.Listener) {
 		var own []*listener
 		for i, spec := range specs {
-			own = append(own, x.resolveListener(r, spec, specOf(owner).item("listeners", i), given))
+			own = append(own, x.resolveListener(r, spec, specOf(owner).item("listeners", i), g))
 		}
 		markConflicts(own, g.listeners)
 		g.listeners = append(g.listeners, own...)
@@ -90,13 +90,13 @@ func (x *Resolver) gatewayBehind(r *memo.Reader, parent config.Ref) *gateway {
 // GatewaysOf returns the Gateways that a workload is a pod of, given the Services that select it.
 func (x *Resolver) GatewaysOf(r *memo.Reader, w *config.Workload, services []config.Ref) (gateways []config.Ref) {
 	if ref, labelled := config.GatewayOf(w); labelled {
-		if g := x.gateway.Get(r, ref); g != nil && config.DeploysItself(g.APIGateway) {
+		if g := x.gateway.Get(r, ref); g != nil && !g.isWaypoint() && config.DeploysItself(g.APIGateway) {
 			gateways = append(gateways, ref)
 		}
 	}
 	for _, service := range services {
 		for _, named := range x.byService.Get(r, service) {
-			if x.gateway.Get(r, named.Ref) != nil && !slices.Contains(gateways, named.Ref) {
+			if g := x.gateway.Get(r, named.Ref); g != nil && !g.isWaypoint() && !slices.Contains(gateways, named.Ref) {
 				gateways = append(gateways, named.Ref)
 			}
 		}
@@ -112,7 +112,7 @@ func (x *Resolver) BackendCredential(r *memo.Reader, gateway config.Ref) *planv1
 // Provision returns what a Gateway asks to have deployed, or nil.
 func (x *Resolver) Provision(r *memo.Reader, ref config.Ref) *Provision {
 	g := x.gateway.Get(r, ref)
-	if g == nil || !g.accepted() || !config.DeploysItself(g.APIGateway) {
+	if g == nil || !g.accepted() || g.isWaypoint() || !config.DeploysItself(g.APIGateway) {
 		return nil
 	}
 	p := &Provision{Gateway: g.APIGateway, Controller: g.controller, Name: config.DeployedName(g.APIGateway), Account: config.DeployedAccount(g.APIGateway)}

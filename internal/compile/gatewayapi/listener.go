@@ -37,16 +37,19 @@ var kindsByProtocol = map[gatewayv1.ProtocolType][]config.Kind{
 	gatewayv1.TCPProtocolType:   {config.KindTCPRoute},
 }
 
-func (x *Resolver) resolveListener(r *memo.Reader, spec gatewayv1.Listener, at place, gateway *config.APIGateway) *listener {
+func (x *Resolver) resolveListener(r *memo.Reader, spec gatewayv1.Listener, at place, g *gateway) *listener {
 	l := &listener{Listener: spec, place: at, host: hostname.Name(ptr.Deref(spec.Hostname, gatewayv1.Hostname(anyHost)))}
 	switch {
+	case g.isWaypoint():
+		l.serveWaypoint()
+		return l
 	case kindsByProtocol[l.Protocol] == nil:
 		l.refusal = l.field("protocol").problem(config.UnsupportedProtocol, "use HTTP, HTTPS, TLS or TCP", "Clew does not serve %s", l.Protocol)
 		return l
 	case slices.Contains([]int32{bootstrap.StatusPort, bootstrap.HealthPort, bootstrap.MetricsPort}, l.Port):
 		l.refusal = l.field("port").problem(config.PortUnavailable, "choose another", "port %d is the proxy's own", l.Port)
 	case l.endsTLS():
-		x.endTLS(r, l, gateway)
+		x.endTLS(r, l, g.APIGateway)
 	}
 	l.allowKinds()
 	return l

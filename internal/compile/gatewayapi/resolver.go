@@ -8,6 +8,7 @@ import (
 	"reflect"
 
 	meshv1 "istio.io/api/mesh/v1alpha1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
@@ -39,11 +40,13 @@ type Resolver struct {
 	byHostname *memo.Index[hostname.Name, config.Object]
 	forAnyHost *memo.Index[config.Ref, config.Object]
 	// meshParents has the Services and ServiceEntries that are parents of a namespace's routes.
-	meshParents *memo.Index[string, config.Ref]
-	backendTLS  *memo.Index[config.Ref, *config.BackendTLSPolicy] // by target
-	ingresses   *memo.Index[struct{}, *config.Ingress]
+	meshParents  *memo.Index[string, config.Ref]
+	backendTLS   *memo.Index[config.Ref, *config.BackendTLSPolicy] // by target
+	ingresses    *memo.Index[struct{}, *config.Ingress]
+	classesInUse *memo.Index[struct{}, gatewayv1.ObjectName]
 
 	// Each function reads only the indexes and those above it.
+	hasWaypoints   *memo.Func[struct{}, bool]
 	gateway        *memo.Func[config.Ref, *gateway]
 	attachments    *memo.Func[config.Ref, []attachment]
 	rules          *memo.Func[ruleQuery, *rules]
@@ -66,7 +69,9 @@ func New(g *memo.Graph, around Surroundings) *Resolver {
 		meshParents:  memo.NewIndex[string](g, compareRefs),
 		backendTLS:   memo.NewIndex[config.Ref](g, oldestFirst[*config.BackendTLSPolicy]),
 		ingresses:    memo.NewIndex[struct{}](g, oldestFirst[*config.Ingress]),
+		classesInUse: memo.NewIndex[struct{}](g, cmp.Compare[gatewayv1.ObjectName]),
 	}
+	x.hasWaypoints = memo.NewFunc(g, x.findWaypoints, func(a, b bool) bool { return a == b })
 	x.gateway = memo.NewFunc(g, x.resolveGateway, nil)
 	x.attachments = memo.NewFunc(g, x.attach, func(a, b []attachment) bool { return reflect.DeepEqual(a, b) })
 	x.rules = memo.NewFunc(g, x.compileRules, nil)
@@ -97,6 +102,7 @@ func (x *Resolver) Count(object config.Object, delta int) {
 	case *config.ListenerSet:
 		x.listenerSets.Count(gatewayOfSet(o), o, delta)
 	case *config.APIGateway:
+		x.classesInUse.Count(struct{}{}, o.Spec.GatewayClassName, delta)
 		if !config.DeploysItself(o) {
 			for _, service := range ServicesOf(o) {
 				x.byService.Count(service, o, delta)

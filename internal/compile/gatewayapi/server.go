@@ -46,7 +46,7 @@ func (x *Resolver) Servers(r *memo.Reader, gateway config.Ref) []Server {
 
 func (x *Resolver) compileServers(r *memo.Reader, ref config.Ref) (servers []Server) {
 	g := x.gateway.Get(r, ref)
-	if g == nil || !g.accepted() {
+	if g == nil || !g.accepted() || g.isWaypoint() {
 		return nil
 	}
 	var routes map[place][]boundRoute

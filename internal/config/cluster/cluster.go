@@ -119,8 +119,9 @@ func Informers(cluster *kube.Cluster, installation kube.Installation, handle fun
 		fields.OneTermNotEqualSelector("type", "helm.sh/release.v1"),
 		fields.OneTermNotEqualSelector("type", string(corev1.SecretTypeServiceAccountToken)))
 	secrets := newSource("secrets", kube.Select(cluster.CoreV1().Secrets(""), others), refOf(config.KindSecret), cutSecret)
+	members := newMembership(handle)
 	for _, s := range append(sources(cluster, installation, true), secrets) {
-		informers = append(informers, s.informer(handle))
+		informers = append(informers, s.informer(members.put))
 	}
 	return informers
 }
@@ -129,12 +130,13 @@ func Informers(cluster *kube.Cluster, installation kube.Installation, handle fun
 func Load(ctx context.Context, cluster *kube.Cluster, installation kube.Installation) (config.Set, error) {
 	objects := config.Set{}
 	var unreadable error
+	members := newMembership(func(update Update) {
+		if unreadable = errors.Join(unreadable, update.Err); update.Object != nil {
+			objects.Add(asObserved(update.Object))
+		}
+	})
 	for _, s := range append(sources(cluster, installation, false), checkedSources(cluster)...) {
-		err := s.read(ctx, func(update Update) {
-			if unreadable = errors.Join(unreadable, update.Err); update.Object != nil {
-				objects.Add(update.Object)
-			}
-		})
+		err := s.read(ctx, members.put)
 		if withheld := apierrors.IsForbidden(err) || apierrors.IsNotFound(err); err != nil && (!withheld || !s.optional) {
 			return nil, fmt.Errorf("reading %s from the cluster: %w", s.what, err)
 		}

@@ -30,6 +30,13 @@ type Pod struct {
 	Proxyless bool
 	// Ready is set while it takes traffic. It is not, once it has been told to end.
 	Ready bool
+
+	Node string
+	// OwnProxy is set for one that runs a sidecar or is a gateway, and so is never ambient.
+	OwnProxy bool
+	// CapturedBy is the revision whose node proxy is noted as having its traffic, or "".
+	CapturedBy kube.Revision
+	Ambient    config.AmbientState
 }
 
 // metaOf keeps no labels or annotations, whose changes would be compiled for nothing.
@@ -74,6 +81,8 @@ func cutPod(pod *corev1.Pod) Update {
 		spec.Proxy, spec.OptsOut = config.NoProxy, spec.Proxy == config.NoProxy
 	}
 	about := &Pod{UID: pod.UID, ServedBy: revision, Address: spec.IP(), Gateway: spec.RunsRouter, Proxyless: spec.IsProxyless(), Ready: ready}
+	about.Node, about.OwnProxy = pod.Spec.NodeName, spec.Proxy != config.NoProxy || kube.HasOwnProxy(pod)
+	about.CapturedBy = kube.Revision(pod.Annotations[kube.CapturedAnnotation])
 	if pod.Labels[kube.AppLabel] == kube.ControlApp {
 		about.Replica = kube.Revision(kube.Revision(pod.Labels[kube.RevisionLabel]).String())
 	}
@@ -94,6 +103,7 @@ func cutNamespace(namespace *corev1.Namespace) Update {
 
 func cutService(service *corev1.Service) Update {
 	object := &config.Service{Meta: metaOf(config.KindService, &service.ObjectMeta), Spec: config.NewServiceSpec(&service.Spec)}
+	object.Labels = config.WaypointLabels(service.Labels)
 	for _, balancer := range service.Status.LoadBalancer.Ingress {
 		if address := cmp.Or(balancer.IP, balancer.Hostname); address != "" {
 			object.Spec.External = append(slices.Clip(object.Spec.External), address)

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	livev1 "github.com/clewmesh/clew/api/live/v1"
+	"github.com/clewmesh/clew/internal/discovery"
 	"github.com/clewmesh/clew/internal/live"
 	"github.com/clewmesh/clew/internal/plan"
 )
@@ -83,7 +84,9 @@ func (h *Hub) listen(ctx context.Context, a *attendant, rpc livev1.Hub_AttendSer
 			return err
 		}
 		for _, pod := range request.Join {
-			if err := h.authorize(ctx, plan.WorkloadID(pod)); err != nil {
+			if err := h.authorize(ctx, plan.WorkloadID(pod)); discovery.IsWithheld(err) {
+				continue
+			} else if err != nil {
 				return err
 			}
 			h.join(a, plan.WorkloadID(pod), h.directory.WorkloadOf(plan.WorkloadID(pod)))
@@ -122,14 +125,16 @@ func (h *Hub) forget(a *attendant) {
 	delete(h.attendants, a)
 }
 
-// Disconnect ends the streams of a pod that is gone, so that they cannot speak for another that takes its name.
+// Disconnect takes a pod that is gone from its streams, so that they cannot speak for another that takes its name.
 func (h *Hub) Disconnect(pod plan.WorkloadID) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for a := range h.attendants {
 		if _, is := a.pods[pod]; is {
-			delete(a.pods, pod)
-			a.end(status.Errorf(codes.NotFound, "the workload %s is gone", pod))
+			if delete(a.pods, pod); len(a.pods) == 0 {
+				a.end(status.Errorf(codes.NotFound, "the workload %s is gone", pod))
+			}
+			a.wake()
 		}
 	}
 }

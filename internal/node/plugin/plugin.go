@@ -1,8 +1,8 @@
 //go:build linux
 
 // Package plugin is Clew's CNI plugin, and the socket on which it hands a new pod to the node agent.
-// The plugin has no credentials and knows nothing of pods. It lets every pod start, whatever becomes of
-// the agent: one that is due capture holds itself back until it has it.
+// The plugin has no credentials and knows nothing of pods. Whatever becomes of the agent, it lets a pod
+// with a sidecar start, which holds itself back until it is captured. See [Holds] for ambient pods.
 package plugin
 
 import (
@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/containernetworking/cni/pkg/skel"
 	cnitypes "github.com/containernetworking/cni/pkg/types"
@@ -60,7 +61,14 @@ func add(args *skel.CmdArgs) error {
 	if err != nil {
 		return err
 	}
-	if _, err := ask(in.Socket, Request{Verb: Add, Pod: podOf(args.Args)}, args.Netns); err != nil {
+	pod := podOf(args.Args)
+	program, _ := os.Executable() // with none, there is no file beside it
+	switch reply, err := ask(in.Socket, Request{Verb: Add, Pod: pod}, args.Netns); {
+	case reply.Hold:
+		return cnitypes.NewError(cnitypes.ErrTryAgainLater, reply.Error, "")
+	case err != nil && isHeld(program+HoldsSuffix, pod.Namespace, time.Now()):
+		return cnitypes.NewError(cnitypes.ErrTryAgainLater, "the pod may be in ambient mode, and Clew's node agent does not answer; run clew doctor", err.Error())
+	case err != nil:
 		fmt.Fprintln(os.Stderr, "clew-node: the agent did not answer, so a pod of the mesh will wait for it:", err)
 	}
 	if in.Result == nil {

@@ -51,7 +51,14 @@ type Request struct {
 
 type reply struct {
 	Error string `json:"error,omitempty"`
+	// Hold is set where the pod must not start.
+	Hold bool `json:"hold,omitempty"`
 }
+
+// HoldError is a [Handler]'s for a pod that must not start. The kubelet shows it, and tries again.
+type HoldError struct{ Err error }
+
+func (e HoldError) Error() string { return e.Err.Error() }
 
 // ask hands a request and the network namespace at a path to the agent.
 func ask(socket string, request Request, namespacePath string) (answer reply, err error) {
@@ -111,8 +118,8 @@ func (l Listener) close() {
 	l.socket.Close()
 }
 
-// Serve answers until ctx ends, and then removes the socket.
-func (l Listener) Serve(ctx context.Context, handle Handler) error {
+// Accept has serve called for each connection until ctx ends, and then removes the socket.
+func (l Listener) Accept(ctx context.Context, serve func(*net.UnixConn)) error {
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	closeOnce := sync.OnceFunc(l.close)
@@ -127,14 +134,22 @@ func (l Listener) Serve(ctx context.Context, handle Handler) error {
 		}
 		serving.Go(func() {
 			defer conn.Close()
-			_ = conn.SetDeadline(time.Now().Add(patience)) // it is open
-			var answer reply
-			if err := serveOne(ctx, conn, handle); err != nil {
-				answer.Error = err.Error()
-			}
-			_ = json.NewEncoder(conn).Encode(answer) // the plugin may have gone on without it
+			serve(conn)
 		})
 	}
+}
+
+// Serve answers the plugin until ctx ends.
+func (l Listener) Serve(ctx context.Context, handle Handler) error {
+	return l.Accept(ctx, func(conn *net.UnixConn) {
+		_ = conn.SetDeadline(time.Now().Add(patience)) // it is open
+		var answer reply
+		if err := serveOne(ctx, conn, handle); err != nil {
+			_, hold := errors.AsType[HoldError](err)
+			answer = reply{err.Error(), hold}
+		}
+		_ = json.NewEncoder(conn).Encode(answer) // the plugin may have gone on without it
+	})
 }
 
 func serveOne(ctx context.Context, conn *net.UnixConn, handle Handler) error {

@@ -124,6 +124,7 @@ func (c *conn) close(why error, patience time.Duration) {
 	if c.err != nil {
 		return
 	}
+	c.charge(c.passed - c.held)
 	c.err = why
 	for _, s := range c.streams {
 		s.fail(why)

@@ -158,6 +158,7 @@ func (c *conn) onData(id uint32, data []byte, size int, endsStream bool) error {
 	if err != nil {
 		return err
 	}
+	c.charge(size)
 	if c.held += size; c.held > connWindow {
 		return &violation{h2.ErrCodeFlowControl, "DATA exceeds the connection's window"}
 	}
@@ -174,8 +175,16 @@ func (c *conn) onData(id uint32, data []byte, size int, endsStream bool) error {
 	return nil
 }
 
+// charge counts bytes against the budget, until the connection ends and gives all of them back.
+func (c *conn) charge(n int) {
+	if c.err == nil {
+		c.wire.Budget().Add(n)
+	}
+}
+
 // credit notes that bytes which were received are held no more.
 func (c *conn) credit(n int) {
+	c.charge(-n)
 	if c.passed += n; c.passed >= connWindow/32 && c.err == nil {
 		c.control(c.framer.WriteWindowUpdate(0, uint32(c.passed)))
 		c.held, c.passed = c.held-c.passed, 0

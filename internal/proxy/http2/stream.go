@@ -111,6 +111,8 @@ func (s *stream) receive(data []byte, size int) bool {
 		s.reject(h2.ErrCodeProtocol, "DATA comes before the head")
 	case s.held > streamWindow:
 		s.reject(h2.ErrCodeFlowControl, "DATA exceeds the stream's window")
+	case s.held-s.passed > size && s.conn.wire.Budget().Spent(): // one whose reader keeps up goes on
+		s.reject(h2.ErrCodeEnhanceYourCalm, "too much is waiting to be read")
 	case s.expected >= 0 && int64(len(data)) > s.expected:
 		s.reject(h2.ErrCodeProtocol, "the body is longer than its content-length")
 	default:

@@ -11,7 +11,8 @@ import (
 // socket is a connection as the standard library provides it.
 type socket struct {
 	net.Conn
-	raw syscall.RawConn // nil for what is not a socket
+	budget *Budget
+	raw    syscall.RawConn // nil for what is not a socket
 }
 
 func newSocket(conn net.Conn) *socket { return &socket{conn, rawConn(conn)} }

@@ -18,6 +18,7 @@ import (
 // the thread that net.Conn prepares for, and the wake-ups that come with it, are wasted.
 type socket struct {
 	net.Conn
+	budget  *Budget
 	raw     syscall.RawConn // nil for what is not a socket
 	in, out transfer
 	// takesTurns lets the other ready connections run before and after each write. Their writes then

@@ -1,0 +1,80 @@
+//go:build linux
+
+package node
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/clewmesh/clew/internal/bootstrap"
+	"github.com/clewmesh/clew/internal/kube"
+)
+
+// virtualInterfacesAnnotation is Istio's, for a pod that runs containers or machines of its own.
+const virtualInterfacesAnnotation = "istio.io/reroute-virtual-interfaces"
+
+// candidate is what ambient mode needs to know of a pod.
+type candidate struct {
+	// labels has only the one that asks for it.
+	labels map[string]string
+	// ownProxy is set for one that is left alone, and ended for one whose containers will never run again.
+	ownProxy, ended, hostNetwork bool
+	runtimeClass                 string
+	// address is invalid until its status has one.
+	address           netip.Addr
+	probePorts        []uint16
+	virtualInterfaces []string
+}
+
+func cutCandidate(whole *corev1.Pod) candidate {
+	c := candidate{
+		labels:   map[string]string{bootstrap.DataplaneLabel: whole.Labels[bootstrap.DataplaneLabel]},
+		ownProxy: kube.HasOwnProxy(whole), hostNetwork: whole.Spec.HostNetwork,
+		ended:             whole.Status.Phase == corev1.PodSucceeded || whole.Status.Phase == corev1.PodFailed,
+		virtualInterfaces: strings.FieldsFunc(whole.Annotations[virtualInterfacesAnnotation], func(r rune) bool { return r == ',' || r == ' ' }),
+	}
+	c.address, _ = netip.ParseAddr(whole.Status.PodIP)
+	if name := whole.Spec.RuntimeClassName; name != nil {
+		c.runtimeClass = *name
+	}
+	for _, container := range slices.Concat(whole.Spec.Containers, whole.Spec.InitContainers) {
+		for _, port := range kubeletsPorts(&container) {
+			for _, declared := range container.Ports {
+				if port.Type == intstr.String && declared.Name == port.StrVal {
+					port = intstr.FromInt32(declared.ContainerPort)
+				}
+			}
+			if number := port.IntValue(); number > 0 {
+				c.probePorts = append(c.probePorts, uint16(number))
+			}
+		}
+	}
+	return c
+}
+
+// kubeletsPorts returns those of a container's probes and hooks.
+func kubeletsPorts(container *corev1.Container) (ports []intstr.IntOrString) {
+	for _, probe := range []*corev1.Probe{container.StartupProbe, container.ReadinessProbe, container.LivenessProbe} {
+		switch {
+		case probe == nil:
+		case probe.HTTPGet != nil:
+			ports = append(ports, probe.HTTPGet.Port)
+		case probe.TCPSocket != nil:
+			ports = append(ports, probe.TCPSocket.Port)
+		case probe.GRPC != nil:
+			ports = append(ports, intstr.FromInt32(probe.GRPC.Port))
+		}
+	}
+	if hooks := container.Lifecycle; hooks != nil {
+		for _, hook := range []*corev1.LifecycleHandler{hooks.PostStart, hooks.PreStop} {
+			if hook != nil && hook.HTTPGet != nil {
+				ports = append(ports, hook.HTTPGet.Port)
+			}
+		}
+	}
+	return ports
+}
