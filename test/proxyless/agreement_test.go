@@ -48,7 +48,7 @@ func (g generator) headerTests() string {
 }
 
 func (g generator) match() string {
-	return g.some(2,
+	return g.some(
 		"uri: "+g.one("{prefix: /shop.}", "{exact: /shop.Catalog/List}", "{regex: '.*/(List|Stop)'}", "{prefix: /SHOP.catalog}, ignoreUriCase: true"),
 		"headers: "+g.headerTests(), "withoutHeaders: "+g.headerTests(),
 		g.one("sourceLabels: {app: client}", "sourceNamespace: bank", "port: 7070", "port: 80", "method: {exact: POST}", "queryParams: {q: {exact: a}}"))
