@@ -34,6 +34,9 @@ by running it again.`,
 		Example: `  # The control plane and an ingress gateway, from images that make images has pushed
   clew install --set hub=registry.example/mesh --set tag=1.0
 
+  # The mesh without sidecars
+  clew install --set profile=ambient
+
   # From a file that was written for Istio, beside a running Istio
   clew install -f istio.yaml --revision clew --set profile=minimal
 
@@ -186,6 +189,9 @@ func (f *installFlags) describe(cmd *cobra.Command, plan *install.Plan) {
 	sayf(cmd, "  image: %s (%s)", image, tag)
 	if agent := plan.Node; agent != nil {
 		sayf(cmd, "  node agent: in namespace %s, with %s and %s%s", agent.Namespace, agent.BinFolder, agent.ConfFolder, strings.TrimSuffix(", for "+string(agent.Platform), ", for "))
+	}
+	if plan.Ambient != nil {
+		sayf(cmd, "  ambient mode: for pods and namespaces labelled istio.io/dataplane-mode=ambient")
 	}
 	for _, ref := range plan.Prune {
 		sayf(cmd, "  to be removed: %s", ref)

@@ -83,6 +83,9 @@ func (f *uninstallFlags) describe(cmd *cobra.Command, removal *install.Removal) 
 	if count := len(removal.Sidecars); count > 0 {
 		sayf(cmd, "  pods that it serves: %d", count)
 	}
+	if removal.AmbientPods > 0 {
+		sayf(cmd, "  ambient pods, which go on in plain text and under no policy: %d", removal.AmbientPods)
+	}
 	for _, ref := range removal.Purged {
 		sayf(cmd, "  to be purged, with all that it holds: %s", ref)
 	}

@@ -118,7 +118,7 @@ func (j *injection) proxyContainer(settings bootstrap.Proxy) corev1.Container {
 			{Name: "GOMEMLIMIT", ValueFrom: &corev1.EnvVarSource{ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory", Divisor: resource.MustParse("1")}}},
 			j.jsonVariable(bootstrap.ProxyVariable, toJSON(settings)),
 		}, j.withoutOurVariables(j.options.environment, annotationPath(annotation.ProxyConfig.Name))),
-		VolumeMounts:    mergeBy(mountPath, append(proxyMounts(), j.options.grpcMounts()...), j.options.mounts),
+		VolumeMounts:    mergeBy(mountPath, append(CredentialMounts(), j.options.grpcMounts()...), j.options.mounts),
 		ReadinessProbe:  j.options.readiness,
 		SecurityContext: j.unprivileged(),
 	}

@@ -21,6 +21,7 @@ func (in Injector) Gateway(pod *corev1.Pod, workload string) (Result, error) {
 		return Result{}, err
 	}
 	put(&result.Pod.Labels, label.SidecarInject.Name, "false")
+	put(&result.Pod.Labels, label.IoIstioDataplaneMode.Name, "none")
 	// Nobody undoes this injection.
 	delete(result.Pod.Annotations, recordAnnotation)
 	delete(result.Pod.Annotations, annotation.ProxyOverrides.Name)

@@ -86,7 +86,7 @@ func readOptions(in Injector, own map[string]string, chooseWay func() captureWay
 		gateway:       template == gatewayTemplate,
 		proxyless:     template == config.ProxylessTemplate,
 		image:         a.image(in.Settings),
-		logLevel:      read(a, annotation.SidecarLogLevel, parseLogLevel, slog.LevelInfo),
+		logLevel:      read(a, annotation.SidecarLogLevel, ParseLogLevel, slog.LevelInfo),
 		proxyConfig:   a.proxyConfig(in.Mesh.GetDefaultConfig()),
 		resources:     a.resources(),
 		rewriteProbes: read(a, annotation.SidecarRewriteAppHTTPProbers, parseBool, true),

@@ -129,8 +129,8 @@ func parseImage(text string) (string, error) {
 	return text, nil
 }
 
-// parseLogLevel reads Envoy's levels. As there, levels of single components may follow; they mean nothing here.
-func parseLogLevel(text string) (slog.Level, error) {
+// ParseLogLevel reads Envoy's levels. As there, levels of single components may follow; they mean nothing here.
+func ParseLogLevel(text string) (slog.Level, error) {
 	level, _, _ := strings.Cut(text, ",")
 	switch strings.ToLower(strings.TrimSpace(level)) {
 	case "trace", "debug":

@@ -26,21 +26,22 @@ const tokenLifetime = 12 * time.Hour
 // lowPortsSysctl is the first port on which a process may listen without root. Kubernetes counts it as safe.
 const lowPortsSysctl = "net.ipv4.ip_unprivileged_port_start"
 
-func proxyMounts() []corev1.VolumeMount {
+// CredentialMounts put [CredentialVolumes] where a proxy reads them.
+func CredentialMounts() []corev1.VolumeMount {
 	return []corev1.VolumeMount{
 		{Name: tokenVolume, MountPath: path.Dir(bootstrap.TokenFile), ReadOnly: true},
 		{Name: rootsVolume, MountPath: path.Dir(bootstrap.RootsFile), ReadOnly: true},
 	}
 }
 
-// addVolumes adds those that the proxy needs. One that the pod has by the same name takes their place.
-func (j *injection) addVolumes() {
+// CredentialVolumes hold a proxy's token and the roots that it trusts.
+func CredentialVolumes() []corev1.Volume {
 	token := corev1.ServiceAccountTokenProjection{
 		Audience:          bootstrap.TokenAudience,
 		ExpirationSeconds: new(int64(tokenLifetime.Seconds())),
 		Path:              path.Base(bootstrap.TokenFile),
 	}
-	needed := []corev1.Volume{
+	return []corev1.Volume{
 		{Name: tokenVolume, VolumeSource: corev1.VolumeSource{
 			Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{{ServiceAccountToken: &token}}},
 		}},
@@ -48,11 +49,15 @@ func (j *injection) addVolumes() {
 			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: bootstrap.RootsConfigMap}},
 		}},
 	}
+}
+
+// addVolumes adds those that the proxy needs. One that the pod has by the same name takes their place.
+func (j *injection) addVolumes() {
 	has := map[string]bool{}
 	for _, volume := range j.pod.Spec.Volumes {
 		has[volume.Name] = true
 	}
-	for _, volume := range slices.Concat(needed, j.options.grpcVolumes(), j.options.volumes) {
+	for _, volume := range slices.Concat(CredentialVolumes(), j.options.grpcVolumes(), j.options.volumes) {
 		if !has[volume.Name] {
 			has[volume.Name] = true
 			j.pod.Spec.Volumes = append(j.pod.Spec.Volumes, volume)

@@ -23,6 +23,13 @@ func (in *Installer) Apply(ctx context.Context, p *Plan) error {
 		return err
 	}
 	for _, stage := range p.stages() {
+		// Callers must stop using mutual TLS before the agent releases their servers. The control plane,
+		// whose rights are applied by now, cannot mark those again.
+		if stage == manifest.Nodes && p.EndsAmbient {
+			if err := in.unmarkCaptured(ctx, p.Installation.Revision); err != nil {
+				return err
+			}
+		}
 		objects := slices.DeleteFunc(p.Stage(stage), p.leaves)
 		for _, object := range objects {
 			if err := in.applyObject(ctx, p, object); err != nil {
@@ -47,7 +54,7 @@ func (p *Plan) stages() []manifest.Stage {
 		// Until the new control plane has shown that the new images can be had, pods go on getting the old.
 		slices.Reverse(control)
 	}
-	return slices.Concat([]manifest.Stage{manifest.Shared, manifest.Foundation, manifest.Nodes}, control, []manifest.Stage{manifest.Webhook, manifest.Gateways})
+	return slices.Concat([]manifest.Stage{manifest.Shared, manifest.Foundation, manifest.Nodes}, control, []manifest.Stage{manifest.NodeProxies, manifest.Webhook, manifest.Gateways})
 }
 
 func (in *Installer) prune(ctx context.Context, p *Plan, chosen func(manifest.Ref) bool) error {
@@ -55,10 +62,15 @@ func (in *Installer) prune(ctx context.Context, p *Plan, chosen func(manifest.Re
 		if !chosen(ref) {
 			continue
 		}
+		if ref == nodeProxyRef(p.Installation) { // for any pod that was marked at the last moment
+			if err := in.unmarkCaptured(ctx, p.Installation.Revision); err != nil {
+				return err
+			}
+		}
 		if err := in.client.remove(ctx, ref); err != nil {
 			return err
 		}
-		// Its pods need their rights, which go next, while they take the plugin off their nodes.
+		// The agent's pods need their rights and the node proxy, which go next, while they clear their nodes.
 		if ref.Kind == daemonSetKind {
 			if err := in.awaitGone(ctx, ref); err != nil {
 				return err

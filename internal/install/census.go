@@ -16,6 +16,8 @@ import (
 type census struct {
 	// sidecars are the pods that the revision serves, as namespace/name.
 	sidecars []string
+	// ambient counts the pods that its node proxies serve.
+	ambient int
 	// inhabited are the namespaces that have any pod, and needRoots those in which one mounts the root certificate.
 	inhabited, needRoots map[string]bool
 }
@@ -29,6 +31,9 @@ func (in *Installer) takeCensus(ctx context.Context, r *Removal) (census, error)
 		c.inhabited[pod.Namespace] = true
 		if slices.ContainsFunc(pod.Spec.Volumes, mountsRoots) {
 			c.needRoots[pod.Namespace] = true
+		}
+		if pod.Annotations[kube.CapturedAnnotation] == r.Installation.Revision.String() {
+			c.ambient++
 		}
 		if pod.Annotations[kube.RevisionAnnotation] == r.Installation.Revision.String() && pod.DeletionTimestamp == nil {
 			c.sidecars = append(c.sidecars, pod.Namespace+"/"+pod.Name)
@@ -45,6 +50,8 @@ func (r *Removal) removes(pod *corev1.Pod) bool {
 		owner.Name = installation.Control()
 	case kube.NodeApp:
 		owner.Kind, owner.Name = daemonSetKind, installation.Node()
+	case kube.NodeProxyApp:
+		owner.Kind, owner.Name = daemonSetKind, installation.NodeProxy()
 	}
 	return slices.Contains(r.Owned, owner)
 }

@@ -2,6 +2,7 @@ package install
 
 import (
 	"encoding/json"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
@@ -34,7 +36,7 @@ type cluster struct {
 	t *testing.T
 	// objects are by "resource/namespace/name".
 	objects map[string]*object
-	// writes has "apply KEY" and "delete KEY", in order.
+	// writes has "apply KEY", "patch KEY" and "delete KEY", in order.
 	writes []string
 	output []string
 	// stuck are the keys of Deployments and DaemonSets whose pods neither become ready nor stop.
@@ -148,6 +150,9 @@ func (c *cluster) serve(r *http.Request) (json.Marshaler, *apierrors.StatusError
 	switch {
 	case name == "":
 		return c.list(r, resource, namespace), nil
+	case r.Header.Get("Content-Type") == string(types.MergePatchType) && live != nil:
+		c.writes = append(c.writes, "patch "+key)
+		c.removeAnnotations(live, r.Body)
 	case r.Method == http.MethodPatch && (namespace == "" || c.objects["namespaces//"+namespace] != nil):
 		var applied object
 		c.must(json.NewDecoder(r.Body).Decode(&applied))
@@ -169,6 +174,20 @@ func (c *cluster) serve(r *http.Request) (json.Marshaler, *apierrors.StatusError
 		}
 	}
 	return live, nil
+}
+
+// removeAnnotations carries out the only merge patch that the installer sends.
+func (c *cluster) removeAnnotations(o *object, body io.Reader) {
+	var patch struct {
+		Metadata struct{ Annotations map[string]*string }
+	}
+	c.must(json.NewDecoder(body).Decode(&patch))
+	left := o.GetAnnotations()
+	maps.DeleteFunc(left, func(name, _ string) bool {
+		value, named := patch.Metadata.Annotations[name]
+		return named && value == nil
+	})
+	o.SetAnnotations(left)
 }
 
 // list answers one object a page, so that every caller must follow the pages.

@@ -116,6 +116,8 @@ func (in *Installer) owned(ctx context.Context, revision kube.Revision) (refs []
 		if err != nil {
 			return nil, err
 		}
+		// The node proxy serves pods until the agent has released them.
+		slices.SortStableFunc(objects, func(a, b *header) int { return cmp.Compare(lateness(a), lateness(b)) })
 		for _, object := range objects {
 			// Some controllers copy labels to what they derive from an object.
 			if len(object.OwnerReferences) == 0 {
@@ -124,6 +126,13 @@ func (in *Installer) owned(ctx context.Context, revision kube.Revision) (refs []
 		}
 	}
 	return refs, nil
+}
+
+func lateness(object *header) int {
+	if object.Labels[kube.AppLabel] == kube.NodeProxyApp {
+		return 1
+	}
+	return 0
 }
 
 // join lists a few items, and counts the rest.

@@ -27,16 +27,21 @@ func (in *Installer) checkNodeAgent(ctx context.Context, p *Plan) error {
 		return err
 	}
 	for _, set := range running {
-		if set.Namespace != p.Node.Namespace {
+		if set.Name == p.Installation.Node() && set.Namespace != p.Node.Namespace {
 			return fmt.Errorf("the node agent runs in %s, and cannot move to %s; keep it with --set components.cni.namespace=%[1]s, or first turn it off", set.Namespace, p.Node.Namespace)
 		}
 	}
-	namespace, err := get[header](ctx, in.client, manifest.Ref{Kind: namespaceKind, Name: p.Node.Namespace})
+	return in.checkPrivileged(ctx, p.Node.Namespace, "the node agent; put that elsewhere, as with --set components.cni.namespace=kube-system")
+}
+
+// checkPrivileged refuses a namespace that lets in no pod with capabilities. whomAndRemedy ends the error.
+func (in *Installer) checkPrivileged(ctx context.Context, name, whomAndRemedy string) error {
+	namespace, err := get[header](ctx, in.client, manifest.Ref{Kind: namespaceKind, Name: name})
 	if err != nil || namespace == nil {
 		return err
 	}
 	if level := namespace.Labels[enforcedLevel]; level != "" && level != "privileged" {
-		return fmt.Errorf("the namespace %s enforces PodSecurity's %s, which refuses the node agent; put that elsewhere, as with --set components.cni.namespace=kube-system", namespace.Name, level)
+		return fmt.Errorf("the namespace %s enforces PodSecurity's %s, which refuses %s", name, level, whomAndRemedy)
 	}
 	return nil
 }
@@ -51,6 +56,9 @@ func (in *Installer) daemonsState(ctx context.Context, ref manifest.Ref) (state,
 	switch {
 	case status.ObservedGeneration < set.Generation:
 		return state{why: "Kubernetes has not seen the change yet"}, nil
+	case set.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType && status.UpdatedNumberScheduled < status.CurrentNumberScheduled:
+		in.Warn(ref.String() + ": its strategy is OnDelete, so each pod is replaced only when you delete it")
+		return state{done: true}, nil
 	case status.UpdatedNumberScheduled >= want && status.NumberAvailable >= want:
 		return state{done: true}, nil
 	}
@@ -81,7 +89,11 @@ func (in *Installer) daemonsState(ctx context.Context, ref manifest.Ref) (state,
 	case missing == 0:
 		return state{why: count}, nil
 	case status.NumberAvailable+missing < want || status.UpdatedNumberScheduled+missing < want:
-		return state{why: count + "; the pods of nodes that are not ready count against values.cni.rollingMaxUnavailable: " + join(down)}, nil
+		limit := "values.cni.rollingMaxUnavailable"
+		if set.Labels[kube.AppLabel] == kube.NodeProxyApp {
+			limit = "values.ztunnel.updateStrategy.rollingUpdate.maxSurge"
+		}
+		return state{why: count + "; the pods of nodes that are not ready count against " + limit + ": " + join(down)}, nil
 	}
 	return in.passOver(ref, down), nil
 }

@@ -21,6 +21,8 @@ type Plan struct {
 	Dropped []config.Path
 	// Before is the image that the control plane has now, or "" if there is none.
 	Before string
+	// EndsAmbient says that ambient mode is on now, and will be off.
+	EndsAmbient bool
 
 	// live is what exists already of the manifest's objects.
 	live map[manifest.Ref]*header
@@ -43,7 +45,7 @@ func (in *Installer) Plan(ctx context.Context, m *manifest.Manifest, takeGateway
 	}
 	if err := errors.Join(
 		in.checkPlace(ctx, p), p.checkOwners(takeGateways), in.checkWebhooks(ctx, p), in.checkGatewayLabels(ctx, p), in.checkPriorityClasses(ctx, p),
-		in.checkNodeAgent(ctx, p),
+		in.checkNodeAgent(ctx, p), in.checkAmbient(ctx, p),
 	); err != nil {
 		return nil, err
 	}
@@ -55,8 +57,11 @@ func (in *Installer) Plan(ctx context.Context, m *manifest.Manifest, takeGateway
 		return nil, err
 	}
 	p.Prune = slices.DeleteFunc(owned, func(ref manifest.Ref) bool { return wanted[ref] })
-	if p.Node == nil && slices.ContainsFunc(p.Prune, func(ref manifest.Ref) bool { return ref.Kind == daemonSetKind }) {
-		in.Warn("pods that the node agent has captured keep running, but cannot start again after their node has; restart them once this is done")
+	if p.EndsAmbient = slices.Contains(p.Prune, nodeProxyRef(m.Installation)); p.EndsAmbient {
+		in.Warn("ambient pods will leave the mesh: they keep running, in plain text and under no policy")
+	}
+	if slices.ContainsFunc(p.Prune, func(ref manifest.Ref) bool { return isNodeAgent(ref, m.Installation.Revision) }) {
+		in.Warn("pods with sidecars that the node agent has captured keep running, but cannot start again after their node has; restart them once this is done")
 	}
 	// Settings that are absent or unreadable are being replaced in any case.
 	if stored, err := in.StoredChoices(ctx, m.Installation); err == nil {

@@ -27,6 +27,8 @@ type Removal struct {
 	Spared []string
 	// Sidecars are users' pods that the revision serves, as namespace/name.
 	Sidecars []string
+	// AmbientPods counts those that leave the mesh without a restart.
+	AmbientPods int
 	// Neighbour is a control plane that stays, and needs the CA, the CRDs and the roots; or "".
 	Neighbour string
 
@@ -68,7 +70,7 @@ func (in *Installer) PlanRemoval(ctx context.Context, target kube.Installation, 
 		return r, err // with no trace of Clew, the CA and the roots are someone else's
 	}
 	pods, err := in.takeCensus(ctx, r)
-	if r.Sidecars = pods.sidecars; err != nil || r.Neighbour != "" {
+	if r.Sidecars, r.AmbientPods = pods.sidecars, pods.ambient; err != nil || r.Neighbour != "" {
 		return r, err
 	}
 	if purge {
@@ -128,14 +130,18 @@ func (in *Installer) authority(ctx context.Context, namespace string) (refs []ma
 // Remove carries out a removal. The webhook goes first, so that no pod is refused for want of the
 // control plane.
 func (in *Installer) Remove(ctx context.Context, r *Removal) error {
+	owned, err := in.withdrawAmbient(ctx, r)
+	if err != nil {
+		return err
+	}
 	// What the control plane writes can go only once it has stopped, or it would be written again.
 	stopped := 0
-	for i, ref := range r.Owned {
+	for i, ref := range owned {
 		if slices.Index(ownedKinds, ref.Kind) <= slices.Index(ownedKinds, deploymentKind) {
 			stopped = i + 1
 		}
 	}
-	if err := in.removeAll(ctx, r.Owned[:stopped]); err != nil {
+	if err := in.removeAll(ctx, owned[:stopped]); err != nil {
 		return err
 	}
 	// Pods may have been injected since the plan was made.
@@ -143,7 +149,11 @@ func (in *Installer) Remove(ctx context.Context, r *Removal) error {
 	if err != nil {
 		return err
 	}
-	r.Sidecars = pods.sidecars
+	if r.Sidecars = pods.sidecars; pods.ambient > 0 {
+		if err := in.unmarkCaptured(ctx, r.Installation.Revision); err != nil {
+			return err
+		}
+	}
 	roots := slices.DeleteFunc(slices.Clone(r.Roots), func(ref manifest.Ref) bool { return pods.needRoots[ref.Namespace] })
 	lease := manifest.Ref{Kind: leaseKind, Namespace: r.Installation.Namespace, Name: r.Installation.Control()}
 	for _, ref := range append(roots, lease) {
@@ -154,7 +164,7 @@ func (in *Installer) Remove(ctx context.Context, r *Removal) error {
 	if len(roots) > 0 {
 		in.progressf("ConfigMap %s: removed wherever no pod mounts it", bootstrap.RootsConfigMap)
 	}
-	if err := in.removeAll(ctx, r.Owned[stopped:]); err != nil {
+	if err := in.removeAll(ctx, owned[stopped:]); err != nil {
 		return err
 	}
 	return in.removeAll(ctx, r.Purged)

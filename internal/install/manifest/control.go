@@ -42,6 +42,9 @@ func (b *builder) controlPlane(injector inject.Injector) []Object {
 	if w.check(w.variablePath(kube.DeployVariable), err); deploys {
 		optional = append(optional, deployingRules()...)
 	}
+	if b.Ambient != nil {
+		optional = append(optional, allow("patch").on("", "pods")) // to mark those that are captured
+	}
 	deployment.Labels = merged(texts(values.DeploymentLabels), selector)
 	account := &corev1.ServiceAccount{ObjectMeta: w.objectMeta()}
 	account.Annotations = merged(texts(values.AccountAnnotations))
@@ -103,7 +106,7 @@ func (b *builder) controlPod(selector map[string]string) corev1.PodTemplateSpec 
 	values := b.Values.Pilot
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
-			Labels: merged(texts(values.PodLabels), selector, map[string]string{label.SidecarInject.Name: "false"}),
+			Labels: merged(texts(values.PodLabels), selector, outsideTheMesh()),
 			Annotations: merged(map[string]string{
 				"prometheus.io/scrape": "true", "prometheus.io/port": strconv.Itoa(kube.MonitoringPort),
 			}, texts(values.PodAnnotations), b.Components.Pilot.K8s.PodAnnotations),
@@ -117,6 +120,11 @@ func (b *builder) controlPod(selector map[string]string) corev1.PodTemplateSpec 
 			SecurityContext:           restricted(),
 		},
 	}
+}
+
+// outsideTheMesh returns the labels that keep a sidecar and ambient capture from one of Clew's own pods.
+func outsideTheMesh() map[string]string {
+	return map[string]string{label.SidecarInject.Name: "false", label.IoIstioDataplaneMode.Name: "none"}
 }
 
 func staged(stage Stage, all ...Typed) (objects []Object) {

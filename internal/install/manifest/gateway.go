@@ -95,7 +95,7 @@ func (w *workload) gatewayPod(injector inject.Injector, spec corev1.PodSpec) *co
 	if pod = w.inject(injector, pod, w.meta.Name, origins, w.path); pod == nil {
 		return nil
 	}
-	pod.Labels[label.SidecarInject.Name] = "false"
+	pod.Labels = merged(pod.Labels, outsideTheMesh())
 	// The container's own user would win over the one that is chosen for the pod.
 	chosen, proxy := w.k8s.SecurityContext.Value(), pod.Spec.Containers[0].SecurityContext
 	proxy.RunAsUser, proxy.RunAsGroup = cmp.Or(chosen.RunAsUser, proxy.RunAsUser), cmp.Or(chosen.RunAsGroup, proxy.RunAsGroup)

@@ -33,6 +33,8 @@ type Manifest struct {
 	Warnings []tree.Note
 	// Node says where the node agent goes, and is nil if there is none.
 	Node *operator.NodeAgent
+	// Ambient is nil unless ambient mode is on.
+	Ambient *operator.Ambient
 
 	release version.Info
 }
@@ -45,14 +47,14 @@ func Build(choices operator.Choices, release version.Info, detected kube.Platfor
 		return nil, err
 	}
 	b := &builder{Settings: settings, release: release, notes: tree.Notes{Warnings: settings.Warnings}}
-	m := &Manifest{Installation: settings.Installation, Choices: settings.Choices, Node: settings.Node, release: release}
+	m := &Manifest{Installation: settings.Installation, Choices: settings.Choices, Node: settings.Node, Ambient: settings.Ambient, release: release}
 	m.Image, m.Pinned = b.controlImage()
 	// Every gateway would repeat what is wrong with the injector's settings.
 	injector := b.injector()
 	if err := b.notes.Err(); err != nil {
 		return nil, err
 	}
-	m.Objects = slices.Concat(b.shared(), b.controlPlane(injector), b.nodeAgent())
+	m.Objects = slices.Concat(b.shared(), b.controlPlane(injector), b.nodeAgent(), b.nodeProxy())
 	for _, gateway := range settings.Gateways {
 		m.Objects = append(m.Objects, b.gateway(gateway, injector)...)
 	}

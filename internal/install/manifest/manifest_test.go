@@ -106,7 +106,7 @@ func TestSettingsShapeTheObjects(t *testing.T) {
 func TestRevisionsShareNoObjectButNamespacesAndCRDs(t *testing.T) {
 	owners := map[Ref]string{}
 	for _, revision := range []string{"default", "canary"} {
-		for _, object := range mustBuild(t, "{profile: minimal, components: {cni: {enabled: true}}, revision: "+revision+"}").Objects {
+		for _, object := range mustBuild(t, "{profile: ambient, revision: "+revision+"}").Objects {
 			ref, owner := RefOf(object), object.GetLabels()[OwnerLabel]
 			if (object.Stage == Shared) != (owner == "") || owners[ref] != "" {
 				t.Errorf("%s is labelled %q, and was %q", ref, owner, owners[ref])

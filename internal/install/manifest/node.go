@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"strconv"
 
-	"istio.io/api/label"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -22,8 +21,8 @@ const (
 	// nodeContainer has the name of Istio's, so that overlays carry over.
 	nodeContainer = "install-cni"
 	nodePriority  = "system-node-critical"
-	// mostNodes is what Kubernetes supports.
-	mostNodes = "5000"
+	// mostCriticalPods is an agent and two node proxies on each of the 5,000 nodes that Kubernetes supports.
+	mostCriticalPods = "15000"
 )
 
 // nodeAgent returns the node agent's objects, if it is on.
@@ -40,26 +39,15 @@ func (b *builder) nodeAgent() []Object {
 		meta:     metav1.ObjectMeta{Namespace: b.Node.Namespace, Name: b.Installation.Node(), Labels: selector},
 		selector: selector,
 	}
-	pod := b.nodePod(selector)
-	// The global settings place the control plane. The agent must be wherever a pod of the mesh may be.
-	w.configurePod(&pod.Spec, operator.Global{PriorityClass: nodePriority, Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}})
-	w.configureContainer(&pod.Spec.Containers[0])
-	pod.Spec.NodeSelector = merged(map[string]string{corev1.LabelOSStable: "linux"}, pod.Spec.NodeSelector)
-	set := &appsv1.DaemonSet{ObjectMeta: w.objectMeta(), Spec: appsv1.DaemonSetSpec{
-		Selector: &metav1.LabelSelector{MatchLabels: selector},
-		Template: pod,
-		// Running pods do not notice a missing agent, and new ones only wait.
-		UpdateStrategy: appsv1.DaemonSetUpdateStrategy{Type: appsv1.RollingUpdateDaemonSetStrategyType, RollingUpdate: &appsv1.RollingUpdateDaemonSet{
-			MaxUnavailable: cmp.Or(values.MaxUnavailable, new(intstr.FromString("10%"))),
-		}},
-	}}
+	// Running pods do not notice a missing agent, and new ones only wait.
+	set := w.daemonSet(b.nodePod(selector), appsv1.DaemonSetUpdateStrategy{Type: appsv1.RollingUpdateDaemonSetStrategyType, RollingUpdate: &appsv1.RollingUpdateDaemonSet{
+		MaxUnavailable: cmp.Or(values.MaxUnavailable, new(intstr.FromString("10%"))),
+	}})
 	set.Labels = merged(texts(values.DaemonSetLabels), selector)
 
 	objects := staged(Nodes, &corev1.ServiceAccount{ObjectMeta: w.objectMeta()})
-	objects = append(objects, staged(Nodes, nodeRights(w.objectMeta())...)...)
-	if b.Node.Platform == kube.GKE && b.Node.Namespace != metav1.NamespaceSystem {
-		objects = append(objects, staged(Nodes, criticalQuota(w.objectMeta()))...)
-	}
+	objects = append(objects, staged(Nodes, b.nodeRights(w.objectMeta())...)...)
+	objects = append(objects, staged(Nodes, b.criticalQuota(w.objectMeta())...)...)
 	objects = append(objects, staged(Nodes, set)...)
 	b.overlay(objects, w.path, k8s.Overlays, map[string]string{"istio-cni-node": set.Name, "istio-cni": set.Name})
 	return b.claim(objects, w.path)
@@ -76,7 +64,7 @@ func (b *builder) nodePod(selector map[string]string) corev1.PodTemplateSpec {
 	container := corev1.Container{
 		Name:  nodeContainer,
 		Image: b.image(cmp.Or(component.Hub, values.Hub), b.imageName("values.cni.image", values.Image, "install-cni", version.NodeImage), cmp.Or(component.Tag, values.Tag)),
-		Args:  []string{"agent", "--revision=" + b.Installation.Revision.String()},
+		Args:  append([]string{"agent", "--revision=" + b.Installation.Revision.String()}, b.ambientArgs()...),
 		Env: []corev1.EnvVar{
 			podField(kube.NodeNameVariable, "spec.nodeName"),
 			podField(bootstrap.PodNameVariable, "metadata.name"),
@@ -111,7 +99,7 @@ func (b *builder) nodePod(selector map[string]string) corev1.PodTemplateSpec {
 	}
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
-			Labels: merged(texts(values.PodLabels), selector, map[string]string{label.SidecarInject.Name: "false"}),
+			Labels: merged(texts(values.PodLabels), selector, outsideTheMesh()),
 			Annotations: merged(map[string]string{
 				"prometheus.io/scrape": "true", "prometheus.io/port": strconv.Itoa(kube.MonitoringPort),
 			}, texts(values.PodAnnotations), component.K8s.PodAnnotations),
@@ -128,25 +116,32 @@ func (b *builder) nodePod(selector map[string]string) corev1.PodTemplateSpec {
 }
 
 // nodeRights let the agent change nothing but add Events: whoever takes over a node has its token.
-func nodeRights(own metav1.ObjectMeta) []Typed {
+func (b *builder) nodeRights(own metav1.ObjectMeta) []Typed {
 	everywhere := metav1.ObjectMeta{Name: own.Name}
 	account := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: own.Name, Namespace: own.Namespace}}
+	rules := []rbacv1.PolicyRule{
+		allow("list", "watch").on("", "pods"),
+		allow("create").on("events.k8s.io", "events"),
+		allow("get").named(own.Name).on("apps", "daemonsets"),
+	}
+	if b.Ambient != nil {
+		rules = append(rules, allow("list", "watch").on("", "namespaces"), allow("list", "watch").on("node.k8s.io", "runtimeclasses"))
+	}
 	return []Typed{
-		&rbacv1.ClusterRole{ObjectMeta: everywhere, Rules: []rbacv1.PolicyRule{
-			allow("list", "watch").on("", "pods"),
-			allow("create").on("events.k8s.io", "events"),
-			allow("get").named(own.Name).on("apps", "daemonsets"),
-		}},
+		&rbacv1.ClusterRole{ObjectMeta: everywhere, Rules: rules},
 		&rbacv1.ClusterRoleBinding{ObjectMeta: everywhere, Subjects: account, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: own.Name}},
 	}
 }
 
-// criticalQuota is what GKE demands of a namespace with system-node-critical pods.
-func criticalQuota(own metav1.ObjectMeta) *corev1.ResourceQuota {
-	return &corev1.ResourceQuota{ObjectMeta: own, Spec: corev1.ResourceQuotaSpec{
-		Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse(mostNodes)},
+// criticalQuota returns what GKE demands of a namespace with system-node-critical pods, or nothing.
+func (b *builder) criticalQuota(own metav1.ObjectMeta) []Typed {
+	if b.Node.Platform != kube.GKE || own.Namespace == metav1.NamespaceSystem {
+		return nil
+	}
+	return []Typed{&corev1.ResourceQuota{ObjectMeta: own, Spec: corev1.ResourceQuotaSpec{
+		Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse(mostCriticalPods)},
 		ScopeSelector: &corev1.ScopeSelector{MatchExpressions: []corev1.ScopedResourceSelectorRequirement{{
 			ScopeName: corev1.ResourceQuotaScopePriorityClass, Operator: corev1.ScopeSelectorOpIn, Values: []string{nodePriority},
 		}}},
-	}}
+	}}}
 }

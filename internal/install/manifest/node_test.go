@@ -56,7 +56,7 @@ func TestTheNodeAgentIsPlacedByPlatform(t *testing.T) {
 
 func TestTheNodeAgentCanChangeNoPod(t *testing.T) {
 	var rights []string
-	for _, object := range mustBuild(t, "components: {cni: {enabled: true}}").Stage(Nodes) {
+	for _, object := range mustBuild(t, "profile: ambient").Stage(Nodes) {
 		switch role := object.Typed.(type) {
 		case *rbacv1.Role:
 			t.Errorf("it has the role %s too", role.Name)
@@ -66,7 +66,17 @@ func TestTheNodeAgentCanChangeNoPod(t *testing.T) {
 			}
 		}
 	}
-	if diff := cmp.Diff([]string{"[list watch] [pods] []", "[create] [events] []", "[get] [daemonsets] [clew-node]"}, rights); diff != "" {
+	want := []string{"[list watch] [pods] []", "[create] [events] []", "[get] [daemonsets] [clew-node]", "[list watch] [namespaces] []", "[list watch] [runtimeclasses] []"}
+	if diff := cmp.Diff(want, rights); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestOnlyInAmbientModeMayTheControlPlanePatchPods(t *testing.T) {
+	for spec, want := range map[string]bool{"components: {cni: {enabled: true}}": false, "profile: ambient": true} {
+		rules := string(field(t, mustBuild(t, spec), "ClusterRole/clew-control rules").JSON())
+		if got := strings.Contains(rules, `"resources":["pods"],"verbs":["patch"]`); got != want {
+			t.Errorf("with %s, it has the rules %s", spec, rules)
+		}
 	}
 }

@@ -44,6 +44,8 @@ const (
 	// Injection is what the control plane injects, and the user's choices.
 	Injection
 	ControlPlane
+	// NodeProxies cannot be ready without the node agent and the control plane.
+	NodeProxies
 	Webhook
 	Gateways
 )

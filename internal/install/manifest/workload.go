@@ -16,7 +16,7 @@ import (
 	"github.com/clewmesh/clew/internal/install/tree"
 )
 
-// workload is the control plane, the node agent or a gateway. Each of its fields is Clew's default, unless
+// workload is a component that runs pods. Each of its fields is Clew's default, unless
 // the global values set it, or the workload's own values, or its k8s settings, of which the last wins.
 type workload struct {
 	*builder
@@ -54,6 +54,18 @@ func (w *workload) deployment(pod corev1.PodTemplateSpec) *appsv1.Deployment {
 	return &appsv1.Deployment{
 		ObjectMeta: w.objectMeta(),
 		Spec:       appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: w.selector}, Template: pod, Strategy: strategy},
+	}
+}
+
+// daemonSet runs a pod on every Linux node. The global settings only place the control plane: this must
+// be wherever a pod of the mesh may be.
+func (w *workload) daemonSet(pod corev1.PodTemplateSpec, strategy appsv1.DaemonSetUpdateStrategy) *appsv1.DaemonSet {
+	w.configurePod(&pod.Spec, operator.Global{PriorityClass: nodePriority, Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}})
+	w.configureContainer(&pod.Spec.Containers[0])
+	pod.Spec.NodeSelector = merged(map[string]string{corev1.LabelOSStable: "linux"}, pod.Spec.NodeSelector)
+	return &appsv1.DaemonSet{
+		ObjectMeta: w.objectMeta(),
+		Spec:       appsv1.DaemonSetSpec{Selector: &metav1.LabelSelector{MatchLabels: w.selector}, Template: pod, UpdateStrategy: strategy},
 	}
 }
 

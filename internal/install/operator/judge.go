@@ -46,6 +46,7 @@ func (j judge) all() {
 	j.controlPlane()
 	j.injection()
 	j.nodeAgent()
+	j.ambient()
 	taken := map[string]config.Path{j.Installation.Namespace + "/" + j.Installation.Control(): "the control plane"}
 	for _, gateway := range j.Gateways {
 		id := gateway.Namespace + "/" + gateway.Name
@@ -88,7 +89,6 @@ func (j judge) switches() {
 	if isFalse(j.Values.Pilot.Enabled) {
 		j.failf("values.pilot.enabled", always)
 	}
-	j.ignoreIf(isTrue(j.Components.Ztunnel.Enabled), "components.ztunnel.enabled", "only pods with sidecars are in the mesh")
 	j.ignoreIf(isTrue(j.Components.IstiodRemote.Enabled), "components.istiodRemote.enabled", "the control plane runs in this cluster")
 }
 

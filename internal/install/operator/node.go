@@ -25,6 +25,9 @@ type CNIValues struct {
 	// Chained can only be true.
 	Chained *bool `json:"chained"`
 
+	Ambient           CNIAmbient `json:"ambient"`
+	ExcludeNamespaces []string   `json:"excludeNamespaces"`
+
 	Env             map[string]tree.Scalar                  `json:"env"`
 	Resources       tree.Patch[corev1.ResourceRequirements] `json:"resources"`
 	Affinity        *corev1.Affinity                        `json:"affinity"`
@@ -34,7 +37,7 @@ type CNIValues struct {
 	DaemonSetLabels map[string]tree.Scalar                  `json:"daemonSetLabels"`
 	MaxUnavailable  *intstr.IntOrString                     `json:"rollingMaxUnavailable"`
 
-	_ struct{} `ignored:"ambient cniConfFileName cniNetnsDir excludeNamespaces istioOwnedCNIConfig istioOwnedCNIConfigFileName"`
+	_ struct{} `ignored:"cniConfFileName cniNetnsDir istioOwnedCNIConfig istioOwnedCNIConfigFileName"`
 	_ struct{} `ignored:"logLevel logging privileged provider psp_cluster_role repair resourceQuotas resource_quotas revision"`
 	_ struct{} `ignored:"seLinuxOptions seccompProfile terminationGracePeriodSeconds updateStrategy useAppArmorAnnotation variant"`
 }
@@ -69,7 +72,8 @@ type NodeAgent struct {
 
 func (s *Settings) placeNodeAgent(detected kube.Platform) {
 	component, values := s.Components.CNI, s.Values.CNI
-	if !isTrue(cmp.Or(component.Enabled, values.Enabled, s.Values.Pilot.CNI.Enabled, s.Values.IstioCNI.Enabled)) {
+	implied := s.Ambient != nil || isTrue(cmp.Or(s.Values.Pilot.CNI.Enabled, s.Values.IstioCNI.Enabled))
+	if !*cmp.Or(component.Enabled, values.Enabled, &implied) {
 		return
 	}
 	agent := NodeAgent{
@@ -104,7 +108,7 @@ func (j judge) nodeAgent() {
 	}
 	j.label(component.Field("namespace"))
 	j.images(component, values)
-	j.kubernetes(component.Field("k8s"), j.Components.CNI.K8s)
+	j.daemonSet(component, j.Components.CNI.K8s, "the node agent")
 	j.labels(values.Field("podLabels"))
 	j.labels(values.Field("daemonSetLabels"))
 	for _, at := range []config.Path{values.Field("cniBinDir"), values.Field("cniConfDir")} {
@@ -119,8 +123,13 @@ func (j judge) nodeAgent() {
 	if j.Values.Global.Platform == openShift {
 		j.failf("values.global.platform", onlyChained)
 	}
+}
+
+// daemonSet judges the k8s settings of a component that runs on every node.
+func (j judge) daemonSet(component config.Path, k8s Kubernetes, what string) {
+	j.kubernetes(component.Field("k8s"), k8s)
 	for _, name := range []string{"hpaSpec", "podDisruptionBudget", "replicaCount", "service", "serviceAnnotations", "strategy"} {
 		at := component.Field("k8s").Field(name)
-		j.ignoreIf(j.Source.Get(at) != nil, at, "the node agent is a DaemonSet, with no Service")
+		j.ignoreIf(j.Source.Get(at) != nil, at, what+" is a DaemonSet, with no Service")
 	}
 }

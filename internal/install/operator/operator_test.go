@@ -46,7 +46,7 @@ func TestBadFilesAreRefusedWithLineAndCause(t *testing.T) {
 		"spec:\n\thub: a":                   "indented with a tab",
 		"kind: IstioOperator\nspc: {}":      `<stdin>:2: spc: unknown field; did you mean "spec"?`,
 		"spec:\n  tag: 1.20":                "<stdin>:2: tag: must be a string, not the number 1.2; put it in quotes",
-		"spec:\n  profile: deno":            `<stdin>:2: profile: Clew has the profiles default, demo and minimal, not "deno"; did you mean "demo"?`,
+		"spec:\n  profile: deno":            `<stdin>:2: profile: Clew has the profiles ambient, default, demo and minimal, not "deno"; did you mean "demo"?`,
 		"spec:\n  hub: https://r.example/a": `<stdin>:2: hub: "https://r.example/a" must be a registry and a path`,
 		"spec:\n  revision: 1.2.3":          `<stdin>:2: revision: "1.2.3" must be at most 63 lower-case letters`,
 
@@ -111,10 +111,10 @@ func TestSettingsWithNoEffectAreNamed(t *testing.T) {
   meshConfig:
     trustDomain: example
     enablePrometheusMerge: false
-    ingressClass: x
+    dnsRefreshRate: 5s
     defaultConfig: {concurrency: 2, statusPort: 1}
   components:
-    ztunnel: {enabled: true}
+    istiodRemote: {enabled: true}
     cni: {enabled: false}
     pilot: {k8s: {env: [{name: PILOT_X, value: "1"}, {name: GOGC, value: "50"}]}}
   values:
@@ -125,8 +125,8 @@ func TestSettingsWithNoEffectAreNamed(t *testing.T) {
 		got = append(got, fmt.Sprint(warning.At.Line, " ", warning.Field))
 	}
 	want := []string{
-		"2 tag", "3 namespace", "4 hub", "8 meshConfig.ingressClass", "9 meshConfig.defaultConfig.statusPort",
-		"11 components.ztunnel.enabled", "13 components.pilot.k8s.env[0]", "16 values.global.meshID",
+		"2 tag", "3 namespace", "4 hub", "8 meshConfig.dnsRefreshRate", "9 meshConfig.defaultConfig.statusPort",
+		"11 components.istiodRemote.enabled", "13 components.pilot.k8s.env[0]", "16 values.global.meshID",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -156,6 +156,7 @@ func TestProfilesAndListsChooseTheGateways(t *testing.T) {
 	for assignments, want := range map[string]string{
 		"":                "istio-system/istio-ingressgateway",
 		"profile=minimal": "",
+		"profile=ambient": "",
 		"profile=demo":    "istio-system/istio-ingressgateway istio-system/istio-egressgateway",
 		"profile=minimal components.egressGateways[0].enabled=true":         "istio-system/istio-egressgateway",
 		"profile=minimal values.gateways.istio-ingressgateway.enabled=true": "istio-system/istio-ingressgateway",

@@ -20,7 +20,7 @@ import (
 var profiles embed.FS
 
 // Profiles returns the names that profile may have.
-func Profiles() []string { return []string{"default", "demo", "minimal"} }
+func Profiles() []string { return []string{"ambient", "default", "demo", "minimal"} }
 
 // Settings are a user's choices over their profile, checked and typed.
 type Settings struct {
@@ -33,6 +33,8 @@ type Settings struct {
 	Gateways []EnabledGateway
 	// Node is nil without the node agent.
 	Node *NodeAgent
+	// Ambient is nil unless ambient mode is on.
+	Ambient *Ambient
 
 	// Choices are those that the settings came from, with no guesses left in them.
 	Choices Choices
@@ -67,6 +69,7 @@ func (c Choices) Settle(detected kube.Platform) (*Settings, error) {
 		Revision:  kube.Revision(cmp.Or(s.Values.Revision, s.Revision, string(kube.DefaultRevision))),
 	}
 	s.findGateways()
+	s.settleAmbient()
 	s.placeNodeAgent(detected)
 	s.settleMesh(&notes)
 	judge{s, &notes}.all()
@@ -85,7 +88,7 @@ func readProfile(name *tree.Node, notes *tree.Notes) *tree.Node {
 	case slices.Contains(Profiles(), name.Text):
 		profile.Merge(mustReadProfile(name.Text))
 	default:
-		notes.Failf(name.At, "profile", "Clew has the profiles default, demo and minimal, not %q%s", name.Text, suggest.Hint(name.Text, Profiles()))
+		notes.Failf(name.At, "profile", "Clew has the profiles ambient, default, demo and minimal, not %q%s", name.Text, suggest.Hint(name.Text, Profiles()))
 	}
 	return profile
 }

@@ -32,9 +32,10 @@ type Components struct {
 	EgressGateways  []Gateway `json:"egressGateways"`
 	// CNI is the node agent.
 	CNI Component `json:"cni"`
+	// Ztunnel is the node proxy of ambient mode.
+	Ztunnel Component `json:"ztunnel"`
 
-	// Clew has none of these, so they can only be off.
-	Ztunnel      Switch `json:"ztunnel"`
+	// IstiodRemote can only be off.
 	IstiodRemote Switch `json:"istiodRemote"`
 }
 
@@ -45,7 +46,7 @@ type Switch struct {
 	_ struct{} `ignored:"namespace hub tag k8s"`
 }
 
-// Component is the control plane, the node agent or a gateway.
+// Component is the control plane, the node agent, the node proxy or a gateway.
 type Component struct {
 	Enabled   *bool      `json:"enabled"`
 	Namespace string     `json:"namespace"`

@@ -15,6 +15,7 @@ type Values struct {
 	Global   Global         `json:"global"`
 	Pilot    PilotValues    `json:"pilot"`
 	CNI      CNIValues      `json:"cni"`
+	Ztunnel  ZtunnelValues  `json:"ztunnel"`
 	IstioCNI CNIUsage       `json:"istio_cni"`
 	Injector InjectorValues `json:"sidecarInjectorWebhook"`
 	Gateways struct {
@@ -28,11 +29,12 @@ type Values struct {
 
 		_ struct{} `ignored:"enableCRDTemplates enableIstioConfigCRDs excludedCRDs validateGateway validationCABundle validationURL"`
 	} `json:"base"`
+	Profile    string     `json:"profile"`
 	Revision   string     `json:"revision"`
 	MeshConfig *tree.Node `json:"meshConfig"`
 
-	_ struct{} `ignored:"ztunnel telemetry istiodRemote ownerName revisionTags defaultRevision"`
-	_ struct{} `ignored:"profile compatibilityVersion experimental gatewayClasses"`
+	_ struct{} `ignored:"telemetry istiodRemote ownerName revisionTags defaultRevision"`
+	_ struct{} `ignored:"compatibilityVersion experimental gatewayClasses"`
 }
 
 // Global is what bears on every component.

@@ -337,3 +337,86 @@
 - name: a misspelt platform
   spec: "values: {global: {platform: microk8}}"
   error: did you mean "microk8s"?
+
+- name: the ambient profile
+  spec: "profile: ambient"
+  equal:
+    DaemonSet/clew-node MAIN.args: [agent, --revision=default, --ambient, --exclude-namespaces=kube-system, --own-namespaces=istio-system]
+    DaemonSet/clew-ambient MAIN.image: localhost/clew/clew-proxy:v1.2.3
+    DaemonSet/clew-ambient MAIN.args: [proxy, node]
+    DaemonSet/clew-ambient MAIN.env[4].value: /var/run/clew/clew-ambient.sock
+    DaemonSet/clew-ambient MAIN.env[5].value: '{"controlPlane":"clew-control.istio-system.svc:15012","grace":"30s","drain":"5s"}'
+    DaemonSet/clew-ambient MAIN.securityContext.capabilities: {add: [NET_ADMIN, SYS_ADMIN], drop: [ALL]}
+    DaemonSet/clew-ambient MAIN.securityContext.privileged: null
+    DaemonSet/clew-ambient POD.automountServiceAccountToken: false
+    DaemonSet/clew-ambient POD.priorityClassName: system-node-critical
+    DaemonSet/clew-ambient POD.tolerations: [{operator: Exists}]
+    DaemonSet/clew-ambient spec.updateStrategy.rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    ResourceQuota/clew-ambient kind: null
+    Deployment/istio-ingressgateway kind: null
+
+- name: none of Clew's own pods is ambient
+  spec: "components: {ztunnel: {enabled: true}}"
+  equal:
+    DaemonSet/clew-ambient spec.template.metadata.labels["istio.io/dataplane-mode"]: none
+    DaemonSet/clew-node spec.template.metadata.labels["istio.io/dataplane-mode"]: none
+    Deployment/clew-control spec.template.metadata.labels["istio.io/dataplane-mode"]: none
+    Deployment/istio-ingressgateway spec.template.metadata.labels["istio.io/dataplane-mode"]: none
+
+- name: ambient mode on GKE
+  spec: "values: {global: {platform: gke}, cni: {ambient: {enabled: true}, excludeNamespaces: []}}"
+  equal:
+    DaemonSet/clew-node MAIN.args: [agent, --revision=default, --ambient, --exclude-namespaces=, "--own-namespaces=istio-system,kube-system"]
+    ResourceQuota/clew-ambient metadata.namespace: istio-system
+    ResourceQuota/clew-node kind: null
+
+- name: the node proxy takes the settings of ztunnel
+  spec: |
+    profile: ambient
+    revision: blue
+    components:
+      ztunnel:
+        tag: own
+        namespace: elsewhere
+        k8s:
+          resources: {limits: {memory: 1Gi}}
+          overlays: [{kind: DaemonSet, name: ztunnel, patches: [{path: spec.template.spec.terminationGracePeriodSeconds, value: 90}]}]
+    values:
+      cni: {excludeNamespaces: [a, b], ambient: {dnsCapture: true}}
+      ztunnel:
+        image: ztunnel
+        logLevel: debug,access=off
+        env: {ZTUNNEL_WORKER_THREADS: 4}
+        nodeSelector: {mesh: "yes"}
+        updateStrategy: {rollingUpdate: {maxSurge: 10%}}
+  equal:
+    DaemonSet/clew-node-blue MAIN.args[3]: --exclude-namespaces=a,b
+    DaemonSet/clew-ambient-blue MAIN.image: localhost/clew/clew-proxy:own
+    DaemonSet/clew-ambient-blue MAIN.env[6].value: '{"controlPlane":"clew-control-blue.istio-system.svc:15012","logLevel":"DEBUG","concurrency":4,"grace":"1m30s","drain":"5s"}'
+    DaemonSet/clew-ambient-blue MAIN.resources.limits.memory: 1Gi
+    DaemonSet/clew-ambient-blue POD.nodeSelector: {kubernetes.io/os: linux, mesh: "yes"}
+    DaemonSet/clew-ambient-blue spec.updateStrategy.rollingUpdate: {maxSurge: 10%, maxUnavailable: 0}
+  warnings: [components.ztunnel.namespace, values.cni.ambient.dnsCapture, values.ztunnel.image]
+
+- name: the ambient profile with ambient mode turned off keeps the agent
+  spec: "{profile: ambient, components: {ztunnel: {enabled: false}}}"
+  equal:
+    DaemonSet/clew-node MAIN.args: [agent, --revision=default]
+    ClusterRole/clew-node rules[3]: null
+    DaemonSet/clew-ambient kind: null
+
+- name: settings for a node proxy that is off
+  spec: "values: {ztunnel: {logLevel: debug}}"
+  warnings: [ambient mode is off]
+
+- name: ambient mode without the node agent
+  spec: "{profile: ambient, components: {cni: {enabled: false}}}"
+  error: "components.cni.enabled: ambient mode needs the node agent"
+
+- name: an excluded namespace that cannot be one
+  spec: '{profile: ambient, values: {cni: {excludeNamespaces: ["a,b"]}}}'
+  error: 'values.cni.excludeNamespaces[0]: "a,b" must be'
+
+- name: a node proxy with a log level that there is not
+  spec: "{profile: ambient, values: {ztunnel: {logLevel: loud}}}"
+  error: "values.ztunnel.logLevel: it must be trace"
