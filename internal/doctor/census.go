@@ -100,13 +100,25 @@ type pod struct {
 	debugged bool
 }
 
-// readPods keeps little of each, since there may be very many.
-func (e *exam) readPods(ctx context.Context) (pods []pod, err error) {
+// census is the pods that are in the mesh, or should be.
+type census struct {
+	sidecars []pod
+	ambient  []ambientPod
+}
+
+// pods returns those that have this revision's proxy, or are due it.
+func (e *exam) pods() ([]pod, error) {
+	counted, err := e.census()
+	return counted.sidecars, err
+}
+
+// takeCensus keeps little of each pod, since there may be very many.
+func (e *exam) takeCensus(ctx context.Context) (counted census, err error) {
 	injector, injectorErr := e.injector()
 	hooks, hooksErr := e.selectors()
 	namespaces, namespacesErr := e.namespaces()
 	if err := cmp.Or(injectorErr, hooksErr, namespacesErr); err != nil {
-		return nil, err
+		return counted, err
 	}
 	err = visit(ctx, e.cluster.CoreV1().Pods(e.Namespace).List, metav1.ListOptions{}, func(live *corev1.Pod) {
 		namespace, known := namespaces[live.Namespace]
@@ -114,15 +126,20 @@ func (e *exam) readPods(ctx context.Context) (pods []pod, err error) {
 		if !known || static || live.DeletionTimestamp != nil || live.Status.Phase == corev1.PodSucceeded || live.Status.Phase == corev1.PodFailed {
 			return
 		}
+		if p, bears := e.describeAmbient(live, namespace); bears {
+			if counted.ambient = append(counted.ambient, p); p.captured || p.taken {
+				return // it is in the mesh without a sidecar
+			}
+		}
 		ours := live.Annotations[kube.RevisionAnnotation] == e.installation.Revision.String()
 		if !ours && !hooks.take(namespace, live.Labels) {
 			return
 		}
 		if p, due := describePod(live, injector); ours || due {
-			pods = append(pods, p)
+			counted.sidecars = append(counted.sidecars, p)
 		}
 	})
-	return pods, err
+	return counted, err
 }
 
 // describePod also reports whether the injector, if it were asked, would want the pod.

@@ -11,7 +11,7 @@ import (
 )
 
 // hiddenAddress is what balancing at the socket does to a mesh.
-const hiddenAddress = "so a sidecar sees a pod's address in place of the Service's, and routes and mutual TLS do not apply"
+const hiddenAddress = "so its proxy sees a pod's address in place of the Service's, and routes and mutual TLS do not apply"
 
 // networkAgent returns the DaemonSet whose label k8s-app has one of some values, or nil.
 func (e *exam) networkAgent(ctx context.Context, apps string) (*appsv1.DaemonSet, error) {
@@ -65,11 +65,20 @@ func (e *exam) checkCilium(ctx context.Context, c *Check) error {
 		c.Summary = "Dataplane V2: " + c.Summary
 	}
 
+	if e.isAmbient() && isSet("enable-bpf-masquerade") {
+		remedy := set("enable-bpf-masquerade", "bpf.masquerade", false)
+		if managed {
+			remedy = Remedy{Note: "GKE owns this setting of Dataplane V2, enable-bpf-masquerade, and would undo a change: use sidecars, or probes that run a command."}
+		}
+		c.Summary += ", it masquerades with eBPF"
+		c.add(Failed, BPFMasquerade, remedy, "Cilium masquerades with eBPF, so ambient pods' answers to the kubelet's probes, which come from %s, are lost", probeSource)
+	}
+
 	injector, err := e.injector()
 	if err == nil && injector.Settings.NodeAgent && isSet("cni-exclusive") {
 		remedy := set("cni-exclusive", "cni.exclusive", false)
 		if managed {
-			remedy = e.apply(withoutAgent)
+			remedy = e.apply(e.withoutAgent()...)
 		}
 		c.Summary += ", and its CNI file is exclusive"
 		c.add(Failed, CNIExclusive, remedy, "Cilium undoes others' changes to the nodes' CNI files, so the node agent's plugin does not stay chained")

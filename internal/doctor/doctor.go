@@ -61,9 +61,11 @@ func steps() []step {
 		{name: Injector, when: after, run: (*exam).checkInjector, admits: true},
 		{name: Validator, when: after, run: (*exam).checkValidator},
 		{name: NodeAgent, when: after, run: (*exam).checkNodeAgent, admits: true},
+		{name: NodeProxy, when: after, run: (*exam).checkNodeProxy},
 		{name: PodSecurity, when: before | after, run: (*exam).checkPodSecurity, admits: true},
 		{name: Gateways, when: after, run: (*exam).checkGateways},
 		{name: Sidecars, when: after, run: (*exam).checkSidecars},
+		{name: Ambient, when: before | after, run: (*exam).checkAmbient},
 		{name: Proxies, when: after, run: (*exam).checkProxies},
 	}
 }

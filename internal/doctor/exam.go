@@ -44,11 +44,12 @@ type exam struct {
 	injector   func() (inject.Injector, error)
 	selectors  func() (selectors, error)
 	control    func() (*appsv1.Deployment, error)
-	// agent is the node agent's DaemonSet as it is or would be, or nil.
+	// agent and nodeProxy are their DaemonSets as they are or would be, or nil.
 	agent      func() (*appsv1.DaemonSet, error)
+	nodeProxy  func() (*appsv1.DaemonSet, error)
 	nodes      func() ([]node, error)
 	namespaces func() (namespaces, error)
-	pods       func() ([]pod, error)
+	census     func() (census, error)
 	proxies    func() ([]status.Proxy, error)
 }
 
@@ -67,7 +68,8 @@ func newExam(ctx context.Context, cluster *kube.Cluster, options Options) (*exam
 	e := &exam{Options: options, cluster: cluster, installer: installer}
 	e.manifest, e.injector, e.selectors = once(ctx, e.readManifest), once(ctx, e.readInjector), once(ctx, e.readSelectors)
 	e.control, e.agent, e.proxies = once(ctx, e.readControl), once(ctx, e.readAgent), once(ctx, e.readProxies)
-	e.nodes, e.namespaces, e.pods = once(ctx, e.readNodes), once(ctx, e.readNamespaces), once(ctx, e.readPods)
+	e.nodes, e.namespaces, e.census = once(ctx, e.readNodes), once(ctx, e.readNamespaces), once(ctx, e.takeCensus)
+	e.nodeProxy = once(ctx, e.readNodeProxy)
 	e.upgradable = sync.OnceValue(func() bool {
 		_, err := installer.Find(ctx, kube.Revision(e.installation.Revision.String()))
 		return err == nil || apierrors.IsForbidden(err) // whoever runs it will have the rights

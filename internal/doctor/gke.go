@@ -20,8 +20,6 @@ const (
 	gkeBinDir    = "/home/kubernetes/bin"
 	// autopilotCapabilities is the constraint by which Autopilot refuses NET_ADMIN.
 	autopilotCapabilities = "autogke-default-linux-capabilities"
-
-	withoutAgent = "components.cni.enabled=false"
 )
 
 // isGKE goes by a version such as v1.33.2-gke.1240000.
@@ -56,13 +54,17 @@ func (e *exam) checkGKE(ctx context.Context, c *Check) error {
 	case agent == nil:
 		return e.judgeNetAdmin(ctx, c)
 	case e.isAutopilot():
-		c.add(Failed, Autopilot, e.apply(withoutAgent), "Autopilot lets no DaemonSet write to its nodes, so the node agent cannot run")
+		c.add(Failed, Autopilot, e.apply(e.withoutAgent()...), "Autopilot lets no DaemonSet write to its nodes, so the node agent cannot run")
 		return nil
 	}
 	if dir := hostPath(agent, binVolume); dir != gkeBinDir {
 		c.add(Failed, CNIDirectory, e.apply("values.cni.cniBinDir="+gkeBinDir), "the node agent puts its plugin into %s, and GKE looks in %s", dir, gkeBinDir)
 	}
-	return e.judgePriority(ctx, c, agent)
+	proxy, err := e.nodeProxy()
+	if err == nil && proxy != nil {
+		err = e.judgePriority(ctx, c, proxy)
+	}
+	return cmp.Or(err, e.judgePriority(ctx, c, agent))
 }
 
 func (e *exam) judgeWebhookPort(ctx context.Context, c *Check) (err error) {
@@ -105,29 +107,33 @@ func (e *exam) judgeNetAdmin(ctx context.Context, c *Check) error {
 	return nil
 }
 
-// judgePriority finds an agent whose pods GKE would refuse: outside kube-system, Kubernetes' own priority
+// judgePriority finds a DaemonSet whose pods GKE would refuse: outside kube-system, Kubernetes' own priority
 // classes need a quota that names them.
-func (e *exam) judgePriority(ctx context.Context, c *Check, agent *appsv1.DaemonSet) error {
-	class := agent.Spec.Template.Spec.PriorityClassName
-	if agent.Namespace == metav1.NamespaceSystem || !strings.HasPrefix(class, "system-") {
+func (e *exam) judgePriority(ctx context.Context, c *Check, set *appsv1.DaemonSet) error {
+	class := set.Spec.Template.Spec.PriorityClassName
+	if set.Namespace == metav1.NamespaceSystem || !strings.HasPrefix(class, "system-") {
 		return nil
 	}
 	covered := e.stage == before && len(planned[*corev1.ResourceQuota](e)) > 0
-	err := visit(ctx, e.cluster.CoreV1().ResourceQuotas(agent.Namespace).List, metav1.ListOptions{}, func(quota *corev1.ResourceQuota) {
+	err := visit(ctx, e.cluster.CoreV1().ResourceQuotas(set.Namespace).List, metav1.ListOptions{}, func(quota *corev1.ResourceQuota) {
 		for _, scope := range cmp.Or(quota.Spec.ScopeSelector, &corev1.ScopeSelector{}).MatchExpressions {
 			covered = covered || scope.ScopeName == corev1.ResourceQuotaScopePriorityClass && scope.Operator == corev1.ScopeSelectorOpIn && slices.Contains(scope.Values, class)
 		}
 	})
 	if err == nil && !covered {
-		c.add(Failed, PriorityQuota, e.addQuota(agent), "GKE refuses the node agent's priority class %s in %s, which has no ResourceQuota for it", class, agent.Namespace)
+		c.add(Failed, PriorityQuota, e.addQuota(), "GKE refuses the priority class %s of %s in %s, which has no ResourceQuota for it", class, set.Name, set.Namespace)
 	}
 	return err
 }
 
 // addQuota returns the remedy that has the installer make one. A running agent cannot move to kube-system.
-func (e *exam) addQuota(agent *appsv1.DaemonSet) Remedy {
+func (e *exam) addQuota() Remedy {
 	if len(planned[*corev1.ResourceQuota](e)) > 0 {
 		return e.apply()
 	}
-	return e.apply("values.global.platform="+string(kube.GKE), "components.cni.namespace="+agent.Namespace)
+	assignments := []string{"values.global.platform=" + string(kube.GKE)}
+	if agent, err := e.agent(); err == nil && agent != nil {
+		assignments = append(assignments, "components.cni.namespace="+agent.Namespace)
+	}
+	return e.apply(assignments...)
 }

@@ -55,7 +55,7 @@ func (e *exam) installBeside(ctx context.Context, m *manifest.Manifest) Remedy {
 		if err != nil {
 			continue
 		}
-		if other, err := e.build(ctx, choices.WithRevision(try.revision)); err == nil {
+		if other, err := e.build(ctx, choices.WithRevision(try.revision)); err == nil && (other.Ambient == nil) == (m.Ambient == nil) {
 			if plan, err := e.installer.Plan(ctx, other, false); err == nil && plan.Before == "" {
 				return fix(e.installCommand(try.revision, try.assignments))
 			}

@@ -70,9 +70,11 @@ const (
 	Injector     Name = "injector"
 	Validator    Name = "validator"
 	NodeAgent    Name = "node-agent"
+	NodeProxy    Name = "node-proxy"
 	PodSecurity  Name = "pod-security"
 	Gateways     Name = "gateways"
 	Sidecars     Name = "sidecars"
+	Ambient      Name = "ambient"
 	Proxies      Name = "proxies"
 )
 
@@ -134,6 +136,7 @@ const (
 	ObjectMissing    Reason = "ObjectMissing"
 
 	SocketBalancing Reason = "SocketBalancing"
+	BPFMasquerade   Reason = "BPFMasquerade"
 	CNIExclusive    Reason = "CNIExclusive"
 	CNIDirectory    Reason = "CNIDirectory"
 	PriorityQuota   Reason = "PriorityQuota"
@@ -153,6 +156,11 @@ const (
 	SidecarMissing Reason = "SidecarMissing"
 	ProxyOutdated  Reason = "ProxyOutdated"
 	ProxyNotSynced Reason = "ProxyNotSynced"
+
+	AmbientOff    Reason = "AmbientOff"
+	NotCaptured   Reason = "NotCaptured"
+	BothModes     Reason = "BothModes"
+	ProbesBlocked Reason = "ProbesBlocked"
 )
 
 func (c *Check) summarize(format string, args ...any) { c.Summary = fmt.Sprintf(format, args...) }

@@ -1,0 +1,120 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// probeSource is the address from which the kubelet's probes come to an ambient pod. Kubernetes exempts
+// only the node's own from NetworkPolicies.
+const probeSource = "169.254.7.127"
+
+// probedPorts returns those of a pod's probes, with their names.
+func probedPorts(spec *corev1.PodSpec) (ports []corev1.ContainerPort) {
+	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+		for _, probe := range []*corev1.Probe{c.StartupProbe, c.ReadinessProbe, c.LivenessProbe} {
+			var port intstr.IntOrString
+			switch {
+			case probe == nil || probe.Exec != nil:
+				continue
+			case probe.HTTPGet != nil:
+				port = probe.HTTPGet.Port
+			case probe.TCPSocket != nil:
+				port = probe.TCPSocket.Port
+			case probe.GRPC != nil:
+				port = intstr.FromInt32(probe.GRPC.Port)
+			}
+			if i := slices.IndexFunc(c.Ports, func(declared corev1.ContainerPort) bool { return isPort(port, declared) }); i >= 0 {
+				ports = append(ports, c.Ports[i])
+			} else if port.IntVal != 0 {
+				ports = append(ports, corev1.ContainerPort{ContainerPort: port.IntVal})
+			}
+		}
+	}
+	return ports
+}
+
+func isPort(port intstr.IntOrString, declared corev1.ContainerPort) bool {
+	return port == intstr.FromString(declared.Name) || port == intstr.FromInt32(declared.ContainerPort)
+}
+
+// judgeProbes finds NetworkPolicies that keep the kubelet's probes from ambient pods.
+func (e *exam) judgeProbes(ctx context.Context, c *Check, pods []ambientPod) error {
+	namespaces, probed := groupBy(where(pods, func(p ambientPod) bool { return len(p.probed) > 0 }), func(p ambientPod) string { return p.namespace })
+	if len(namespaces) == 0 {
+		return nil
+	}
+	policies := map[string][]*networkingv1.NetworkPolicy{}
+	if err := visit(ctx, e.cluster.NetworkingV1().NetworkPolicies(e.Namespace).List, metav1.ListOptions{}, func(policy *networkingv1.NetworkPolicy) {
+		// The API server fills in the types.
+		if probed[policy.Namespace] != nil && slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeIngress) {
+			policies[policy.Namespace] = append(policies[policy.Namespace], policy.DeepCopy())
+		}
+	}); err != nil {
+		return err
+	}
+	for _, namespace := range namespaces {
+		names, blocked := groupBy(probed[namespace], func(p ambientPod) string { return blocker(policies[namespace], p) })
+		for _, policy := range where(policies[namespace], func(policy *networkingv1.NetworkPolicy) bool { return slices.Contains(names, policy.Name) }) {
+			c.add(Warning, ProbesBlocked, fix(e.admitProbes(policy)).noting("Add the same rule where the policy is kept."),
+				"the NetworkPolicy %s does not let in %s, from which the kubelet probes %s", policy.Name, probeSource, some(blocked[policy.Name]))
+		}
+	}
+	return nil
+}
+
+// blocker names a policy that isolates a pod while none lets all its probes in, or returns "".
+func blocker(policies []*networkingv1.NetworkPolicy, p ambientPod) string {
+	isolating := where(policies, func(policy *networkingv1.NetworkPolicy) bool {
+		selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.PodSelector)
+		return err == nil && selector.Matches(p.labels)
+	})
+	var open []networkingv1.NetworkPolicyIngressRule
+	for _, policy := range isolating {
+		open = append(open, where(policy.Spec.Ingress, func(rule networkingv1.NetworkPolicyIngressRule) bool {
+			return len(rule.From) == 0 || slices.ContainsFunc(rule.From, hasProbeSource)
+		})...)
+	}
+	for _, port := range p.probed {
+		if len(isolating) > 0 && !slices.ContainsFunc(open, func(rule networkingv1.NetworkPolicyIngressRule) bool { return opens(rule, port) }) {
+			return isolating[0].Name
+		}
+	}
+	return ""
+}
+
+func hasProbeSource(peer networkingv1.NetworkPolicyPeer) bool {
+	has := func(cidr string) bool {
+		block, err := netip.ParsePrefix(cidr)
+		return err == nil && block.Contains(netip.MustParseAddr(probeSource))
+	}
+	return peer.IPBlock != nil && has(peer.IPBlock.CIDR) && !slices.ContainsFunc(peer.IPBlock.Except, has)
+}
+
+func opens(rule networkingv1.NetworkPolicyIngressRule, probed corev1.ContainerPort) bool {
+	return len(rule.Ports) == 0 || slices.ContainsFunc(rule.Ports, func(open networkingv1.NetworkPolicyPort) bool {
+		switch {
+		case *cmp.Or(open.Protocol, new(corev1.ProtocolTCP)) != corev1.ProtocolTCP:
+			return false
+		case open.Port != nil && open.EndPort != nil:
+			return open.Port.IntVal <= probed.ContainerPort && probed.ContainerPort <= *open.EndPort
+		}
+		return open.Port == nil || isPort(*open.Port, probed)
+	})
+}
+
+func (e *exam) admitProbes(policy *networkingv1.NetworkPolicy) Command {
+	path, value := "/spec/ingress/-", `{"from":[{"ipBlock":{"cidr":"`+probeSource+`/32"}}]}`
+	if len(policy.Spec.Ingress) == 0 {
+		path, value = "/spec/ingress", "["+value+"]"
+	}
+	return e.kubectl(policy.Namespace, "patch", "networkpolicy", policy.Name, "--type=json", "-p", fmt.Sprintf(`[{"op":"add","path":%q,"value":%s}]`, path, value))
+}
