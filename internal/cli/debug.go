@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/debug"
 	"github.com/clewmesh/clew/internal/printable"
 )
@@ -27,7 +28,7 @@ func debugCommand() *cobra.Command {
 		Long: `Open a shell in a pod, or run a command there, with the app's place in the mesh.
 
 It adds an ephemeral container from the debug image, whose traffic passes the
-sidecar as the app's does. The container ends with the command, and stays listed
+proxy as the app's does. The container ends with the command, and stays listed
 in the pod. The exit status is the command's, or 2 if it could not be run.`,
 		Example: `  # Open a shell
   clew debug -n shop web-f94689cb5-t8gcm
@@ -42,6 +43,7 @@ in the pod. The exit status is the command's, or 2 if it could not be run.`,
 	flags.StringVarP(&f.Pod.Namespace, "namespace", "n", "", "the pod's `namespace`, if not the kubeconfig's")
 	flags.StringVar(&f.Image, "image", "", "an `image` with a shell, in place of the installation's clew-debug")
 	flags.StringVar(&f.Target, "target", "", "a `container` whose processes to see")
+	flags.StringVar(&f.ControlNamespace, "istio-namespace", config.SystemNamespace, "the control plane's `namespace`, whose settings name the image for an ambient pod")
 	flags.DurationVar(&f.timeout, "timeout", 2*time.Minute, "how long to wait for the container to start")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print only what the command does")
 	// Hands that know kubectl type -it. Input and a terminal are passed on without.

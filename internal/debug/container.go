@@ -25,7 +25,7 @@ import (
 const keeper = `trap 'exit 0' TERM; exec 3<&0; { timeout 120 head -n 1 && cat; } <&3 >/dev/null & wait $!`
 
 // containerFor returns one that passes the PodSecurity level restricted.
-func containerFor(pod *corev1.Pod, proxy *corev1.Container, request Request) (corev1.EphemeralContainer, error) {
+func containerFor(pod *corev1.Pod, policy corev1.PullPolicy, request Request) (corev1.EphemeralContainer, error) {
 	app, err := appOf(pod, request.Target)
 	if err != nil {
 		return corev1.EphemeralContainer{}, err
@@ -47,7 +47,7 @@ func containerFor(pod *corev1.Pod, proxy *corev1.Container, request Request) (co
 		EphemeralContainerCommon: corev1.EphemeralContainerCommon{
 			Name:            version.DebugImage + "-" + rand.String(5),
 			Image:           request.Image,
-			ImagePullPolicy: proxy.ImagePullPolicy,
+			ImagePullPolicy: policy,
 			Command:         []string{"sh", "-c", keeper},
 			Env:             slices.DeleteFunc(slices.Clone(app.Env), func(v corev1.EnvVar) bool { return !proxyVariable.MatchString(v.Name) }),
 			Stdin:           true,
@@ -101,6 +101,15 @@ func debugImage(ctx context.Context, cluster *kube.Cluster, proxy *corev1.Contai
 		return parts[1] + version.DebugImage + parts[2], nil
 	}
 	return "", fmt.Errorf("the debug image cannot be told from the sidecar's, which is %s; name it with --image", proxy.Image)
+}
+
+// ambientImage returns the debug image of the installation that serves an ambient pod, and how it is pulled.
+func ambientImage(ctx context.Context, cluster *kube.Cluster, pod *corev1.Pod, namespace string) (string, corev1.PullPolicy, error) {
+	installed, err := inject.Installed(ctx, cluster.CoreV1(), kube.Installation{Namespace: namespace, Revision: kube.Revision(pod.Annotations[kube.CapturedAnnotation])})
+	if err != nil {
+		return "", "", fmt.Errorf("%w; name the debug image with --image, or the control plane's namespace with --istio-namespace", err)
+	}
+	return installed.Settings.DebugImage, installed.Settings.ImagePullPolicy, nil
 }
 
 // clewsImage takes the hub and the tag out of a proxy's image. A digest would be of no use for another.

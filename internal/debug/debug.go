@@ -22,6 +22,8 @@ type Request struct {
 	Image string
 	// Target names a container whose processes it is to see, or is empty.
 	Target string
+	// ControlNamespace is the control plane's. Only an ambient pod needs it, which has no sidecar that tells.
+	ControlNamespace string
 }
 
 // Container is an ephemeral container for one [Container.Run].
@@ -48,12 +50,21 @@ func Prepare(ctx context.Context, cluster *kube.Cluster, request Request) (*Cont
 	if err := checkRights(ctx, cluster, pod); err != nil {
 		return nil, err
 	}
-	if request.Image == "" {
-		if request.Image, err = debugImage(ctx, cluster, proxy); err != nil {
-			return nil, err
-		}
+	var policy corev1.PullPolicy
+	if proxy != nil {
+		policy = proxy.ImagePullPolicy
 	}
-	spec, err := containerFor(pod, proxy, request)
+	switch {
+	case request.Image != "":
+	case proxy == nil:
+		request.Image, policy, err = ambientImage(ctx, cluster, pod, request.ControlNamespace)
+	default:
+		request.Image, err = debugImage(ctx, cluster, proxy)
+	}
+	if err != nil {
+		return nil, err
+	}
+	spec, err := containerFor(pod, policy, request)
 	if err != nil {
 		return nil, err
 	}

@@ -150,6 +150,17 @@ func TestTheImageIsTheUsersOrTheInstallationsOrLiesBesideTheProxys(t *testing.T)
 	}
 }
 
+func TestAnAmbientPodGetsTheImageOfItsRevision(t *testing.T) {
+	server := &apiServer{spec: app, status: "phase: Running", metadata: "annotations: {clew/ambient: canary}"}
+	if _, err := server.prepare(t, "web-1", Request{ControlNamespace: "mesh"}); err == nil || !strings.Contains(err.Error(), "with --image") {
+		t.Errorf("with settings that cannot be read: %v", err)
+	}
+	server.settings = `{"debugImage": "stored:2"}`
+	if container, err := server.prepare(t, "web-1", Request{ControlNamespace: "mesh"}); err != nil || container.Spec.Image != "stored:2" {
+		t.Errorf("got %+v, %v", container, err)
+	}
+}
+
 func TestStartingSaysWhyAContainerDoesNot(t *testing.T) {
 	for fate, want := range map[string]string{
 		"running: {}": "<nil>",

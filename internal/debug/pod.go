@@ -64,18 +64,20 @@ func named(name string, containers ...[]corev1.Container) *corev1.Container {
 	return nil
 }
 
-// runningProxy returns the container of Clew's proxy. The app need not run: it may be what is wrong.
+// runningProxy returns the container of Clew's proxy, or nil for an ambient pod. The app need not run: it
+// may be what is wrong.
 func runningProxy(pod *corev1.Pod) (*corev1.Container, error) {
 	proxy := named(bootstrap.ProxyContainer, pod.Spec.InitContainers, pod.Spec.Containers)
 	state := stateOf(bootstrap.ProxyContainer, pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	ambient := proxy == nil && pod.Annotations[kube.CapturedAnnotation] != ""
 	switch {
-	case proxy == nil || proxySettings(proxy) == "":
-		return nil, fmt.Errorf("the pod %s has no sidecar of Clew's; label its namespace istio-injection=enabled and restart it, or use kubectl debug", nameOf(pod))
+	case !ambient && (proxy == nil || proxySettings(proxy) == ""):
+		return nil, fmt.Errorf("the pod %s has no sidecar of Clew's, and is not ambient; label its namespace istio-injection=enabled and restart it, or use kubectl debug", nameOf(pod))
 	case pod.DeletionTimestamp != nil:
 		return nil, fmt.Errorf("the pod %s is not running: it is being deleted", nameOf(pod))
-	case hasEnded(pod) || state == corev1.ContainerState{}:
+	case hasEnded(pod) || !ambient && state == corev1.ContainerState{}:
 		return nil, fmt.Errorf("the pod %s is not running: its phase is %s", nameOf(pod), pod.Status.Phase)
-	case state.Running == nil:
+	case !ambient && state.Running == nil:
 		return nil, fmt.Errorf("the pod %s is not running: its sidecar %s", nameOf(pod), describe(state))
 	}
 	return proxy, nil

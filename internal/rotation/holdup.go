@@ -174,7 +174,13 @@ func (r *Rotator) podsBehind(ctx context.Context, survey status.Certificates, wa
 	return proxiesBehind(survey, want, running), nil
 }
 
+// runsProxy also counts a pod that a node proxy serves, but not the node proxy's own, which has no identity.
 func runsProxy(pod *corev1.Pod) bool {
+	if pod.Annotations[kube.CapturedAnnotation] != "" {
+		return pod.DeletionTimestamp == nil
+	} else if pod.Labels[kube.AppLabel] == kube.NodeProxyApp {
+		return false
+	}
 	return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
 		return c.Name == bootstrap.ProxyContainer && c.State.Running != nil
 	})
