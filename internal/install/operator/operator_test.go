@@ -111,7 +111,7 @@ func TestSettingsWithNoEffectAreNamed(t *testing.T) {
   meshConfig:
     trustDomain: example
     enablePrometheusMerge: false
-    dnsRefreshRate: 5s
+    proxyHttpPort: 1
     defaultConfig: {concurrency: 2, statusPort: 1}
   components:
     istiodRemote: {enabled: true}
@@ -125,7 +125,7 @@ func TestSettingsWithNoEffectAreNamed(t *testing.T) {
 		got = append(got, fmt.Sprint(warning.At.Line, " ", warning.Field))
 	}
 	want := []string{
-		"2 tag", "3 namespace", "4 hub", "8 meshConfig.dnsRefreshRate", "9 meshConfig.defaultConfig.statusPort",
+		"2 tag", "3 namespace", "4 hub", "8 meshConfig.proxyHttpPort", "9 meshConfig.defaultConfig.statusPort",
 		"11 components.istiodRemote.enabled", "13 components.pilot.k8s.env[0]", "16 values.global.meshID",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
