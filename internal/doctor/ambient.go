@@ -8,19 +8,14 @@ import (
 	"time"
 
 	"istio.io/api/annotation"
-	"istio.io/api/label"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/inject"
 	"github.com/clewmesh/clew/internal/kube"
 	"github.com/clewmesh/clew/internal/plan"
-)
-
-// The values of the label istio.io/dataplane-mode.
-const (
-	ambientMode = "ambient"
-	noMode      = "none"
+	"github.com/clewmesh/clew/internal/status"
 )
 
 // ambientPod is what the checks need of a pod with no sidecar that asks for ambient mode, or is marked as in it.
@@ -30,7 +25,8 @@ type ambientPod struct {
 	asks                  bool
 	// captured says that this revision has marked it, and taken that another mesh has.
 	captured, taken bool
-	hostNetwork     bool
+	// A pod of either kind may be out of its node's reach.
+	hostNetwork, hasClass bool
 	// settled says that it has had its address for long enough to be captured.
 	settled bool
 	// probed are the ports to which the kubelet connects.
@@ -42,14 +38,15 @@ func (p ambientPod) id() plan.WorkloadID { return plan.NewWorkloadID(p.namespace
 
 // describeAmbient reports false for a pod on which ambient mode has no bearing.
 func (e *exam) describeAmbient(live *corev1.Pod, namespace labels.Set) (ambientPod, bool) {
-	own, mark := live.Labels[label.IoIstioDataplaneMode.Name], live.Annotations[kube.CapturedAnnotation]
+	mark := live.Annotations[kube.CapturedAnnotation]
 	p := ambientPod{
-		namespace: live.Namespace, name: live.Name, node: live.Spec.NodeName, hostNetwork: live.Spec.HostNetwork,
-		asks:     own == ambientMode || own != noMode && namespace[label.IoIstioDataplaneMode.Name] == ambientMode,
+		namespace: live.Namespace, name: live.Name, node: live.Spec.NodeName,
+		hostNetwork: live.Spec.HostNetwork, hasClass: live.Spec.RuntimeClassName != nil,
+		asks:     bootstrap.WantsAmbient(live.Labels, namespace),
 		captured: mark == e.installation.Revision.String(),
 		settled:  live.Status.PodIP != "" && time.Since(live.CreationTimestamp.Time) > heldTime,
 	}
-	if !p.asks && !p.captured || proxyImage(&live.Spec) != "" {
+	if !p.asks && !p.captured || kube.HasOwnProxy(live) {
 		return p, false
 	}
 	p.taken = !p.captured && (mark != "" || live.Annotations[annotation.AmbientRedirection.Name] == "enabled")
@@ -130,7 +127,7 @@ func (e *exam) withoutAgent() []string {
 	return []string{"components.cni.enabled=false"}
 }
 
-// judgeUncaptured tells pods that cannot be captured, of which the control plane knows why, from those that should have been.
+// judgeUncaptured tells pods that cannot be captured from those that should have been.
 func (e *exam) judgeUncaptured(c *Check, pods []ambientPod) {
 	if len(pods) == 0 {
 		return
@@ -138,18 +135,26 @@ func (e *exam) judgeUncaptured(c *Check, pods []ambientPod) {
 	proxies, _ := e.proxies() // the check of the proxies reports that they cannot be read
 	causes := map[plan.WorkloadID]string{}
 	for _, proxy := range proxies {
-		if proxy.State == uncaptured {
+		if proxy.State == status.NotCaptured && proxy.Replica != "" { // otherwise the node has said nothing of it
 			causes[proxy.Name] = proxy.Message
 		}
 	}
-	whys, byWhy := groupBy(pods, func(p ambientPod) string { return causes[p.id()] })
+	obstacle := func(p ambientPod) string {
+		if p.hostNetwork {
+			return "it uses its node's network"
+		} else if p.hasClass {
+			return causes[p.id()]
+		}
+		return ""
+	}
+	whys, byWhy := groupBy(pods, obstacle)
 	for _, why := range whys {
 		for _, chunk := range inChunks(byWhy[why]) {
-			optOut := e.onPods("label", chunk, "--overwrite", label.IoIstioDataplaneMode.Name+"="+noMode)
+			optOut := e.onPods("label", chunk, "--overwrite", bootstrap.DataplaneLabel+"="+bootstrap.NoDataplane)
 			c.add(Warning, NotCaptured, fix(optOut).noting("That says so of the pods that run. Put the label into their template too."), "%s cannot be captured: %s", some(chunk), why)
 		}
 	}
-	missed := where(pods, func(p ambientPod) bool { return causes[p.id()] == "" && p.settled })
+	missed := where(pods, func(p ambientPod) bool { return obstacle(p) == "" && p.settled })
 	nodes, byNode := groupBy(missed, func(p ambientPod) string { return p.node })
 	for _, node := range nodes {
 		first := byNode[node][0]
@@ -158,7 +163,7 @@ func (e *exam) judgeUncaptured(c *Check, pods []ambientPod) {
 			remedy.Fix = []Command{e.replaceOnNode(agent, node)}
 			remedy.Note = "A new agent goes through all the node's pods. It needs the node proxy and the control plane."
 		}
-		c.add(Failed, NotCaptured, remedy, "%s on %s not captured: %s", count(len(byNode[node]), "pod"), node, some(byNode[node]))
+		c.add(Failed, NotCaptured, remedy, "%s on %s not captured: %s%s", count(len(byNode[node]), "pod"), node, some(byNode[node]), strings.TrimSuffix("; "+causes[first.id()], "; "))
 	}
 }
 
@@ -169,11 +174,11 @@ func (e *exam) judgeBothLabels(c *Check) error {
 		return err
 	}
 	both := where(namespaces.names(), func(name string) bool {
-		return namespaces[name][label.IoIstioDataplaneMode.Name] == ambientMode && hooks.take(namespaces[name], nil)
+		return bootstrap.WantsAmbient(nil, namespaces[name]) && hooks.take(namespaces[name], nil)
 	})
 	for chunk := range slices.Chunk(both, maxNamed) {
 		remedy := fix(e.kubectl("", slices.Concat([]string{"label", "--overwrite", "namespace"}, chunk, []string{inject.NamespaceLabel + "=disabled"})...))
-		c.add(Warning, BothModes, remedy.noting("Pods keep their sidecars until they are restarted. To stay with sidecars, take off the label %s instead.", label.IoIstioDataplaneMode.Name),
+		c.add(Warning, BothModes, remedy.noting("Pods keep their sidecars until they are restarted. To stay with sidecars, take off the label %s instead.", bootstrap.DataplaneLabel),
 			"%s: labelled both for sidecars and for ambient mode, so new pods get a sidecar", some(chunk))
 	}
 	return nil

@@ -48,10 +48,13 @@ func TestPodsThatAskForAmbientModeWhileItIsOff(t *testing.T) {
 func TestAmbientPodsThatAreNotCaptured(t *testing.T) {
 	c := newCluster(t, ambientSpace, runningPod("farm", "web", marked), podOf("farm", "starting", "")).install(ambient)
 	c.want(Ambient, OK, "1 of 2 labelled pods captured")
-	c.add(runningPod("farm", "host", ""))
-	c.want(Ambient, Failed, "1 pod on one not captured: farm/host", "kubectl -n istio-system delete pod -l app=clew-node,istio.io/rev=default --field-selector=spec.nodeName=one")
-	c.proxies = []status.Proxy{{Name: "farm/web", State: status.Synced}, {Name: "farm/host", State: uncaptured, Message: "it has its node's network"}}
-	c.want(Ambient, Warning, "farm/host cannot be captured: it has its node's network", "kubectl -n farm label pod host --overwrite istio.io/dataplane-mode=none")
+	c.add(runningPod("farm", "odd", ""))
+	c.proxies = []status.Proxy{{Name: "farm/web", State: status.Synced}, {Name: "farm/odd", State: status.NotCaptured, Message: "no way in", Replica: "one"}}
+	c.want(Ambient, Failed, "1 pod on one not captured: farm/odd; no way in", "kubectl -n istio-system delete pod -l app=clew-node,istio.io/rev=default --field-selector=spec.nodeName=one")
+	for field, why := range map[string]string{"runtimeClassName: kata": "no way in", "hostNetwork: true": "it uses its node's network"} {
+		c.add(strings.Replace(runningPod("farm", "odd", ""), "nodeName:", field+", nodeName:", 1))
+		c.want(Ambient, Warning, "farm/odd cannot be captured: "+why, "kubectl -n farm label pod odd --overwrite istio.io/dataplane-mode=none")
+	}
 	c.want(Proxies, OK, "1 of 1 proxy synced")
 	c.install(ambient, "values.cni.excludeNamespaces=[kube-system,farm]").want(Ambient, Warning, "leaves them out", "clew upgrade --set 'values.cni.excludeNamespaces=[kube-system]'")
 }

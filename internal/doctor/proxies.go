@@ -66,7 +66,7 @@ func (e *exam) checkProxies(_ context.Context, c *Check) error {
 	if err != nil {
 		return err
 	}
-	proxies = where(proxies, func(p status.Proxy) bool { return p.State != uncaptured })
+	proxies = where(proxies, func(p status.Proxy) bool { return p.State != status.NotCaptured })
 	synced := where(proxies, func(p status.Proxy) bool { return p.State == status.Synced || p.State == status.Syncing })
 	if c.summarize("%d of %s synced", len(synced), count(len(proxies), "proxy")); old > 0 {
 		c.Summary += fmt.Sprintf(", %d outdated", old)
@@ -134,6 +134,3 @@ func (e *exam) fetchProxies(ctx context.Context) ([]status.Proxy, error) {
 	listing, err := status.Fetch(ctx, e.cluster, e.installation, e.Namespace)
 	return where(listing.Proxies, func(p status.Proxy) bool { return p.Revision.String() == e.installation.Revision.String() }), err
 }
-
-// uncaptured is the state of a pod that asks for ambient mode and cannot have it.
-const uncaptured status.State = "NotCaptured"

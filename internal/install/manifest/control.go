@@ -124,7 +124,7 @@ func (b *builder) controlPod(selector map[string]string) corev1.PodTemplateSpec 
 
 // outsideTheMesh returns the labels that keep a sidecar and ambient capture from one of Clew's own pods.
 func outsideTheMesh() map[string]string {
-	return map[string]string{label.SidecarInject.Name: "false", label.IoIstioDataplaneMode.Name: "none"}
+	return map[string]string{label.SidecarInject.Name: "false", bootstrap.DataplaneLabel: bootstrap.NoDataplane}
 }
 
 func staged(stage Stage, all ...Typed) (objects []Object) {
