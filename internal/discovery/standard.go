@@ -83,8 +83,9 @@ type topic struct {
 	// current is what the client should hold, and due says that it has not been sent that.
 	current map[string][]byte
 	due     bool
-	// nonce is that of the last response, which is unanswered unless awaitedSince is zero.
+	// nonce and version are those of the last response, which is unanswered unless awaitedSince is zero.
 	nonce        string
+	version      int
 	awaitedSince time.Time
 	rejection    *planv1.Rejection
 }
@@ -148,6 +149,8 @@ func (st *standardStream) handle(request *xds.DiscoveryRequest) error {
 	if request.ResponseNonce == t.nonce && !t.awaitedSince.IsZero() {
 		if t.awaitedSince, t.rejection = (time.Time{}), nil; request.ErrorDetail != nil {
 			t.rejection = &planv1.Rejection{Workload: string(st.id), Message: describeRejection(request)}
+			// A client asks for one type after another, so it may have seemed to take this version already.
+			st.progress.acknowledged = min(st.progress.acknowledged, t.version-1)
 		}
 	}
 	if !slices.Equal(names, t.names) {
@@ -216,7 +219,7 @@ func (st *standardStream) responses() (responses []*xds.DiscoveryResponse) {
 			break
 		}
 		st.sent++
-		t.due, t.nonce, t.awaitedSince = false, strconv.Itoa(st.sent), time.Now()
+		t.due, t.nonce, t.version, t.awaitedSince = false, strconv.Itoa(st.sent), st.version, time.Now()
 		response := &xds.DiscoveryResponse{TypeUrl: string(t.Type), Nonce: t.nonce, VersionInfo: strconv.Itoa(st.version)}
 		for _, name := range slices.Sorted(maps.Keys(t.current)) {
 			response.Resources = append(response.Resources, &anypb.Any{TypeUrl: string(t.Type), Value: t.current[name]})
