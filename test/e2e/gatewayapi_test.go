@@ -40,8 +40,8 @@ spec:
       neverInjectSelector: [{matchExpressions: [{key: app, operator: NotIn, values: [echo]}]}]
 `
 
-// TestGatewayAPIConformance runs Gateway API's own suite, unchanged. With -short, it runs only the tests
-// that shortConformance names.
+// TestGatewayAPIConformance runs Gateway API's own suite, unchanged. With -short, it runs only a part.
+// docs/conformance.md says what stands in for what the cluster lacks.
 func TestGatewayAPIConformance(t *testing.T) {
 	install(t, "-f", writeFile(t, "mesh.yaml", conformanceInstallation))
 	installGatewayAPI(t)
@@ -69,11 +69,7 @@ func TestGatewayAPIConformance(t *testing.T) {
 	const home = "https://github.com/clewmesh/clew"
 	options.Implementation = reportv1.Implementation{Organization: "clewmesh", Project: "clew", URL: home, Version: "unreleased", Contact: []string{home}}
 	if testing.Short() {
-		for _, test := range tests.ConformanceTests {
-			if !slices.Contains(shortConformance(), test.ShortName) {
-				options.SkipTests = append(options.SkipTests, test.ShortName)
-			}
-		}
+		shorten(&options)
 	} else {
 		options.ReportOutputPath = filepath.Join(programs(), "conformance-report.yaml")
 	}
@@ -81,9 +77,19 @@ func TestGatewayAPIConformance(t *testing.T) {
 	conformance.RunConformanceWithOptions(t, options)
 }
 
-// shortConformance names a few tests of each profile, none of which rests on chance or on timing.
-func shortConformance() []string {
-	return []string{"HTTPRouteMatching"}
+// shorten leaves out the tests that rest on chance or on timing, and all but a few of those that wait for a
+// Gateway of their own. The rest get time enough for a slow machine.
+func shorten(options *suite.ConformanceOptions) {
+	chancy, gateway := regexp.MustCompile(`Weight|Split|Percentage|Timeout`), regexp.MustCompile(`(?m)^kind: Gateway$`)
+	kept := []string{"GatewayModifyListeners", "ListenerSetHTTPRouting", "TCPRouteReferenceGrant", "TLSRouteSimpleSameNamespace", "BackendTLSPolicySANValidation"}
+	for _, test := range tests.ConformanceTests {
+		deploys := slices.ContainsFunc(test.Manifests, func(name string) bool { return gateway.Match(must(conformance.Manifests.ReadFile(name))) })
+		if chancy.MatchString(test.ShortName) || deploys && !slices.Contains(kept, test.ShortName) {
+			options.SkipTests = append(options.SkipTests, test.ShortName)
+		}
+	}
+	limits := &options.TimeoutConfig
+	limits.MaxTimeToConsistency, limits.GetTimeout, limits.DeleteTimeout, limits.DefaultTestTimeout = patience, patience, patience, patience
 }
 
 // programs returns the folder into which test/e2e/run has built the backends.
