@@ -38,7 +38,7 @@ var (
 	definitionKind    = apiextensions.SchemeGroupVersion.WithKind("CustomResourceDefinition")
 	deploymentKind    = appsv1.SchemeGroupVersion.WithKind("Deployment")
 	eventKind         = corev1.SchemeGroupVersion.WithKind("Event")
-	gatewayClassKind  = gatewayv1.SchemeGroupVersion.WithKind("GatewayClass")
+	gatewayClassKind  = schema.GroupVersion(gatewayv1.GroupVersion).WithKind("GatewayClass")
 	leaseKind         = coordinationv1.SchemeGroupVersion.WithKind("Lease")
 	namespaceKind     = corev1.SchemeGroupVersion.WithKind("Namespace")
 	nodeKind          = corev1.SchemeGroupVersion.WithKind("Node")

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
@@ -22,7 +23,7 @@ const classInterval = 10 * time.Second
 
 // KeepClasses creates each of Clew's GatewayClasses whenever there is none of its name, until ctx ends.
 func KeepClasses(ctx context.Context, cluster dynamic.Interface, log *slog.Logger) {
-	classes := cluster.Resource(gatewayv1.SchemeGroupVersion.WithResource("gatewayclasses"))
+	classes := cluster.Resource(schema.GroupVersion(gatewayv1.GroupVersion).WithResource("gatewayclasses"))
 	for {
 		if err := createClasses(ctx, classes); err != nil && !apierrors.IsNotFound(err) && ctx.Err() == nil {
 			log.Warn("cannot create a GatewayClass", "error", err)

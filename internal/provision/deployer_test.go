@@ -168,9 +168,9 @@ func TestAWriteThatKeepsFailingIsReportedAndTriedLessAndLess(t *testing.T) {
 
 func TestClassesAreCreatedOnceTheirCRDComesAndOthersLeftAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		resource := gatewayv1.SchemeGroupVersion.WithResource("gatewayclasses")
+		resource := schema.GroupVersion(gatewayv1.GroupVersion).WithResource("gatewayclasses")
 		theirs := &unstructured.Unstructured{}
-		theirs.SetGroupVersionKind(gatewayv1.SchemeGroupVersion.WithKind("GatewayClass"))
+		theirs.SetGroupVersionKind(resource.GroupVersion().WithKind("GatewayClass"))
 		theirs.SetName("istio")
 		client := dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), map[schema.GroupVersionResource]string{resource: "GatewayClassList"}, theirs)
 		arrival := time.Now().Add(time.Minute)

@@ -65,7 +65,7 @@ func passOn[K, V ~string](infrastructure map[K]V, own map[string]string) map[str
 	for key, value := range infrastructure {
 		passed[string(key)] = string(value)
 	}
-	if len(infrastructure) == 0 {
+	if infrastructure == nil {
 		maps.Copy(passed, own)
 	}
 	maps.DeleteFunc(passed, func(key, _ string) bool { return staysOnTheGateway(key) })

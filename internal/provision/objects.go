@@ -100,8 +100,9 @@ func (b blueprint) deployment() (*appsv1.Deployment, []config.Flaw, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	deployment.Spec.Template.Labels = merged(deployment.Spec.Template.Labels, b.ownLabels())
-	inject.SpareHostNetwork(&deployment.Spec.Template.Spec)
+	pod := &deployment.Spec.Template
+	pod.Labels, pod.Annotations = merged(pod.Labels, b.ownLabels()), merged(pod.Annotations, config.DeployedAnnotations(b.Gateway))
+	inject.SpareHostNetwork(&pod.Spec)
 	return deployment, warnings, nil
 }
 

@@ -10,7 +10,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/kubernetes/fake"
 	"sigs.k8s.io/yaml"
 
@@ -93,6 +95,20 @@ func TestThePodIsWholeAndHasNoPrivileges(t *testing.T) {
 	wantYAML(t, pod.Spec.SecurityContext, `{runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}, sysctls: [{name: net.ipv4.ip_unprivileged_port_start, value: "0"}]}`)
 	wantYAML(t, proxy.SecurityContext, `{runAsUser: 1337, runAsGroup: 1337, runAsNonRoot: true, privileged: false,
 		allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}`)
+}
+
+func TestALongNameIsMadeFitAndStillLeadsToItsGateway(t *testing.T) {
+	o := order("metadata: {name: " + strings.Repeat("a.", 100) + "a}")
+	objects := must(build(t, o))
+	for _, made := range objects {
+		if flaws := validation.ValidateObjectMetaAccessor(made, true, validation.NameIsDNS1035Label, field.NewPath("metadata")); len(flaws) > 0 {
+			t.Error(flaws)
+		}
+	}
+	pod := &config.Workload{Meta: config.Meta{Ref: config.Ref{Namespace: "shop"}}, Spec: config.NewPodSpec(&find[*appsv1.Deployment](objects).Spec.Template)}
+	if got, _ := config.GatewayOf(pod); got != o.Gateway.Ref {
+		t.Errorf("its pods are those of %s", got)
+	}
 }
 
 func TestANewListenerRollsNoPod(t *testing.T) {

@@ -55,7 +55,8 @@ func deployedPod(p *gatewayapi.Provision) *config.WorkloadSpec {
 		ServiceAccount: p.Account, Proxy: config.GatewayProxy, RunsRouter: true,
 	}
 	maps.Copy(spec.Labels, config.DeployedSelector(p.Gateway))
-	spec.Labels[label.IoK8sNetworkingGatewayGatewayClassName.Name] = string(p.Gateway.Spec.GatewayClassName)
+	maps.Copy(spec.Annotations, config.DeployedAnnotations(p.Gateway))
+	spec.Labels[label.IoK8sNetworkingGatewayGatewayClassName.Name] = config.LabelValue(string(p.Gateway.Spec.GatewayClassName))
 	return spec
 }
 
