@@ -32,7 +32,7 @@ func (d *apiDraft) status() (json.RawMessage, error) {
 	case config.KindGatewayClass:
 		return revise(d.Status, func(status *gatewayv1.GatewayClassStatus) {
 			status.Conditions, status.SupportedFeatures = d.merge(status.Conditions, s.Conditions), nil
-			for _, name := range gatewayapi.Features() {
+			for _, name := range gatewayapi.ClassFeatures() {
 				status.SupportedFeatures = append(status.SupportedFeatures, gatewayv1.SupportedFeature{Name: gatewayv1.FeatureName(name)})
 			}
 		})

@@ -107,10 +107,15 @@ func (l *listener) clash(other *listener) *Problem {
 	return nil
 }
 
-// markConflicts settles the listeners of one object against those that have come before. Among its own,
-// none may win.
+// markConflicts settles the listeners of one object against those that have come before, and then
+// the rest against each other, where none may win.
 func markConflicts(own, earlier []*listener) {
-	rivals := slices.DeleteFunc(slices.Concat(earlier, own), func(l *listener) bool { return !l.hasPort() })
+	yieldTo(earlier, own)
+	yieldTo(own, own)
+}
+
+func yieldTo(others, own []*listener) {
+	rivals := slices.DeleteFunc(slices.Clone(others), func(l *listener) bool { return !l.hasPort() })
 	for _, l := range own {
 		for _, rival := range rivals {
 			if clash := l.clash(rival); clash != nil && rival != l && l.hasPort() {

@@ -205,7 +205,11 @@ func TestABadListenerHurtsOnlyItself(t *testing.T) {
 		"a set that is not":          {[]string{gateway(plain, open), set("other/b", named)}, "ListenerSet/b !Accepted=NotAllowed; ListenerSet/b !Programmed=NotAllowed"},
 		"no set unless it says so":   {[]string{gateway(plain), set("b", named)}, "ListenerSet/b !Accepted=NotAllowed; ListenerSet/b !Programmed=NotAllowed"},
 		"the Gateway wins over sets": {[]string{gateway(plain, open), set("b", "{name: x, port: 80, protocol: TCP}")}, useless + conflicted("ListenerSet/b[x]", "ProtocolConflict")},
-		"the first set wins":         {[]string{gateway(plain, open), set("b", named), set("a", named)}, useless + conflicted("ListenerSet/b[named]", "HostnameConflict")},
+		"a listener that has lost is in no other's way": {
+			[]string{gateway(plain, open), set("b", named+", {name: x, port: 80, protocol: TCP}")},
+			"ListenerSet/b Accepted=ListenersNotValid; " + conflicted("ListenerSet/b[x]", "ProtocolConflict"),
+		},
+		"the first set wins": {[]string{gateway(plain, open), set("b", named), set("a", named)}, useless + conflicted("ListenerSet/b[named]", "HostnameConflict")},
 	})
 }
 
