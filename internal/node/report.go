@@ -84,6 +84,10 @@ func (a *agent) ready() error {
 	if !a.members.knowsAll() {
 		return errors.New("the node's pods are not known yet")
 	}
+	// The installer removes the node proxy once this agent is ready.
+	if a.Ambient == nil && a.members.enrolment.wasOn() {
+		return errors.New("the node's pods are still being taken out of ambient mode")
+	}
 	return *a.notChained.Load()
 }
 
