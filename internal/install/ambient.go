@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"istio.io/api/annotation"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -59,8 +61,8 @@ func (in *Installer) checkIstiosAgent(ctx context.Context, agent *appsv1.DaemonS
 	return err
 }
 
-// unmarkCaptured takes off the annotations that have other proxies call a pod with mutual TLS. The
-// control plane would do that, but only after a while, and it is losing the right to.
+// unmarkCaptured takes off the annotations that have other proxies call a pod with mutual TLS. It
+// comes before the agent releases them, and after the control plane has lost the right to put them back.
 func (in *Installer) unmarkCaptured(ctx context.Context, revision kube.Revision) error {
 	var marked []manifest.Ref
 	if err := each(ctx, in.client, podKind, "", metav1.ListOptions{}, func(pod *header) {
@@ -92,18 +94,46 @@ func (in *Installer) unmarkCaptured(ctx context.Context, revision kube.Revision)
 	return nil
 }
 
-// withdrawAmbient is the start of an uninstall. The agent goes first, since it takes capture out of
-// the pods, and the control plane last, since it tells the sidecars that stay to call them in plain text.
+// withdrawAmbient is the start of an uninstall, and returns what is left to remove. The control plane
+// must outlive it, to tell the sidecars that stay to call the released pods in plain text.
 func (in *Installer) withdrawAmbient(ctx context.Context, r *Removal) (rest []manifest.Ref, err error) {
 	proxy := slices.Index(r.Owned, nodeProxyRef(r.Installation))
 	if proxy < 0 {
 		return r.Owned, nil
 	}
-	if err := in.removeAll(ctx, r.Owned[:proxy]); err != nil {
+	if err := in.forbidMarking(ctx, r.Installation); err != nil {
 		return nil, err
 	}
-	if err := in.unmarkCaptured(ctx, r.Installation.Revision); err != nil {
-		return nil, err
+	// The agent comes before the node proxy. The second look is for pods that were marked at the last moment.
+	for _, refs := range [][]manifest.Ref{r.Owned[:proxy], r.Owned[proxy : proxy+1]} {
+		if err := in.unmarkCaptured(ctx, r.Installation.Revision); err != nil {
+			return nil, err
+		}
+		if err := in.removeAll(ctx, refs); err != nil {
+			return nil, err
+		}
 	}
-	return r.Owned[proxy+1:], in.removeAll(ctx, r.Owned[proxy:proxy+1])
+	return r.Owned[proxy+1:], nil
+}
+
+// forbidMarking takes away the control plane's right to patch pods. With it, it would mark each again
+// for as long as a node proxy runs.
+func (in *Installer) forbidMarking(ctx context.Context, installation kube.Installation) error {
+	ref := manifest.Ref{Kind: clusterRoleKind, Name: installation.Control()}
+	live, err := get[rbacv1.ClusterRole](ctx, in.client, ref)
+	if live == nil {
+		return err
+	}
+	role := manifest.Object{Typed: &rbacv1.ClusterRole{
+		TypeMeta: live.TypeMeta, ObjectMeta: metav1.ObjectMeta{Name: live.Name, Labels: live.Labels},
+		Rules: slices.DeleteFunc(live.Rules, func(rule rbacv1.PolicyRule) bool { return reflect.DeepEqual(rule, manifest.MarkingRule()) }),
+	}}
+	fields, err := role.Unstructured()
+	if err == nil {
+		err = in.client.apply(ctx, fields)
+	}
+	if err != nil {
+		return fmt.Errorf("applying %s: %w", ref, err)
+	}
+	return nil
 }

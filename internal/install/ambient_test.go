@@ -1,6 +1,7 @@
 package install
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -9,10 +10,11 @@ import (
 )
 
 const (
-	ambient     = "profile=ambient"
-	nodeProxies = "daemonsets/istio-system/clew-ambient"
-	capturedPod = `{apiVersion: v1, kind: Pod, metadata: {namespace: default, name: web, annotations: {clew/ambient: default, ambient.istio.io/redirection: enabled, own: kept}}}`
-	captured    = "pods/default/web"
+	ambient       = "profile=ambient"
+	nodeProxies   = "daemonsets/istio-system/clew-ambient"
+	capturedPod   = `{apiVersion: v1, kind: Pod, metadata: {namespace: default, name: web, annotations: {clew/ambient: default, ambient.istio.io/redirection: enabled, own: kept}}}`
+	controlRights = "clusterroles//clew-control"
+	captured      = "pods/default/web"
 )
 
 func (c *cluster) wantUnmarked() {
@@ -59,7 +61,7 @@ func TestTurningAmbientModeOffReleasesPodsBeforeTheirProxyGoes(t *testing.T) {
 		c := newCluster(t, critical, capturedPod)
 		c.must(c.install(noCRDs, ambient))
 		c.must(c.install(assignments...))
-		c.wrote("patch "+captured, agentsFate+daemons, "delete "+nodeProxies)
+		c.wrote("apply "+controlRights, "patch "+captured, agentsFate+daemons, "delete "+nodeProxies)
 		c.wantUnmarked()
 		if said := strings.Join(c.output, "\n"); strings.Contains(said, "restart them") != (agentsFate == "delete ") {
 			t.Errorf("after %sof the agent, it says:\n%s", agentsFate, said)
@@ -81,9 +83,13 @@ func TestUninstallKeepsTheNodeProxyUntilTheAgentHasGone(t *testing.T) {
 		if err := uninstall(); err == nil || c.objects[nodeProxies] == nil {
 			t.Fatalf("the agent is stuck, and the uninstall has come to %v after %q", err, c.writes)
 		}
+		c.wrote("apply "+controlRights, "patch "+captured, "delete "+daemons)
+		if rights := fmt.Sprint(c.objects[controlRights]); strings.Contains(rights, "resources:[pods] verbs:[patch]") || !strings.Contains(rights, "tokenreviews") {
+			t.Errorf("the control plane has the rights %s", rights)
+		}
 		c.stuck = nil
 		c.must(uninstall())
-		c.wrote("delete "+daemons, "patch "+captured, "delete "+nodeProxies, "delete deployments/istio-system/clew-control")
+		c.wrote("delete "+daemons, "delete "+nodeProxies, "delete deployments/istio-system/clew-control")
 		c.wantUnmarked()
 	})
 }

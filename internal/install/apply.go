@@ -23,9 +23,7 @@ func (in *Installer) Apply(ctx context.Context, p *Plan) error {
 		return err
 	}
 	for _, stage := range p.stages() {
-		// Callers must stop using mutual TLS before the agent releases their servers. The control plane,
-		// whose rights are applied by now, cannot mark those again.
-		if stage == manifest.Nodes && p.EndsAmbient {
+		if stage == manifest.Nodes && p.EndsAmbient && p.Node != nil {
 			if err := in.unmarkCaptured(ctx, p.Installation.Revision); err != nil {
 				return err
 			}
@@ -62,7 +60,7 @@ func (in *Installer) prune(ctx context.Context, p *Plan, chosen func(manifest.Re
 		if !chosen(ref) {
 			continue
 		}
-		if ref == nodeProxyRef(p.Installation) { // for any pod that was marked at the last moment
+		if ref.Kind == daemonSetKind && p.EndsAmbient {
 			if err := in.unmarkCaptured(ctx, p.Installation.Revision); err != nil {
 				return err
 			}

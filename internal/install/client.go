@@ -33,6 +33,7 @@ const pageSize = 500
 var (
 	autoscalerKind    = autoscalingv2.SchemeGroupVersion.WithKind("HorizontalPodAutoscaler")
 	bindingKind       = rbacv1.SchemeGroupVersion.WithKind("ClusterRoleBinding")
+	clusterRoleKind   = rbacv1.SchemeGroupVersion.WithKind("ClusterRole")
 	configMapKind     = corev1.SchemeGroupVersion.WithKind("ConfigMap")
 	daemonSetKind     = appsv1.SchemeGroupVersion.WithKind("DaemonSet")
 	definitionKind    = apiextensions.SchemeGroupVersion.WithKind("CustomResourceDefinition")
@@ -66,7 +67,7 @@ var ownedKinds = []schema.GroupVersionKind{
 	rbacv1.SchemeGroupVersion.WithKind("Role"),
 	corev1.SchemeGroupVersion.WithKind("ServiceAccount"),
 	configMapKind,
-	rbacv1.SchemeGroupVersion.WithKind("ClusterRole"),
+	clusterRoleKind,
 	bindingKind,
 }
 

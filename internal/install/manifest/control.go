@@ -43,7 +43,7 @@ func (b *builder) controlPlane(injector inject.Injector) []Object {
 		optional = append(optional, deployingRules()...)
 	}
 	if b.Ambient != nil {
-		optional = append(optional, allow("patch").on("", "pods")) // to mark those that are captured
+		optional = append(optional, MarkingRule())
 	}
 	deployment.Labels = merged(texts(values.DeploymentLabels), selector)
 	account := &corev1.ServiceAccount{ObjectMeta: w.objectMeta()}

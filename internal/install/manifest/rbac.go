@@ -67,6 +67,9 @@ func deployingRules() []rbacv1.PolicyRule {
 	}
 }
 
+// MarkingRule is the further right that ambient mode calls for: to note on a pod that it is captured.
+func MarkingRule() rbacv1.PolicyRule { return allow("patch").on("", "pods") }
+
 // signerRules are the further rights that an outside CA calls for.
 func signerRules(outside signer.Settings) (rules []rbacv1.PolicyRule) {
 	const group = "certificates.k8s.io"
