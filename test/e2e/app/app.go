@@ -32,6 +32,7 @@ type app struct {
 func (a *app) answer(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(io.Discard, r.Body)
 	echo := remote.Echo{Pod: a.pod, Host: r.Host, Target: r.RequestURI, Header: r.Header}
+	echo.From, _, _ = net.SplitHostPort(r.RemoteAddr) // it always has a port
 	a.mu.Lock()
 	if a.seen == nil {
 		a.seen = map[string]remote.Echo{}

@@ -49,6 +49,18 @@ type Request struct {
 type Echo struct {
 	Pod, Host, Target string
 	Header            http.Header
+	// From is the IP address of the connection's other end.
+	From string
+}
+
+// Caller returns the identity that the app's proxy has vouched for, or "".
+func (e Echo) Caller() string {
+	vouched := e.Header.Get("X-Forwarded-Client-Cert")
+	if last := strings.LastIndex(vouched, "URI="); last >= 0 {
+		identity, _, _ := strings.Cut(vouched[last+len("URI="):], ";")
+		return identity
+	}
+	return ""
 }
 
 // Reply is what came of a request. Status is 0 if none came, and 200 for a greeting over TCP.
