@@ -6,7 +6,7 @@ GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 BUF := github.com/bufbuild/buf/cmd/buf@v1.75.0
 FUZZ_TIME ?= 30s
 
-.PHONY: build images test browser prometheus e2e race lint cross fuzz bench generate
+.PHONY: build images test browser prometheus e2e race lint cross fuzz bench bench-ambient generate
 
 build: ## Build bin/clew
 	go build -o bin/clew ./cmd/clew
@@ -50,6 +50,12 @@ fuzz: ## Run each fuzz target for FUZZ_TIME
 bench: build ## Measure the commands, and CPU a request beside HAProxy; BENCH_FLAGS=-h lists the options
 	go build -o bin/bench ./bench
 	PATH="$$PATH:/usr/sbin" bin/bench $(BENCH_FLAGS)
+	$(if $(BENCH_FLAGS),,$(MAKE) bench-ambient)
+
+bench-ambient: ## Measure the node proxy's memory, and as root its CPU a request beside two sidecars
+	go build -o bin/clew-proxy ./cmd/clew-proxy
+	go test ./test/ambient -run '^$$' -bench IdlePods -benchtime 1x -proxy $(CURDIR)/bin/clew-proxy
+	go test ./test/ambient -run '^$$' -bench Requests -benchtime 21x -proxy $(CURDIR)/bin/clew-proxy
 
 generate: ## Regenerate the Go code of api/, and the tables of docs/compatibility.md
 	go run $(BUF) generate

@@ -34,10 +34,13 @@ func apply(t *testing.T, c *Compiler, documents ...string) Output {
 	return out
 }
 
-// generate returns a mesh that has Gateway API's kinds too for every other seed.
+// generate returns a mesh that has Gateway API's kinds too for a third of the seeds, and ambient pods for another.
 func generate(seed uint64) *meshgen.Mesh {
-	if seed%2 == 1 {
+	switch seed % 3 {
+	case 1:
 		return meshgen.NewWithGatewayAPI(seed)
+	case 2:
+		return meshgen.NewWithAmbient(seed)
 	}
 	return meshgen.New(seed)
 }

@@ -14,8 +14,9 @@ import (
 // Via is how a caller's proxy says that it has come. It is only a claim: one that leaves a waypoint out is
 // judged as itself by the receiver's own policies, as is a caller that goes round a waypoint of Istio's.
 type Via struct {
-	// Service is the one that was called, if that has a waypoint.
+	// Service is the one that was called, if that has a waypoint, and Port is that service's.
 	Service string
+	Port    uint16
 	// Address is set where an ambient pod has dialled the receiver's own.
 	Address bool
 }
@@ -112,33 +113,39 @@ func (e *Engine) Arrival(hop *Hop, trace *Trace) *Checkpoint {
 		return nil
 	}
 	c := &Checkpoint{Guard: w.guard, Hop: *hop, onward: hop.Peer}
-	for _, port := range e.Workload().Ambient.Served {
-		if port.Host == hop.Via.Service && port.Target == uint32(hop.Destination.Port()) {
-			c.Hop.Destination = netip.AddrPortFrom(hop.Destination.Addr(), uint16(port.Number))
-			break
-		}
+	if hop.Via.Service != "" {
+		c.Hop.Destination = netip.AddrPortFrom(hop.Destination.Addr(), hop.Via.Port)
 	}
 	if trace != nil {
 		trace.Add(w.Origin, "it comes by way of the waypoint %s, whose policies this proxy enforces first", Resource(w.Origin))
 	}
-	// A caller could otherwise name some open service of the same waypoint, and so pass for that.
-	if hop.Via.Service == "" || e.leadsHere(hop.Via.Service, hop.Destination.Port()) {
+	// A caller could otherwise name some open service or port of the same waypoint, and so pass for that.
+	if hop.Via.Service == "" || e.leadsHere(hop.Via, hop.Destination.Port()) {
 		c.onward = NewPeer(w.Identity)
 	}
 	return c
 }
 
-// leadsHere reports whether a service, or one of its routes, sends to a port of the workload.
-func (e *Engine) leadsHere(service string, port uint16) bool {
-	isOwn := func(host string) bool {
-		return slices.ContainsFunc(e.Workload().Ambient.Served, func(p *planv1.ServedPort) bool { return p.Host == host && p.Target == uint32(port) })
+// leadsHere reports whether a service's port, or one of its routes, sends to a port of the workload.
+func (e *Engine) leadsHere(via Via, port uint16) bool {
+	// number is 0 for any.
+	isOwn := func(host string, number uint32) bool {
+		return slices.ContainsFunc(e.Workload().Ambient.Served, func(p *planv1.ServedPort) bool {
+			return p.Host == host && p.Target == uint32(port) && (number == 0 || p.Number == number)
+		})
 	}
 	reaches := func(targets []*planv1.Target) bool {
-		return slices.ContainsFunc(targets, func(t *planv1.Target) bool { return isOwn(t.Host) })
+		return slices.ContainsFunc(targets, func(t *planv1.Target) bool { return isOwn(t.Host, t.Port) })
 	}
-	return isOwn(service) || slices.ContainsFunc(e.host(service).tables, func(t *table) bool {
-		return slices.ContainsFunc(t.Http, func(rule *planv1.HTTPRule) bool { return reaches(rule.GetForward().GetTargets()) }) ||
-			slices.ContainsFunc(slices.Concat(t.Tcp, t.Tls), func(rule *planv1.StreamRule) bool { return reaches(rule.Targets) })
+	called, host := uint32(via.Port), e.host(via.Service)
+	if called != 0 && isOwn(via.Service, called) {
+		return true
+	}
+	return slices.ContainsFunc(host.tables, func(t *table) bool {
+		return slices.Contains(t.HttpPorts, called) &&
+			slices.ContainsFunc(t.Http, func(rule *planv1.HTTPRule) bool { return reaches(rule.GetForward().GetTargets()) }) ||
+			slices.Contains(t.StreamPorts, called) &&
+				slices.ContainsFunc(slices.Concat(t.Tcp, t.Tls), func(rule *planv1.StreamRule) bool { return reaches(rule.Targets) })
 	})
 }
 
@@ -160,7 +167,7 @@ func (e *Engine) Departure(hop *Hop, d *Decision, target *Target, trace *Trace) 
 	case w == nil || e.IsGateway() && !w.ForGateways:
 		return Via{Address: target != nil && target.Cluster != nil && target.Cluster.KeepsAddress}, nil
 	case target != nil && (target.Cluster == nil || target.Cluster.allAmbient):
-		return Via{Service: service}, nil
+		return Via{Service: service, Port: dialled.Port()}, nil
 	}
 	trace.Add(w.Origin, "%s has the waypoint %s, whose policies this proxy enforces, since no node's proxy receives this", service, Resource(w.Origin))
 	self := Connection{Source: hop.Source, Destination: dialled, Peer: NewPeer(e.Workload().Identity)}
@@ -181,33 +188,4 @@ func (c *Checkpoint) Pass(r *message.Request, trace *Trace) (d Decision) {
 	}
 	c.Prepare(r)
 	return c.Guard.settleUnasked(&c.Hop, r, trace)
-}
-
-// wholeService is the subset of a cluster that belongs to no service.
-var wholeService = &planv1.Subset{}
-
-// toPod decides a connection that an ambient pod has made to another pod of the mesh, which unlike a
-// sidecar's has mutual TLS. It reports false for any other.
-func (e *Engine) toPod(d *Decision, dialled netip.AddrPort, trace *Trace) bool {
-	if !e.IsAmbient() {
-		return false
-	}
-	pod := e.get(plan.PodKey(dialled.Addr())).GetPod()
-	mutual := pod.GetEagerMtls()
-	for _, port := range pod.GetPorts() {
-		if port.TargetPort == uint32(dialled.Port()) {
-			mutual = port.Mtls
-		}
-	}
-	if !mutual {
-		return false
-	}
-	trace.Add(nil, "%s is a pod of %s, which an ambient pod reaches with mutual TLS", dialled.Addr(), pod.Workload)
-	endpoint := Endpoint{
-		IP: dialled.Addr(), Port: dialled.Port(), SidecarPort: uint16(pod.SidecarPort), Security: planv1.ClientTLS_MESH,
-		Identities: Identities(pod.Identity), Workload: plan.WorkloadID(pod.Workload), Labels: pod.Labels,
-	}
-	cluster := &Cluster{Port: uint32(dialled.Port()), Subset: wholeService, Carriage: asDialled, KeepsAddress: true, kept: endpoint, caller: e.Workload()}
-	d.Outcome, d.Targets = Forward, []Target{{Target: &planv1.Target{Weight: 1}, Port: cluster.Port, Cluster: cluster}}
-	return true
 }

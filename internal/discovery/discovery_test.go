@@ -42,7 +42,11 @@ type replica struct {
 	grpc    *grpc.Server
 	address string
 	seen    *observations
+	// arrived is set while latecomer is not withheld.
+	arrived *atomic.Bool
 }
+
+const latecomer = "ns/late"
 
 func newReplica(t *testing.T, entries ...*plan.Entry) *replica {
 	t.Helper()
@@ -50,8 +54,11 @@ func newReplica(t *testing.T, entries ...*plan.Entry) *replica {
 	if err != nil {
 		t.Fatal(err)
 	}
-	seen := new(observations)
-	r := &replica{seen: seen, grpc: grpc.NewServer(), address: listener.Addr().String(), Server: NewServer(func(_ context.Context, id plan.WorkloadID) error {
+	seen, arrived := new(observations), new(atomic.Bool)
+	r := &replica{seen: seen, arrived: arrived, grpc: grpc.NewServer(), address: listener.Addr().String(), Server: NewServer(func(_ context.Context, id plan.WorkloadID) error {
+		if id == latecomer && !arrived.Load() {
+			return Withheld("not yet")
+		}
 		if id == "ns/forbidden" {
 			return status.Error(codes.PermissionDenied, "not yours")
 		}

@@ -49,7 +49,7 @@ func (q *inquiry) describe(d *decide.Decision, target *decide.Target) Destinatio
 
 func (q *inquiry) noteCluster(cluster *decide.Cluster) {
 	switch {
-	case cluster == nil:
+	case cluster == nil || cluster.IsPod():
 		return
 	case cluster.Policy.GetBalancing().GetMethod() == planv1.Balancing_PASSTHROUGH && cluster.KeepsAddress:
 	case cluster.KeepsAddress:
@@ -73,7 +73,7 @@ func (q *inquiry) noteCluster(cluster *decide.Cluster) {
 	q.noteTrafficPolicy(cluster)
 }
 
-func (q *inquiry) endpoints(cluster *decide.Cluster) (endpoints []decide.Endpoint) {
+func (q *inquiry) endpoints(engine *decide.Engine, cluster *decide.Cluster) (endpoints []decide.Endpoint) {
 	switch {
 	case cluster == nil:
 		return nil
@@ -81,7 +81,9 @@ func (q *inquiry) endpoints(cluster *decide.Cluster) (endpoints []decide.Endpoin
 		return cluster.Endpoints
 	}
 	for _, address := range q.dialled {
-		if address.Addr() != outsideServer {
+		if cluster.IsPod() {
+			endpoints = append(endpoints, engine.PodAt(address))
+		} else if address.Addr() != outsideServer {
 			endpoints = append(endpoints, cluster.Dialled(address))
 		}
 	}

@@ -140,6 +140,10 @@ func (q *inquiry) resolve() virtual.Resolution {
 
 func (q *inquiry) throughSidecar(engine *decide.Engine) {
 	host := q.resolveAtSidecar(engine)
+	// The first address stands for all, and one in the mesh says more than one outside it.
+	if i := slices.IndexFunc(q.dialled, func(a netip.AddrPort) bool { return engine.PodAt(a).Workload != "" }); i > 0 {
+		q.dialled[0], q.dialled[i] = q.dialled[i], q.dialled[0]
+	}
 	handling := engine.Outbound(q.dialled[0], &q.trace).Handle(q.opening, &q.trace)
 	decision := handling.Stream
 	if handling.HTTP {
@@ -195,8 +199,8 @@ func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decisio
 		sent := delivery{traffic: q.copy(), from: engine.Workload().Identity, proxiedAsHTTP: isHTTP && !engine.IsProxyless(), byGRPC: engine.IsProxyless()}
 		sent.departure = departures[i]
 		destination := q.describe(d, target)
-		if target.Host == "" && target.Cluster != nil {
-			destination.Host = q.dialled[0].Addr().String() // a pod's own
+		if target.Cluster.IsPod() {
+			destination.Host = q.host
 		}
 		if isHTTP && !destination.Missing {
 			if d.EditRequest(sent.request, target); a.Path == "" {
@@ -205,7 +209,7 @@ func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decisio
 				destination.Authority = sent.request.Authority
 			}
 		}
-		q.deliver(&destination, q.endpoints(target.Cluster), sent)
+		q.deliver(&destination, q.endpoints(engine, target.Cluster), sent)
 		a.Destinations = append(a.Destinations, destination)
 	}
 }

@@ -31,7 +31,7 @@ import (
 	"github.com/clewmesh/clew/internal/status"
 )
 
-// review takes a token that spells out its claims: "audience user pod uid", or fewer.
+// review takes a token that spells out its claims: "audience user pod uid node", or fewer.
 func review(action clienttesting.Action) (bool, runtime.Object, error) {
 	review := action.(clienttesting.CreateAction).GetObject().(*authenticationv1.TokenReview)
 	claims := strings.Fields(review.Spec.Token)
@@ -41,8 +41,8 @@ func review(action clienttesting.Action) (bool, runtime.Object, error) {
 	if review.Status.Authenticated = len(claims) > 1; review.Status.Authenticated {
 		review.Status.Audiences, review.Status.User.Username = claims[:1], strings.Replace(claims[1], "sa:", accountPrefix, 1)
 	}
-	if len(claims) == 4 {
-		review.Status.User.Extra = map[string]authenticationv1.ExtraValue{podNameExtra: claims[2:3], podUIDExtra: claims[3:]}
+	if len(claims) >= 4 {
+		review.Status.User.Extra = map[string]authenticationv1.ExtraValue{podNameExtra: claims[2:3], podUIDExtra: claims[3:4], nodeNameExtra: claims[4:]}
 	}
 	return true, review, nil
 }

@@ -55,7 +55,7 @@ func disagreement(answer *inspect.Answer, r meshgen.Request, reply meshtest.Repl
 	}
 
 	for _, d := range answer.Destinations {
-		if (len(d.Workloads) == 0 || len(d.Addresses) > 0) && reply.Status == closed {
+		if (len(d.Workloads) == 0 || len(d.Addresses) > 0) && reply.Status == cmp.Or(d.Status, closed) {
 			return ""
 		}
 		for _, w := range d.Workloads {
@@ -74,11 +74,11 @@ func disagreement(answer *inspect.Answer, r meshgen.Request, reply meshtest.Repl
 
 // The mesh is changed while it runs, so this also holds discovery's deltas against a fresh compile.
 func TestExplainAgreesWithTrafficOnGeneratedMeshes(t *testing.T) {
-	const seeds, rounds, changes, requests = 25, 4, 6, 50
+	const seeds, rounds, changes, requests = 60, 4, 6, 50
 	seen, completed := map[string]int{}, 0
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			generated := meshgen.New(seed)
+			generated := []func(uint64) *meshgen.Mesh{meshgen.New, meshgen.NewWithGatewayAPI, meshgen.NewWithAmbient}[seed%3](seed)
 			running := meshtest.Start(t, configtest.Read(t, generated.YAML()), local.Options{})
 			for range rounds {
 				explained := inspect.New(configtest.Read(t, generated.YAML()).Objects)
@@ -86,8 +86,8 @@ func TestExplainAgreesWithTrafficOnGeneratedMeshes(t *testing.T) {
 				for _, w := range running.Addresses().Workloads {
 					callers = append(callers, string(w.Name))
 				}
-				if len(running.Addresses().Gateways) > 0 {
-					callers = append(callers, meshgen.Gateway, meshgen.Gateway)
+				for _, g := range running.Addresses().Gateways {
+					callers = append(callers, string(g.Name), string(g.Name), string(g.Name))
 				}
 				for range requests {
 					request := generated.Request(callers)
@@ -97,6 +97,9 @@ func TestExplainAgreesWithTrafficOnGeneratedMeshes(t *testing.T) {
 						t.Fatalf("%+v: %s\n%s\n%s", request, miss, story, generated.YAML())
 					}
 					seen[fmt.Sprint(answer.Outcome, " ", answer.Protocol, " ", reply.Status)]++
+					if answer.Route != nil {
+						seen[answer.Route.Kind]++
+					}
 				}
 				for range changes {
 					generated.Change()
@@ -108,7 +111,8 @@ func TestExplainAgreesWithTrafficOnGeneratedMeshes(t *testing.T) {
 	}
 	// Agreement would mean little if most kinds of answer never came up.
 	for kind := range strings.SplitSeq("forward http 200,forward tcp 200,forward http 403,forward http 503,passthrough http 503,"+
-		"redirect http 301,respond http 418,reject http 404,reject http 502,reject http 503", ",") {
+		"redirect http 301,respond http 418,reject http 404,reject http 502,reject http 503,"+
+		"HTTPRoute,GRPCRoute,TCPRoute,Ingress,redirect http 302,reject http 500,forward http 500", ",") {
 		if seen[kind] < 5 && completed == seeds {
 			t.Errorf("only %d answers were %q: %v", seen[kind], kind, seen)
 		}

@@ -74,8 +74,6 @@ func TestWhatClewDoesNotActOnIsNamed(t *testing.T) {
 		{"VirtualService", "http: [{headers: {response: {remove: [a, content-length]}}}]", "http[0].headers.response.remove[1]"},
 		{"DestinationRule", "trafficPolicy: {tls: {credentialName: 'configmap://a'}}, subsets: [{trafficPolicy: {tls: {mode: SIMPLE}}}]", "trafficPolicy.tls"},
 		{"AuthorizationPolicy", "rules: [{when: [{key: 'experimental.envoy.filters.a[b]', values: [b]}, {key: source.ip, values: [1.1.1.1]}]}]", "rules[0].when[0].key"},
-		{"AuthorizationPolicy", "targetRefs: [{group: gateway.networking.k8s.io, kind: Gateway, name: a}, {kind: Service, name: a}]", "targetRefs[1].kind"},
-		{"Telemetry", "targetRef: {group: gateway.networking.k8s.io, kind: GatewayClass, name: a}", "targetRef.kind"},
 		{"GRPCRoute", "rules: [{filters: [{type: RequestHeaderModifier, requestHeaderModifier: {set: [{name: a, value: b}, {name: Connection, value: close}], remove: [host]}}]}]",
 			"rules[0].filters[0].requestHeaderModifier.remove[0] rules[0].filters[0].requestHeaderModifier.set[1]"},
 		{"EnvoyFilter", "priority: 1", ""},

@@ -72,7 +72,7 @@ func (m *Mesh) slot(apiVersion, kind, namespace, name string, body func() string
 
 func (m *Mesh) redraw(key string) {
 	kind, _, _ := strings.Cut(key, "/")
-	percent := map[string]int{"Service": 95, "Deployment": 95, "Gateway": 85, "DestinationRule": 70, "Sidecar": 20, "AuthorizationPolicy": 25, "PeerAuthentication": 30}[kind]
+	percent := map[string]int{"Namespace": 90, "Service": 95, "Deployment": 95, "Gateway": 85, "DestinationRule": 70, "Sidecar": 20, "AuthorizationPolicy": 25, "PeerAuthentication": 30}[kind]
 	if percent == 0 {
 		percent = 55
 	}

@@ -194,6 +194,29 @@ func TestWhatAHandlerDoesNotReadIsBoundedByTheWindows(t *testing.T) {
 	p.want("GOAWAY FLOW_CONTROL_ERROR")
 }
 
+func TestConnectionsShareABudgetAndGiveItBack(t *testing.T) {
+	budget := wire.NewBudget(1)
+	open := func() *peer {
+		p, socket := connect(t)
+		socket.ChargeTo(budget)
+		p.start(Server{}, hold, socket)
+		p.head(1, false, post()...)
+		p.data(1, false, "held")
+		p.sync()
+		return p
+	}
+	first, second := open(), open()
+	second.data(1, false, "more")
+	second.want("RST_STREAM ENHANCE_YOUR_CALM")
+	first.data(99, false, "on no stream")
+	first.want("GOAWAY PROTOCOL_ERROR")
+	for deadline := time.Now().Add(time.Minute); budget.Spent(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("what has ended still counts")
+		}
+	}
+}
+
 func TestAResponseKeepsWithinTheClientsWindow(t *testing.T) {
 	window := func(size uint32) h2.Setting { return h2.Setting{ID: h2.SettingInitialWindowSize, Val: size} }
 	p := serve(t, Server{}, func(s message.Stream) { _ = s.Respond(message.Text(200, "abcdefg")) }, window(2))

@@ -15,7 +15,7 @@ type socket struct {
 	raw    syscall.RawConn // nil for what is not a socket
 }
 
-func newSocket(conn net.Conn) *socket { return &socket{conn, rawConn(conn)} }
+func newSocket(conn net.Conn) *socket { return &socket{Conn: conn, raw: rawConn(conn)} }
 
 func (*socket) expectMore(bool) {}
 

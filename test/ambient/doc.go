@@ -1,0 +1,2 @@
+// Package ambient tests the node agent and the node proxy together, on pods with real network namespaces.
+package ambient
