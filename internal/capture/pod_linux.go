@@ -181,6 +181,10 @@ func (n *PodNetwork) DialAppFrom(ctx context.Context, caller netip.Addr, address
 	if i < 0 {
 		return nil, fmt.Errorf("%s is not an address of this pod", address.Addr())
 	}
+	// Behind these is the proxy itself, which would take a stranger's connection for the app's own.
+	if n.listeners[address.Port()] != nil {
+		return nil, fmt.Errorf("port %d is the proxy's", address.Port())
+	}
 	// An app may trust whoever comes from loopback. A link-local address means nothing without its link.
 	if !caller.IsGlobalUnicast() {
 		caller = inboundSourceFor(address.Addr())

@@ -162,3 +162,19 @@ func TestAnAppSeesTheRealAddressOfAnyCallerOverTCP(t *testing.T) {
 		t.Error("outside the mesh:", got)
 	}
 }
+
+func TestAStrangerCannotBorrowAPodsWayOut(t *testing.T) {
+	h := newCluster(t, []string{"web", "api"}, configtest.Object("Service", "lure", "selector: {app: api}, ports: [{name: http, port: 15001, targetPort: 8080}]")).newHost()
+	h.startProxy(self)
+	h.label(bootstrap.AmbientDataplane)
+	h.addresses["outsider"] = netip.MustParseAddr("10.9.0.1")
+	web, api, outsider := h.runPod("web"), h.runPod("api"), h.newPod("outsider")
+	awaitCapture(web, api)
+	for _, port := range []uint16{bootstrap.OutboundPort, bootstrap.InboundPort} {
+		conn := outsider.connect(web.at(port))
+		conn.Send("GET / HTTP/1.1\r\nHost: lure\r\n\r\n")
+		if reply := conn.Reply("GET"); reply.Status == 200 {
+			t.Errorf("through port %d: %s", port, reply.Body)
+		}
+	}
+}
