@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -22,6 +23,11 @@ import (
 	"github.com/clewmesh/clew/internal/proxy/telemetry/tap"
 	"github.com/clewmesh/clew/internal/version"
 )
+
+// certificatePatience is how long a version of the plan waits for certificates.
+const certificatePatience = 500 * time.Millisecond
+
+var errAwaitingCertificate = errors.New("its certificate has been asked for, and has not come yet")
 
 // Config says how to reach the control plane.
 type Config struct {
@@ -47,7 +53,6 @@ type Agent struct {
 	running      sync.WaitGroup
 
 	mu        sync.Mutex
-	set       plan.Set
 	workloads map[plan.WorkloadID]*Workload
 }
 
@@ -64,6 +69,8 @@ type Workload struct {
 	serving      chan struct{}
 	serve        func()
 	failure      error // that of the last update
+	// signed brings the outcome of the request for a certificate that is under way, if one is. Only apply touches it.
+	signed chan error
 }
 
 // Start returns an agent with no workloads. It connects in the background.
@@ -109,7 +116,7 @@ func (a *Agent) Add(id plan.WorkloadID, config proxy.Config) *Workload {
 	a.workloads[id] = w
 	a.discovery.Subscribe(id)
 	// If it takes the place of a proxy that was just removed, the control plane may have nothing to send.
-	_ = a.update(map[plan.WorkloadID]*Workload{id: w}) // AwaitStart reports it
+	a.discovery.Reapply()
 	return w
 }
 
@@ -145,39 +152,72 @@ func (w *Workload) AwaitStart(ctx context.Context) error {
 	}
 }
 
-func (a *Agent) apply(set plan.Set) []*planv1.Rejection {
+// apply gets all certificates first, so that the proxies then change over as one.
+func (a *Agent) apply(set plan.Set) (rejections []*planv1.Rejection) {
+	engines := map[*Workload]*decide.Engine{}
+	a.mu.Lock()
+	for id, w := range a.workloads {
+		// A proxy whose workload has left the plan goes on by the last that had it.
+		if engine := decide.New(set, id); engine != nil {
+			engines[w] = engine
+		}
+	}
+	a.mu.Unlock()
+	uncertified := a.certify(engines)
+
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.set = set
-	return a.update(a.workloads)
-}
-
-// update gets all certificates first, so that the proxies then change over as one.
-func (a *Agent) update(workloads map[plan.WorkloadID]*Workload) (rejections []*planv1.Rejection) {
-	engines := map[plan.WorkloadID]*decide.Engine{}
-	for id, w := range workloads {
-		// A proxy whose workload has left the plan goes on by the last that had it.
-		engine := decide.New(a.set, id)
-		if engine == nil {
+	for w, engine := range engines {
+		if a.workloads[w.id] != w {
 			continue
 		}
-		if due := engine.Workload().Identity; w.source.Identity() != due {
-			if err := w.source.Renew(a.ctx, due); err != nil {
-				rejections = append(rejections, &planv1.Rejection{Workload: string(id), Message: err.Error()})
-				a.note(w, err)
-				continue
-			}
+		err := uncertified[w]
+		if err == nil {
+			a.taps.Set(w.id, &w.tap)
+			err = w.Update(engine)
 		}
-		engines[id] = engine
-	}
-	for id, engine := range engines {
-		w := workloads[id]
-		a.taps.Set(id, &w.tap)
-		err := w.Update(engine)
-		a.note(w, err)
-		rejections = append(rejections, blame(id, engine, err)...)
+		if !errors.Is(err, errAwaitingCertificate) {
+			a.note(w, err)
+		}
+		rejections = append(rejections, blame(w.id, engine, err)...)
 	}
 	return rejections
+}
+
+// certify asks for the certificates that are due, all at once, and returns why some workloads lack theirs.
+// One that takes long holds no other up: the plan is applied again when it has come.
+func (a *Agent) certify(engines map[*Workload]*decide.Engine) map[*Workload]error {
+	patience, giveUp := context.WithTimeout(a.ctx, certificatePatience)
+	defer giveUp()
+	var asking sync.WaitGroup
+	for w, engine := range engines {
+		if due := engine.Workload().Identity; w.source.Identity() != due && w.signed == nil {
+			signed := make(chan error, 1)
+			w.signed = signed
+			asking.Add(1)
+			settle := sync.OnceFunc(asking.Done)
+			inTime := context.AfterFunc(patience, settle)
+			a.running.Go(func() {
+				if signed <- w.source.Renew(a.ctx, due); !inTime() {
+					a.discovery.Reapply()
+				}
+				settle()
+			})
+		}
+	}
+	asking.Wait()
+	uncertified := map[*Workload]error{}
+	for w, engine := range engines {
+		select {
+		case uncertified[w] = <-w.signed:
+			w.signed = nil
+		default:
+		}
+		if uncertified[w] == nil && w.source.Identity() != engine.Workload().Identity {
+			uncertified[w] = errAwaitingCertificate
+		}
+	}
+	return uncertified
 }
 
 // note takes the outcome of an update. The first goes to AwaitStart, and each new failure to Report.

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -21,6 +22,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/clewmesh/clew/internal/agent"
+	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/control"
 	"github.com/clewmesh/clew/internal/discovery"
 	"github.com/clewmesh/clew/internal/identity"
@@ -53,11 +55,11 @@ func newRig(t *testing.T) *rig { return newRigWith(t, control.SharedToken("secre
 
 func newRigWith(t *testing.T, authorize discovery.Authorize) *rig {
 	ca, listener := must(identity.NewCA()), must(loopback.Listen(0))
-	r := &rig{root: ca.Root(), address: listener.Addr().String(), cluster: virtual.New(configtest.Read(t, configtest.App("web"),
+	r := &rig{root: ca.Root(), address: listener.Addr().String(), cluster: virtual.New(configtest.Read(t, configtest.App("web"), configtest.App("slow"),
 		configtest.Object("AuthorizationPolicy", "nobody", ""),
 		configtest.Object("VirtualService", "web", "hosts: [web], http: [{directResponse: {status: 418}}]")).Objects)}
 	r.plane = must(control.New(control.Config{CA: ca, ServerName: "control", Authorize: authorize}))
-	if _, err := r.plane.Apply(r.cluster.Objects, []plan.WorkloadID{"shop/web"}); err != nil {
+	if _, err := r.plane.Apply(r.cluster.Objects, []plan.WorkloadID{"shop/web", "shop/slow"}); err != nil {
 		t.Fatal(err)
 	}
 	go func() { _ = r.plane.Serve(listener) }()
@@ -76,7 +78,7 @@ func (r *rig) start(t *testing.T, root *x509.Certificate, token string) (*agent.
 	}}))
 	network := must(loopback.New(meshtest.LoopbackOnly{}))
 	network.SetCluster(r.cluster)
-	pod := network.AddPod(r.cluster.Pods()[0], nil)
+	pod := network.AddPod(r.cluster.Pods()[slices.IndexFunc(r.cluster.Pods(), func(p *config.Workload) bool { return p.Name == "web" })], nil)
 	w := a.Add("shop/web", proxy.Config{Network: pod})
 	t.Cleanup(func() {
 		a.Close()
@@ -164,4 +166,32 @@ func TestASidecarTakesTheHandshakeOfIstiosForHTTP2(t *testing.T) {
 		}
 		transport.CloseIdleConnections()
 	}
+}
+
+func TestACertificateThatIsSlowToComeHoldsNoOtherWorkloadUp(t *testing.T) {
+	var asked atomic.Int32
+	granted := make(chan struct{})
+	r := newRigWith(t, func(ctx context.Context, id plan.WorkloadID) error {
+		if id == "shop/slow" && asked.Add(1) == 2 { // the first is for the plan
+			select {
+			case <-granted:
+			case <-ctx.Done():
+			}
+		}
+		return nil
+	})
+	a := must(agent.Start(agent.Config{Address: r.address, ServerName: "control", Roots: agent.Trust(r.root), Token: agent.FixedToken("any"), Report: func(error) {}}))
+	defer a.Close()
+	slow := a.Add("shop/slow", proxy.Config{Idle: true})
+	defer slow.Shutdown(t.Context())
+	if !meshtest.Eventually(func() bool { return asked.Load() == 2 }) {
+		t.Fatal("no certificate has been asked for")
+	}
+	quick := a.Add("shop/web", proxy.Config{Idle: true})
+	defer quick.Shutdown(t.Context())
+	if err := quick.AwaitStart(t.Context()); err != nil || slow.Ready() == nil || asked.Load() != 2 {
+		t.Errorf("one has started with %v; the other, asked for %d times, is unready by %v", err, asked.Load()-1, slow.Ready())
+	}
+	close(granted)
+	<-slow.Serving()
 }

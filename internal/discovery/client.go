@@ -29,6 +29,7 @@ type Client struct {
 	service xds.AggregatedDiscoveryServiceClient
 	set     plan.Set // only Run touches it
 	relayed atomic.Int64
+	again   chan struct{}
 
 	mu      sync.Mutex
 	wanted  map[plan.WorkloadID]bool
@@ -42,6 +43,7 @@ func NewClient(conn grpc.ClientConnInterface, release string) *Client {
 		service: xds.NewAggregatedDiscoveryServiceClient(conn),
 		wanted:  map[plan.WorkloadID]bool{},
 		self:    newSelf(release),
+		again:   make(chan struct{}, 1),
 	}
 }
 
@@ -61,6 +63,14 @@ func (c *Client) Unsubscribe(id plan.WorkloadID) {
 	delete(c.self.certificates, id)
 	delete(c.self.captures, id)
 	c.changed.fire()
+}
+
+// Reapply has Run hand the plan that it holds over once more.
+func (c *Client) Reapply() {
+	select {
+	case c.again <- struct{}{}:
+	default:
+	}
 }
 
 // SetCertificate tells the server of a workload's certificate. No replica would otherwise know of one
@@ -125,6 +135,7 @@ func (c *Client) stream(ctx context.Context, apply Apply) error {
 		told       self
 		nonce      string
 		retry      <-chan time.Time
+		again      <-chan struct{} // nil until there is a response to answer
 	)
 	for request := new(xds.DeltaDiscoveryRequest); ; {
 		wanted, current, changed := c.state()
@@ -146,12 +157,13 @@ func (c *Client) stream(ctx context.Context, apply Apply) error {
 		case err := <-failed:
 			return err
 		case <-retry:
+		case <-again:
 		case response := <-responses:
 			change, err := decodeChange(response)
 			if err != nil {
 				return err // what follows would build on it
 			}
-			c.set, nonce = c.set.Apply(change), response.Nonce
+			c.set, nonce, again = c.set.Apply(change), response.Nonce, c.again
 		}
 		request.ResponseNonce, request.ErrorDetail, retry = nonce, encodeRejections(apply(c.set)), nil
 		if request.ErrorDetail != nil {
