@@ -26,6 +26,7 @@ type candidate struct {
 	runtimeClass                 string
 	// address is invalid until its status has one.
 	address           netip.Addr
+	addresses         []netip.Addr
 	probePorts        []uint16
 	virtualInterfaces []string
 }
@@ -38,6 +39,11 @@ func cutCandidate(whole *corev1.Pod) candidate {
 		virtualInterfaces: strings.FieldsFunc(whole.Annotations[virtualInterfacesAnnotation], func(r rune) bool { return r == ',' || r == ' ' }),
 	}
 	c.address, _ = netip.ParseAddr(whole.Status.PodIP)
+	for _, each := range whole.Status.PodIPs {
+		if address, err := netip.ParseAddr(each.IP); err == nil {
+			c.addresses = append(c.addresses, address)
+		}
+	}
 	if name := whole.Spec.RuntimeClassName; name != nil {
 		c.runtimeClass = *name
 	}

@@ -42,7 +42,9 @@ type member struct {
 	served chan struct{}
 	// captured is set while its rules are in place, and released once those let new connections by.
 	captured, released bool
-	fault              string
+	// untouched is set if its addresses were read before any of its containers could have added some.
+	untouched bool
+	fault     string
 	// unwantedAt is when it was first seen without its label, or the zero time.
 	unwantedAt time.Time
 }
@@ -139,6 +141,14 @@ func (ms *members) settle(ctx context.Context, name types.NamespacedName, p pod)
 	return errors.Join(err, ms.passProbes())
 }
 
+// vouchedAddresses leaves out those that only the pod itself says it has. A rule for one of those could
+// break the node's connections to its true owner.
+func (m *member) vouchedAddresses(p pod) []netip.Addr {
+	return slices.DeleteFunc(slices.Clone(m.Addresses), func(address netip.Addr) bool {
+		return !m.untouched && address != p.address && !slices.Contains(p.addresses, address)
+	})
+}
+
 // isCaptured reports false for nil.
 func (m *member) isCaptured() bool { return m != nil && m.captured }
 
@@ -202,6 +212,7 @@ func (ms *members) admit(ctx context.Context, m *member, p pod, by trigger) (err
 	if m.Namespace == nil {
 		return nil // it has no sandbox yet
 	}
+	m.untouched = m.untouched || starting
 	m.unwantedAt, m.ProbePorts, m.VirtualInterfaces = time.Time{}, p.probePorts, p.virtualInterfaces
 	if m.released {
 		m.captured, m.released, m.applied = false, false, nil
@@ -315,7 +326,7 @@ func (ms *members) passProbes() error {
 	for _, name := range ms.pods.names("") {
 		p, _ := ms.pods.get(name)
 		if m := ms.all[name]; m != nil {
-			add(p, m.Addresses...)
+			add(p, m.vouchedAddresses(p)...)
 		} else if wanted, obstacle := ms.enrolment.wants(p); wanted && obstacle == nil && ms.unseen[name] && p.address.IsValid() {
 			add(p, p.address)
 		}
