@@ -22,8 +22,14 @@ type ambientLayers struct {
 	podShard *memo.Func[byte, struct{}]
 	pods     *memo.Func[struct{}, struct{}]
 
-	waypoint  *memo.Func[hostname.Name, *plan.Entry]
+	waypoint  *memo.Func[definedHost, *plan.Entry]
 	waypoints *memo.Func[struct{}, struct{}]
+}
+
+// definedHost is a host as one namespace defines it. Another's ServiceEntry for it has no say in its waypoint.
+type definedHost struct {
+	namespace string
+	host      hostname.Name
 }
 
 func newAmbientLayers(c *Compiler) (l ambientLayers) {
@@ -46,13 +52,15 @@ func newAmbientLayers(c *Compiler) (l ambientLayers) {
 	l.waypoints = memo.NewFunc(g, func(r *memo.Reader, _ struct{}) struct{} {
 		if c.index.api.HasWaypoints(r) {
 			for _, host := range c.index.covered(r, "*") {
-				l.waypoint.Keep(r, host)
+				for _, s := range c.index.services.Get(r, host) {
+					l.waypoint.Keep(r, definedHost{s.meta().Namespace, host})
+				}
 			}
 		}
 		return struct{}{}
 	}, nil)
 	l.pod.Observe(func(_ netip.Addr, before, after *plan.Entry) { c.record([]*plan.Entry{before}, []*plan.Entry{after}) })
-	l.waypoint.Observe(func(_ hostname.Name, before, after *plan.Entry) {
+	l.waypoint.Observe(func(_ definedHost, before, after *plan.Entry) {
 		c.record([]*plan.Entry{before}, []*plan.Entry{after})
 	})
 	return l
@@ -113,17 +121,17 @@ func (c *Compiler) publishPod(r *memo.Reader, ip netip.Addr) *plan.Entry {
 	return plan.NewEntry(plan.Name{Layer: plan.PodsLayer, Key: plan.PodKey(ip)}, c.encode(&planv1.Resource{Body: &planv1.Resource_Pod{Pod: pod}}))
 }
 
-func (c *Compiler) publishWaypoint(r *memo.Reader, host hostname.Name) *plan.Entry {
-	definitions := slices.Concat(c.definitions(r, "", host, anyService), c.index.services.Get(r, host))
+func (c *Compiler) publishWaypoint(r *memo.Reader, of definedHost) *plan.Entry {
+	definitions := filter(c.index.services.Get(r, of.host), func(s service) bool { return s.meta().Namespace == of.namespace })
 	if len(definitions) == 0 {
 		return nil
 	}
-	s := definitions[0]
+	s := definitions[max(slices.IndexFunc(definitions, func(s service) bool { return s.kubernetes != nil }), 0)]
 	waypoint := c.compileWaypoint(r, c.waypointOfService(r, s), s.meta().Ref)
 	if waypoint == nil {
 		return nil
 	}
 	forGateways := label.IoIstioIngressUseWaypoint.Name
 	waypoint.ForGateways = cmp.Or(s.meta().Labels[forGateways], c.namespaceLabels(r, s.meta().Namespace)[forGateways]) == "true"
-	return plan.NewEntry(plan.Name{Layer: plan.WaypointsLayer, Key: plan.WaypointKey(host)}, c.encode(&planv1.Resource{Body: &planv1.Resource_Waypoint{Waypoint: waypoint}}))
+	return plan.NewEntry(plan.Name{Layer: plan.WaypointsLayer, Key: plan.WaypointKey(of.namespace, of.host)}, c.encode(&planv1.Resource{Body: &planv1.Resource_Waypoint{Waypoint: waypoint}}))
 }

@@ -55,7 +55,7 @@ type acceptance struct {
 
 // authenticate sets the request's token. A request passes if it carries none, or if some rule accepts
 // all that it finds. The first such rule names the end user.
-func (e *Engine) authenticate(r *message.Request, now time.Time, trace *Trace) *tokenFailure {
+func (e *Engine) authenticate(hop *Hop, r *message.Request, now time.Time, trace *Trace) *tokenFailure {
 	var known message.Token
 	if r.Token != nil {
 		known.Supposed = r.Token.Supposed
@@ -99,7 +99,7 @@ func (e *Engine) authenticate(r *message.Request, now time.Time, trace *Trace) *
 		return nil
 	}
 	for _, a := range accepted {
-		if !a.rule.Forward {
+		if !a.rule.Forward && !hop.keepsTokens {
 			a.rule.removeTokens(r)
 			known.Supposed = nil
 		}

@@ -35,8 +35,8 @@ type Cluster struct {
 	OneAddress bool
 
 	kept Endpoint
-	// allAmbient is set where each endpoint has its node's proxy, and is reached with mutual TLS.
-	allAmbient bool
+	// These say which endpoints have their node's proxy, and are reached with mutual TLS.
+	allAmbient, someAmbient bool
 	// With Subset and Port, these are all that it was made from.
 	caller *planv1.Workload
 	listed *planv1.Endpoints
@@ -224,7 +224,7 @@ func (e *Engine) cluster(destination *planv1.Destination, port uint32, target *p
 	}
 	passes := cluster.Policy.GetBalancing().GetMethod() == planv1.Balancing_PASSTHROUGH
 	cluster.KeepsAddress = (destination.KeepAddress || passes) && !e.IsGateway()
-	cluster.Dialling = dialling(cluster.Policy, e.Workload().Client)
+	cluster.Dialling = dialling(cluster.Policy, e.Workload())
 	if cluster.kept.ServerName = cluster.TLS.GetSni(); cluster.kept.ServerName == "" && cluster.TLS.GetMode() != planv1.ClientTLS_SIMPLE {
 		// The form that Istio's sidecars send.
 		cluster.kept.ServerName = fmt.Sprintf("outbound_.%d_.%s_.%s", port, subset.Name, destination.Host)
@@ -270,7 +270,8 @@ func (c *Cluster) addEndpoints() (matched bool) {
 			Security: c.security(automaticFor(c.TLS.GetMode(), endpoint, endpoint.Ports[i])), Identities: c.identities(own, all),
 			Workload: plan.WorkloadID(endpoint.Workload), Labels: endpoint.Labels, Weight: max(endpoint.Weight, 1), Place: endpoint.Place, Tier: tier,
 		}.withParty())
-		c.allAmbient = c.allAmbient && endpoint.Ambient && c.Endpoints[len(c.Endpoints)-1].Security == planv1.ClientTLS_MESH
+		ambient := endpoint.Ambient && c.Endpoints[len(c.Endpoints)-1].Security == planv1.ClientTLS_MESH
+		c.allAmbient, c.someAmbient = c.allAmbient && ambient, c.someAmbient || ambient
 	}
 	if c.KeepsAddress {
 		slices.Sort(every)

@@ -44,12 +44,18 @@ type Material struct{ PEM, Path string }
 // NotSelected is why a sidecar lacks the Secret of a rule that is meant for gateways.
 const NotSelected = "its Secret is only for gateways, and for the sidecars that a workloadSelector picks"
 
-func dialling(policy *planv1.PortPolicy, client *planv1.Client) (handle unique.Handle[Dialling]) {
+// NoFiles is why an ambient pod lacks the certificates of a rule that names their files.
+const NoFiles = "it names files, and an ambient pod's proxy is its node's and has none of the pod's; use credentialName"
+
+// systemRoots is the one file that is the same for every proxy.
+const systemRoots = "/etc/ssl/certs/ca-certificates.crt"
+
+func dialling(policy *planv1.PortPolicy, caller *planv1.Workload) (handle unique.Handle[Dialling]) {
 	sockets := policy.GetSockets()
 	d := Dialling{
 		ConnectTimeout: sockets.GetConnectTimeout().AsDuration(),
 		Probes:         Probes{}.Over(sockets.GetProbes()),
-		Credential:     CredentialFor(policy.GetTls(), client),
+		Credential:     CredentialFor(policy.GetTls(), caller),
 	}
 	if d != (Dialling{}) {
 		handle = unique.Make(d)
@@ -57,8 +63,9 @@ func dialling(policy *planv1.PortPolicy, client *planv1.Client) (handle unique.H
 	return handle
 }
 
-// CredentialFor returns what some TLS settings come to for one caller. Both may be nil.
-func CredentialFor(tls *planv1.ClientTLS, client *planv1.Client) Credential {
+// CredentialFor returns what some TLS settings come to for one caller. tls may be nil.
+func CredentialFor(tls *planv1.ClientTLS, caller *planv1.Workload) Credential {
+	client := caller.Client
 	if backend := tls.GetBackend(); backend != nil {
 		own := client.GetBackendCredential()
 		return Credential{
@@ -69,6 +76,10 @@ func CredentialFor(tls *planv1.ClientTLS, client *planv1.Client) Credential {
 	secret, files := client.GetCredentials()[tls.GetCredential()], tls.GetFiles()
 	if secret == nil && tls.GetCredential() != "" {
 		return Credential{Unavailable: NotSelected}
+	}
+	ownRoots := len(files.GetRoots()) > 0 && string(files.GetRoots()) != systemRoots
+	if caller.Ambient != nil && (ownRoots || len(files.GetCertificate())+len(files.GetKey())+len(files.GetRevoked()) > 0) {
+		return Credential{Unavailable: NoFiles}
 	}
 	return Credential{
 		Certificate: Material{string(secret.GetCertificate()), string(files.GetCertificate())},

@@ -28,7 +28,7 @@ type Engine struct {
 	targets   cache[targetsQuery, []Target]
 	clusters  cache[clusterQuery, *Cluster]
 	callees   cache[Callee, *Target]
-	waypoints cache[string, *waypoint]
+	waypoints cache[Service, *waypoint]
 }
 
 // New returns the engine of a workload, or nil if the plan has no proxy by that name.

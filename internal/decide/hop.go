@@ -39,6 +39,9 @@ type Hop struct {
 	// SourcePort is 0 where it is not known. TLS is nil unless a gateway has ended that.
 	SourcePort uint16
 	TLS        *tls.ConnectionState
+
+	// keepsTokens is set where the same rules will verify them again further on.
+	keepsTokens bool
 }
 
 const (

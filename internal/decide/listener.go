@@ -96,11 +96,17 @@ func (e *Engine) Outbound(address netip.AddrPort, trace *Trace) *Listener {
 	}
 	number := uint32(address.Port())
 	declaredHTTP := false
-	for _, name := range e.get(plan.AddressKey(address.Addr())).GetAddress().GetHosts() {
+	names := e.get(plan.AddressKey(address.Addr())).GetAddress().GetHosts()
+	for _, name := range names {
 		host := e.host(name).GetHost()
 		switch port := portNumbered(host.GetPorts(), number); {
 		case port == nil:
 			trace.Add(host.GetService(), "%s has this address, but no port %d", Resource(host.GetService()), number)
+		case port.Protocol == planv1.Protocol_PROTOCOL_HTTP && e.IsAmbient() && len(names) == 1:
+			// Another Host, or bytes that are not HTTP, would otherwise go round the service's waypoint.
+			trace.Add(host.Service, "%s has this address, which in ambient mode settles the service whatever the Host", Resource(host.Service))
+			declaredHTTP = true
+			l.chains = append(l.chains, chain{service: host, host: name}, chain{onlyHTTP: true, routing: &Routing{port: number, service: name}})
 		case port.Protocol == planv1.Protocol_PROTOCOL_HTTP:
 			declaredHTTP = true
 		default:

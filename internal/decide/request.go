@@ -62,7 +62,7 @@ func (e *Engine) Settle(d *Decision, hop *Hop, r *message.Request, now time.Time
 		e.route(d, hop, r, now, trace)
 		return
 	}
-	if failure := e.authenticate(r, now, trace); failure != nil {
+	if failure := e.authenticate(hop, r, now, trace); failure != nil {
 		d.Refusal, d.Policy, d.Header, d.Reason = failure.refusal, failure.rule, failure.challenge(r), failure.refusal.Body
 		return
 	}

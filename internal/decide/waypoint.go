@@ -15,11 +15,14 @@ import (
 // judged as itself by the receiver's own policies, as is a caller that goes round a waypoint of Istio's.
 type Via struct {
 	// Service is the one that was called, if that has a waypoint, and Port is that service's.
-	Service string
+	Service Service
 	Port    uint16
 	// Address is set where an ambient pod has dialled the receiver's own.
 	Address bool
 }
+
+// Service is a host as one namespace defines it. The zero value is none.
+type Service struct{ Namespace, Host string }
 
 // Checkpoint is a waypoint's part in one connection.
 type Checkpoint struct {
@@ -82,22 +85,22 @@ type waypoint struct {
 // IsAmbient reports whether the workload's proxy is its node's.
 func (e *Engine) IsAmbient() bool { return e.Workload().Ambient != nil }
 
-// waypointOf returns that of a service or, for "", of the workload's own address. It may be nil.
-func (e *Engine) waypointOf(service string) *waypoint {
+// waypointOf returns that of a service or, for none, of the workload's own address. It may be nil.
+func (e *Engine) waypointOf(service Service) *waypoint {
 	w, known := e.waypoints.get(service)
 	if known {
 		return w
 	}
 	given := e.Workload().Ambient.GetWaypoint()
-	if service != "" {
-		given = e.get(plan.WaypointKey(hostname.Name(service))).GetWaypoint()
+	if service != (Service{}) {
+		given = e.get(plan.WaypointKey(service.Namespace, hostname.Name(service.Host))).GetWaypoint()
 	}
 	if given != nil {
 		own := &resource{Resource: e.own.Resource}
 		own.prepareGuards(given.Policies, given.Tokens)
 		w = &waypoint{given, &Engine{id: e.id, set: e.set, layers: e.layers, own: own}}
 	}
-	if len(service) <= maxHostLength {
+	if len(service.Namespace)+len(service.Host) <= 2*maxHostLength {
 		e.waypoints.put(service, w)
 	}
 	return w
@@ -113,14 +116,14 @@ func (e *Engine) Arrival(hop *Hop, trace *Trace) *Checkpoint {
 		return nil
 	}
 	c := &Checkpoint{Guard: w.guard, Hop: *hop, onward: hop.Peer}
-	if hop.Via.Service != "" {
+	if hop.Via.Service != (Service{}) {
 		c.Hop.Destination = netip.AddrPortFrom(hop.Destination.Addr(), hop.Via.Port)
 	}
 	if trace != nil {
 		trace.Add(w.Origin, "it comes by way of the waypoint %s, whose policies this proxy enforces first", Resource(w.Origin))
 	}
 	// A caller could otherwise name some open service or port of the same waypoint, and so pass for that.
-	if hop.Via.Service == "" || e.leadsHere(hop.Via, hop.Destination.Port()) {
+	if hop.Via.Service == (Service{}) || e.leadsHere(hop.Via, hop.Destination.Port()) {
 		c.onward = NewPeer(w.Identity)
 	}
 	return c
@@ -137,20 +140,30 @@ func (e *Engine) leadsHere(via Via, port uint16) bool {
 	reaches := func(targets []*planv1.Target) bool {
 		return slices.ContainsFunc(targets, func(t *planv1.Target) bool { return isOwn(t.Host, t.Port) })
 	}
-	called, host := uint32(via.Port), e.host(via.Service)
-	if called != 0 && isOwn(via.Service, called) {
+	forwards := func(rule *planv1.HTTPRule) bool {
+		return reaches(rule.GetForward().GetTargets()) || reaches(rule.GetForward().GetMirrors())
+	}
+	called, host := uint32(via.Port), e.host(via.Service.Host)
+	if namespace, _ := e.id.Split(); called != 0 && via.Service.Namespace == namespace && isOwn(via.Service.Host, called) {
 		return true
 	}
-	return slices.ContainsFunc(host.tables, func(t *table) bool {
-		return slices.Contains(t.HttpPorts, called) &&
-			slices.ContainsFunc(t.Http, func(rule *planv1.HTTPRule) bool { return reaches(rule.GetForward().GetTargets()) }) ||
+	return via.Service == e.serviceNamed(via.Service.Host) && slices.ContainsFunc(host.tables, func(t *table) bool {
+		return slices.Contains(t.HttpPorts, called) && slices.ContainsFunc(t.Http, forwards) ||
 			slices.Contains(t.StreamPorts, called) &&
 				slices.ContainsFunc(slices.Concat(t.Tcp, t.Tls), func(rule *planv1.StreamRule) bool { return reaches(rule.Targets) })
 	})
 }
 
+// serviceNamed returns the definition of a host that this workload sees.
+func (e *Engine) serviceNamed(host string) Service {
+	return Service{e.destination(host).GetService().GetNamespace(), host}
+}
+
+// UsesWaypoints reports whether [Engine.Departure] can have anything to say.
+func (e *Engine) UsesWaypoints() bool { return e.usesWaypoints }
+
 // Departure says how traffic that a caller's proxy has routed comes to its target, which may be nil. Where
-// no receiver would enforce the service's waypoint, it returns a checkpoint for this proxy to do so.
+// some receiver would not enforce the service's waypoint, it returns a checkpoint for this proxy to do so.
 func (e *Engine) Departure(hop *Hop, d *Decision, target *Target, trace *Trace) (Via, *Checkpoint) {
 	if !e.usesWaypoints || hop.Side == Arriving || d.Outcome == Reject || d.Outcome == Passthrough {
 		return Via{}, nil
@@ -160,18 +173,25 @@ func (e *Engine) Departure(hop *Hop, d *Decision, target *Target, trace *Trace) 
 		service, dialled = target.Host, netip.AddrPortFrom(dialled.Addr(), uint16(target.Port))
 	}
 	var w *waypoint
+	via := Via{Port: dialled.Port()}
 	if service != "" {
-		w = e.waypointOf(service)
+		via.Service = e.serviceNamed(service)
+		w = e.waypointOf(via.Service)
 	}
 	switch {
 	case w == nil || e.IsGateway() && !w.ForGateways:
 		return Via{Address: target != nil && target.Cluster != nil && target.Cluster.KeepsAddress}, nil
 	case target != nil && (target.Cluster == nil || target.Cluster.allAmbient):
-		return Via{Service: service, Port: dialled.Port()}, nil
+		return via, nil
 	}
-	trace.Add(w.Origin, "%s has the waypoint %s, whose policies this proxy enforces, since no node's proxy receives this", service, Resource(w.Origin))
+	trace.Add(w.Origin, "%s has the waypoint %s, whose policies this proxy enforces, since not all of this goes to a node's proxy", service, Resource(w.Origin))
 	self := Connection{Source: hop.Source, Destination: dialled, Peer: NewPeer(e.Workload().Identity)}
-	return Via{}, &Checkpoint{Guard: w.guard, Hop: Hop{Connection: self, Side: Arriving}}
+	c := &Checkpoint{Guard: w.guard, Hop: Hop{Connection: self, Side: Arriving}}
+	// Those of its receivers that are ambient may insist on the waypoint, and so must enforce it as well.
+	if c.Hop.keepsTokens = target != nil && target.Cluster.someAmbient; !c.Hop.keepsTokens {
+		via = Via{}
+	}
+	return via, c
 }
 
 // Prepare readies a request that has been received for the checkpoint.

@@ -195,9 +195,9 @@ func (q *inquiry) noteOutliers(cluster *decide.Cluster, rule *planv1.Outliers) {
 }
 
 func (q *inquiry) noteClientCredential(cluster *decide.Cluster) {
-	origin, credential := cluster.TLS.Origin, decide.CredentialFor(cluster.TLS, cluster.Caller().Client)
+	origin, credential := cluster.TLS.Origin, decide.CredentialFor(cluster.TLS, cluster.Caller())
 	switch none := (decide.Material{}); {
-	case credential.Unavailable == decide.NotSelected:
+	case credential.Unavailable == decide.NotSelected, credential.Unavailable == decide.NoFiles:
 		q.trace.Add(origin, "nothing is sent: %s", credential.Unavailable)
 	case credential.Unavailable != "" && q.cluster.IsObserved() && cluster.TLS.Backend.GetUnavailable() == "":
 		q.trace.Add(origin, "its certificates come from a Secret, which explain does not read from a cluster")

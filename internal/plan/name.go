@@ -62,8 +62,10 @@ func DestinationKey(host hostname.Name) Key { return Key("destination/" + host) 
 // EndpointsKey finds an Endpoints.
 func EndpointsKey(host hostname.Name) Key { return Key("endpoints/" + host) }
 
-// WaypointKey finds the Waypoint of a service.
-func WaypointKey(host hostname.Name) Key { return Key("waypoint/" + host) }
+// WaypointKey finds the Waypoint of a host as one namespace defines it.
+func WaypointKey(namespace string, host hostname.Name) Key {
+	return Key("waypoint/" + namespace + "/" + string(host))
+}
 
 // PodKey finds the Endpoint that has an address.
 func PodKey(ip netip.Addr) Key { return Key("pod/" + ip.String()) }

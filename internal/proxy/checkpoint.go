@@ -3,6 +3,7 @@ package proxy
 import (
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/message"
+	"github.com/clewmesh/clew/internal/proxy/wire"
 )
 
 // pass returns what a waypoint's policies say of a request.
@@ -39,19 +40,19 @@ func (x *exchange) depart(r *message.Request) {
 	x.record.Policy, x.record.Clearance = x.decision.Policy, x.decision.Clearance
 }
 
-// departStream is depart for a connection that is not handled as HTTP. It reports whether that may go on.
-func (s *session) departStream(engine *decide.Engine, d *decide.Decision, target *decide.Target) (decide.Via, bool) {
-	via, c := engine.Departure(&s.hop, d, target, nil)
-	if c == nil {
-		return via, true
+// departStream is depart for a connection that is not handled as HTTP. It is judged until release is called.
+func (s *session) departStream(engine *decide.Engine, conn *wire.Conn, d *decide.Decision, target *decide.Target) (_ decide.Via, release func()) {
+	if !engine.UsesWaypoints() || s.hop.Side == decide.Arriving {
+		return decide.Via{}, func() {}
 	}
-	var verdict decide.Verdict
-	asking := consultation{proxy: s.proxy, engine: c.Guard, hop: c.Hop}
-	if _, verdict.Rule = asking.askAll(c.Guard.ReferStream(&c.Hop)); verdict.Rule == nil {
-		verdict = c.Guard.JudgeStream(&c.Hop)
-	}
-	if s.record.Policy, s.record.Clearance = verdict.Rule, verdict.Clearance; !verdict.Allowed {
-		s.record.Outcome, s.record.Refusal = decide.Reject, verdict.Refusal
-	}
-	return via, verdict.Allowed
+	routed := *d
+	via, _ := engine.Departure(&s.hop, &routed, target, nil)
+	release = s.judgeStream(conn, d, func(engine *decide.Engine) (*decide.Engine, *decide.Hop) {
+		if _, c := engine.Departure(&s.hop, &routed, target, nil); c != nil {
+			return c.Guard, &c.Hop
+		}
+		return nil, nil
+	})
+	s.record.Outcome, s.record.Policy, s.record.Refusal = d.Outcome, d.Policy, d.Refusal
+	return via, release
 }

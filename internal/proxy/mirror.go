@@ -40,7 +40,7 @@ func (x *exchange) mirror(r *message.Request) {
 	head := *r
 	head.Header, head.Body = slices.Clone(r.Header), nil
 	head.Header.Delete("expect")
-	shadow := shadow{x.proxy, x.engine, x.hop, head, cmp.Or(x.decision.Timeout, mirrorTimeout), targets}
+	shadow := shadow{x.proxy, x.engine, x.hop, x.decision.Host, head, cmp.Or(x.decision.Timeout, mirrorTimeout), targets}
 	if x.replay == nil {
 		shadow.send(r.Whole)
 	} else {
@@ -66,9 +66,11 @@ func (x *exchange) finishBody() {
 
 // shadow is a request that is to be copied.
 type shadow struct {
-	proxy   *Proxy
-	engine  *decide.Engine
-	hop     decide.Hop
+	proxy  *Proxy
+	engine *decide.Engine
+	hop    decide.Hop
+	// host is the one that was called, whose waypoint the copies come by.
+	host    string
 	head    message.Request
 	timeout time.Duration
 	targets []*decide.Target
@@ -98,8 +100,11 @@ func (s shadow) sendTo(target *decide.Target) {
 	stream := &unheard{s.head}
 	stream.request.Header = slices.Clone(s.head.Header)
 	x := exchange{session: &session{proxy: s.proxy, hop: s.hop}, engine: s.engine, stream: stream, target: target}
-	x.decision.Timeout, x.start = s.timeout, time.Now()
-	x.forward(&stream.request)
+	x.decision = decide.Decision{Outcome: decide.Forward, Host: s.host, Timeout: s.timeout}
+	x.start, x.record.Start = time.Now(), time.Now()
+	if x.depart(&stream.request); x.decision.Outcome == decide.Forward {
+		x.forward(&stream.request)
+	}
 }
 
 // unheard is a stream with no client: its response is read, to keep the connection, and dropped.

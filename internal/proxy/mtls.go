@@ -127,7 +127,8 @@ func readPreamble(r io.Reader) (*planv1.Preamble, error) {
 // startMesh runs the mesh's handshake with a server that must prove an identity which to expects.
 func (p *Proxy) startMesh(ctx context.Context, conn *wire.Conn, to upstream, self *planv1.Workload, use usage) (*wire.Conn, error) {
 	preamble := &planv1.Preamble{Workload: self.Name, Labels: telemetry.Introduction(self), Service: to.service, Http: use != asBytes}
-	preamble.ViaService, preamble.ViaPort, preamble.ViaAddress = to.via.Service, uint32(to.via.Port), to.via.Address
+	preamble.ViaNamespace, preamble.ViaService = to.via.Service.Namespace, to.via.Service.Host
+	preamble.ViaPort, preamble.ViaAddress = uint32(to.via.Port), to.via.Address
 	if to.sidecarPort != 0 {
 		preamble.Port = uint32(to.port)
 	}

@@ -89,12 +89,12 @@ type Proxy struct {
 	// listenErr is why some ports are not open. While it is set, relisten is armed.
 	listenErr error
 	relisten  *time.Timer
-	guarded   map[*session]*guardedStream
+	guarded   map[*guardedStream]struct{}
 }
 
 // New returns a proxy, which starts to listen at its first update.
 func New(config Config) *Proxy {
-	p := &Proxy{config: config, listeners: map[uint16]Listener{}, guarded: map[*session]*guardedStream{}, appEnded: make(chan struct{})}
+	p := &Proxy{config: config, listeners: map[uint16]Listener{}, guarded: map[*guardedStream]struct{}{}, appEnded: make(chan struct{})}
 	if config.Metrics == nil {
 		p.config.Metrics = metrics.New()
 	}
@@ -130,8 +130,8 @@ func (p *Proxy) Update(engine *decide.Engine) error {
 		p.endApp()
 	}
 	p.keyPairs.forget()
-	for s, stream := range p.guarded {
-		if !p.review(s, stream).Allowed {
+	for stream := range p.guarded {
+		if !p.review(stream).Allowed {
 			stream.conn.Abort()
 		}
 	}

@@ -46,7 +46,8 @@ func (s *session) sibling() *session {
 func (s *session) identify(identity string, preamble *planv1.Preamble) {
 	if s.hop.Peer, s.caller = decide.NewPeer(identity), preamble; s.hop.Side == decide.Arriving {
 		s.party = telemetry.CallerParty(s.hop.Peer, preamble)
-		s.hop.Via = decide.Via{Service: preamble.GetViaService(), Port: uint16(preamble.GetViaPort()), Address: preamble.GetViaAddress()}
+		service := decide.Service{Namespace: preamble.GetViaNamespace(), Host: preamble.GetViaService()}
+		s.hop.Via = decide.Via{Service: service, Port: uint16(preamble.GetViaPort()), Address: preamble.GetViaAddress()}
 	}
 }
 

@@ -28,8 +28,9 @@ func (s *session) serveStream(engine *decide.Engine, conn *wire.Conn, handling *
 	} else if d.Outcome != decide.Passthrough {
 		return
 	}
-	var allowed bool
-	if choices.via, allowed = s.departStream(engine, d, target); !allowed {
+	via, release := s.departStream(engine, conn, d, target)
+	defer release()
+	if choices.via = via; d.Outcome == decide.Reject {
 		return
 	}
 	record.Flag = noEndpoint.Flag

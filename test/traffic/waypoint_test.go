@@ -1,10 +1,12 @@
 package traffic
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/clewmesh/clew/internal/config/files"
 	"github.com/clewmesh/clew/internal/local"
 	"github.com/clewmesh/clew/internal/meshtest"
 	"github.com/clewmesh/clew/internal/meshtest/configtest"
@@ -19,15 +21,20 @@ const (
 	withSidecar plan.WorkloadID = "old/client"
 )
 
-// startAmbient runs the shop in ambient mode, with a waypoint. labels are more of the namespace's.
-func startAmbient(t *testing.T, labels string, documents ...string) *meshtest.Mesh {
+// ambientShop is the shop in ambient mode, with a waypoint. labels are more of the namespace's.
+func ambientShop(t *testing.T, labels string, documents ...string) files.Result {
 	t.Helper()
-	return meshtest.Start(t, configtest.Read(t, slices.Concat(documents, []string{
+	return configtest.Read(t, slices.Concat(documents, []string{
 		"apiVersion: v1\nkind: Namespace\nmetadata: {name: shop, labels: {istio.io/dataplane-mode: ambient, " + labels + "}}",
 		configtest.App("web"), configtest.App("api"), configtest.App("cart"), configtest.App(string(withSidecar)), strict(),
 		"apiVersion: gateway.networking.k8s.io/v1\nkind: Gateway\nmetadata: {name: waypoint}\n" +
 			"spec: {gatewayClassName: istio-waypoint, listeners: [{name: mesh, port: 15008, protocol: HBONE}]}",
-	})...), local.Options{})
+	})...)
+}
+
+func startAmbient(t *testing.T, labels string, documents ...string) *meshtest.Mesh {
+	t.Helper()
+	return meshtest.Start(t, ambientShop(t, labels, documents...), local.Options{})
 }
 
 const useWaypoint = "istio.io/use-waypoint: waypoint"
@@ -97,7 +104,67 @@ func TestAWaypointGuardsTheServiceThatWasCalledWhereverItsRoutesLead(t *testing.
 
 func TestARouteBehindAWaypointBringsItsIdentityToAnotherService(t *testing.T) {
 	m := startAmbient(t, useWaypoint, route("http: [{route: [{destination: {host: cart, port: {number: 80}}}]}]"),
-		object("AuthorizationPolicy", "only", "rules: [{from: [{source: {principals: [cluster.local/ns/shop/sa/waypoint]}}]}]"))
+		object("AuthorizationPolicy", "only", onlyFromWaypoint))
 	wantStatus(t, m.Get(web, "http://api/"), 200)
 	wantStatus(t, m.Get(withSidecar, "http://api.shop/"), 403)
+}
+
+func TestNoHostHeaderGetsARequestRoundAWaypoint(t *testing.T) {
+	m := startAmbient(t, useWaypoint, denyAdmin("guard", toService))
+	for _, host := range []string{"unknown.test", "cart"} {
+		wantStatus(t, roundTrip(m.Connect(web, "api:80"), "GET / HTTP/1.1\r\nHost: "+host+"\r\n\r\n"), 200)
+		wantStatus(t, roundTrip(m.Connect(web, "api:80"), "GET /admin HTTP/1.1\r\nHost: "+host+"\r\n\r\n"), 403)
+	}
+}
+
+func TestAnotherNamespacesEntryHasNoSayInAServicesWaypoint(t *testing.T) {
+	m := startAmbient(t, useWaypoint, denyAdmin("guard", toService), configtest.MeshConfig("defaultServiceExportTo: [.]"),
+		object("ServiceEntry", "old/twin", "hosts: [api.shop.svc.cluster.local], exportTo: ['*'], ports: [{name: http, number: 80, protocol: HTTP}]"))
+	wantStatus(t, m.Get(web, "http://api/"), 200)
+	wantStatus(t, m.Get(web, "http://api/admin"), 403)
+}
+
+const onlyFromWaypoint = "rules: [{from: [{source: {principals: [cluster.local/ns/shop/sa/waypoint]}}]}]"
+
+func TestAMirrorComesByTheWaypointToo(t *testing.T) {
+	copies := make(chan string, 10)
+	shadow := httpServer(t, func(_ http.ResponseWriter, r *http.Request) { copies <- r.URL.Path })
+	m := meshtest.Start(t, ambientShop(t, useWaypoint, denyAdmin("guard", toService), object("AuthorizationPolicy", "only", onlyFromWaypoint),
+		route("http: [{mirror: {host: cart, port: {number: 80}}, route: [{destination: {host: api, port: {number: 80}}}]}]")),
+		local.Options{Attach: map[plan.WorkloadID]string{"shop/cart": shadow}})
+	wantStatus(t, m.Get(web, "http://api/admin"), 403)
+	m.Log.Await(t, "cart")
+	if wantStatus(t, m.Get(web, "http://api/open"), 200); <-copies != "/open" {
+		t.Error("the mirror has got what the waypoint refuses")
+	}
+}
+
+func TestAPodMayInsistOnItsWaypointWhileItsFellowsHaveSidecars(t *testing.T) {
+	m := startAmbient(t, useWaypoint, denyAdmin("guard", toService), configtest.Pod("api-old", "app: api, istio.io/dataplane-mode: none, sidecar.istio.io/inject: 'true'"),
+		object("AuthorizationPolicy", "only", "selector: {matchLabels: {app: api}}, action: DENY, rules: [{from: [{source: {serviceAccounts: [web]}}]}]"))
+	answered := map[int]int{}
+	for range 40 {
+		answered[m.Get(web, "http://api/").Status]++
+		wantStatus(t, m.Get(web, "http://api/admin"), 403)
+	}
+	if len(answered) != 2 || answered[200] == 0 || answered[403] == 0 {
+		t.Errorf("got %v; the ambient pod should see the waypoint, and the other its caller", answered)
+	}
+}
+
+func TestAWaypointsNewPolicyEndsAStreamThatItsCallerJudges(t *testing.T) {
+	toOld := route("tcp: [{route: [{destination: {host: client.old.svc.cluster.local, port: {number: 90}}}]}]")
+	m := meshtest.Start(t, ambientShop(t, useWaypoint, toOld), local.Options{Attach: map[plan.WorkloadID]string{withSidecar: greeter(t)}})
+	conn := m.Connect(web, "api:90")
+	if conn.Head() == "" {
+		t.Fatal("the stream has not got through")
+	}
+	m.Update(ambientShop(t, useWaypoint, toOld, object("AuthorizationPolicy", "nobody", "targetRefs: ["+toService+"]")))
+	conn.Rest()
+}
+
+func TestAnAmbientPodsProxyReadsNoFileThatARuleNames(t *testing.T) {
+	m := startAmbient(t, "", object("DestinationRule", "api", "host: api, trafficPolicy: {tls: {mode: SIMPLE, caCertificates: /var/run/secrets/tokens/istio-token}}"))
+	wantStatus(t, m.Get(web, "http://api/"), 503)
+	m.Log.Await(t, "use credentialName")
 }

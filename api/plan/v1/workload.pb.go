@@ -1467,6 +1467,8 @@ type Preamble struct {
 	ViaService string `protobuf:"bytes,6,opt,name=via_service,json=viaService,proto3" json:"via_service,omitempty"`
 	// The port of that service.
 	ViaPort uint32 `protobuf:"varint,8,opt,name=via_port,json=viaPort,proto3" json:"via_port,omitempty"`
+	// The namespace that defines that service, for the caller.
+	ViaNamespace string `protobuf:"bytes,9,opt,name=via_namespace,json=viaNamespace,proto3" json:"via_namespace,omitempty"`
 	// An ambient pod has dialled the receiver's own address.
 	ViaAddress    bool `protobuf:"varint,7,opt,name=via_address,json=viaAddress,proto3" json:"via_address,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1550,6 +1552,13 @@ func (x *Preamble) GetViaPort() uint32 {
 		return x.ViaPort
 	}
 	return 0
+}
+
+func (x *Preamble) GetViaNamespace() string {
+	if x != nil {
+		return x.ViaNamespace
+	}
+	return ""
 }
 
 func (x *Preamble) GetViaAddress() bool {
@@ -1755,7 +1764,7 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\v2\x11.clew.plan.v1.PEMR\x03key\"-\n" +
 	"\x03PEM\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\x12\x12\n" +
-	"\x04file\x18\x02 \x01(\tR\x04file\"\xbc\x02\n" +
+	"\x04file\x18\x02 \x01(\tR\x04file\"\xe1\x02\n" +
 	"\bPreamble\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12:\n" +
 	"\x06labels\x18\x02 \x03(\v2\".clew.plan.v1.Preamble.LabelsEntryR\x06labels\x12\x18\n" +
@@ -1764,7 +1773,8 @@ const file_api_plan_v1_workload_proto_rawDesc = "" +
 	"\x04port\x18\x05 \x01(\rR\x04port\x12\x1f\n" +
 	"\vvia_service\x18\x06 \x01(\tR\n" +
 	"viaService\x12\x19\n" +
-	"\bvia_port\x18\b \x01(\rR\aviaPort\x12\x1f\n" +
+	"\bvia_port\x18\b \x01(\rR\aviaPort\x12#\n" +
+	"\rvia_namespace\x18\t \x01(\tR\fviaNamespace\x12\x1f\n" +
 	"\vvia_address\x18\a \x01(\bR\n" +
 	"viaAddress\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
