@@ -40,6 +40,7 @@ func ambientRuleset(f family, m Member, redirects bool) ruleset {
 	replies := chain{name: "replies", hook: nftables.ChainHookOutput, kind: nftables.ChainTypeRoute, priority: nftables.ChainPriorityMangle}
 	replies.add(marked(appMark), markConnection(), pass())
 	replies.add(onConnectionMarked(appMark), markPacket())
+	replies.add(marked(proxyMark), markConnection()) // so that it is spared when conntrack is cleared
 
 	output := chain{name: "output", hook: nftables.ChainHookOutput}
 	output.add(notTCP(), pass())

@@ -182,12 +182,12 @@ func (k kernel) install(rulesets ...ruleset) error {
 	return explain("installing the rules", k.nftables.Flush())
 }
 
-// uncaptured matches the tracked TCP connections that do not end at the sidecar.
+// uncaptured matches the tracked TCP connections that do not end at the proxy, and are not a node proxy's own.
 type uncaptured struct{}
 
 func (uncaptured) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
-	answeredFrom := flow.Reverse.SrcPort
-	return flow.Forward.Protocol == unix.IPPROTO_TCP && answeredFrom != bootstrap.InboundPort && answeredFrom != bootstrap.OutboundPort
+	answeredFrom, proxys := flow.Reverse.SrcPort, flow.Mark == proxyMark || flow.Mark == appMark
+	return flow.Forward.Protocol == unix.IPPROTO_TCP && !proxys && answeredFrom != bootstrap.InboundPort && answeredFrom != bootstrap.OutboundPort
 }
 
 // explain adds the likely cause to an error of the kernel's, which may be nil.
