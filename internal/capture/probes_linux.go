@@ -54,7 +54,7 @@ func probesRuleset(f family, targets []netip.AddrPort) ruleset {
 	address.DestRegister, port.DestRegister = unix.NFT_REG32_00, unix.NFT_REG32_00+f.addressType.Bytes/4
 
 	// It comes before kube-proxy's, since only the first rewrite of a source counts.
-	postrouting := chain{name: "postrouting", hook: nftables.ChainHookPostrouting, priority: nftables.ChainPriorityRef(*nftables.ChainPriorityNATSource - 1)}
+	postrouting := chain{name: "postrouting", hook: nftables.ChainHookPostrouting, priority: new(*nftables.ChainPriorityNATSource - 1)}
 	postrouting.add(over(unix.IPPROTO_TCP), rule{address, port, &expr.Lookup{SourceRegister: unix.NFT_REG32_00, SetName: probed.name}},
 		ownedByRoot(), notToAService(), f.rewrite(expr.NATTypeSourceNAT, f.kubelet()))
 	return ruleset{table: probesTable, family: f, sets: []set{probed}, chains: []chain{postrouting}}

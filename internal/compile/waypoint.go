@@ -93,8 +93,8 @@ func (c *Compiler) waypointsAround(r *memo.Reader, w *config.Workload) (targets 
 // withoutWaypoint tells of a service that a policy names, if that is missing or nothing would enforce the policy for it.
 func (c *referenceCheck) withoutWaypoint(path config.Path, target config.Ref) {
 	for _, host := range c.hostsOfParent(c.r, target) {
-		for _, s := range filter(c.index.services.Get(c.r, host), func(s service) bool { return s.meta().Ref == target }) {
-			if c.waypointOfService(c.r, s) == nil {
+		if named := filter(c.index.services.Get(c.r, host), func(s service) bool { return s.meta().Ref == target }); len(named) > 0 {
+			if c.waypointOfService(c.r, named[0]) == nil {
 				c.warn(path, miss{
 					reason: config.GatewayNotFound, message: target.String() + " has no waypoint that takes it, so as in Istio this policy does nothing for it",
 					mend: "label it " + label.IoIstioUseWaypoint.Name + " with a Gateway of the class " + config.WaypointClass + ", or select its pods in place of targetRefs",

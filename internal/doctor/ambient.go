@@ -67,8 +67,8 @@ func (e *exam) checkAmbient(ctx context.Context, c *Check) error {
 	switch {
 	case err != nil && (len(pods) > 0 || e.isAmbient()):
 		return err
-	case err != nil: // other checks report it, and nothing says that this one has a bearing
-		return nil
+	case err != nil:
+		return nil //nolint:nilerr // other checks report it, and nothing says that this one has a bearing
 	case m.Ambient == nil:
 		e.judgeAmbientOff(c, pods)
 		return nil

@@ -107,7 +107,7 @@ func (ms *members) handle(ctx context.Context, request plugin.Request, p pod, na
 		return hold(errors.New("the node agent cannot tell yet whether the pod is in ambient mode"))
 	}
 	if wanted, obstacle := ms.enrolment.wants(p); !wanted || obstacle != nil {
-		return nil
+		return nil //nolint:nilerr // it starts outside the mesh, and settle tells why
 	}
 	if request.Verb != plugin.Add {
 		return ms.check(p, namespace)

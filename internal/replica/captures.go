@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/cluster"
@@ -77,7 +76,7 @@ func (r *replica) markPod(ctx context.Context, id plan.WorkloadID, uid types.UID
 	}
 	var revision, redirection *string
 	if captured {
-		revision, redirection = ptr.To(r.Installation.Revision.String()), ptr.To("enabled")
+		revision, redirection = new(r.Installation.Revision.String()), new("enabled")
 	}
 	patch.Metadata.UID = uid
 	patch.Metadata.Annotations = map[string]*string{kube.CapturedAnnotation: revision, annotation.AmbientRedirection.Name: redirection}

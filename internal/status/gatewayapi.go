@@ -49,8 +49,9 @@ func (d *apiDraft) status() (json.RawMessage, error) {
 		return revise(d.Status, d.ancestors)
 	case config.KindIngress:
 		return revise(d.Status, func(status *ingressStatus) { status.LoadBalancer.Ingress = balancers(s.Addresses) })
+	default:
+		return revise(d.Status, func(status *gatewayv1.RouteStatus) { status.Parents = d.parents(status.Parents) })
 	}
-	return revise(d.Status, func(status *gatewayv1.RouteStatus) { status.Parents = d.parents(status.Parents) })
 }
 
 // maxAddresses is the CRD's limit.

@@ -87,11 +87,12 @@ func (s Survey) Listing(namespace string, now time.Time) Listing {
 
 func describe(report *replicav1.ReportResponse, reported *replicav1.Proxy, now time.Time) Proxy {
 	proxy := Proxy{Name: plan.WorkloadID(reported.Workload), Role: Sidecar, Revision: kube.Revision(report.Revision), State: Synced}
-	if reported.Gateway {
+	switch {
+	case reported.Gateway:
 		proxy.Role = Gateway
-	} else if reported.Proxyless {
+	case reported.Proxyless:
 		proxy.Role = Proxyless
-	} else if reported.Ambient {
+	case reported.Ambient:
 		proxy.Role = Ambient
 	}
 	c := reported.Connection

@@ -52,12 +52,11 @@ func TestMain(m *testing.M) {
 		plugin.Main()
 	case os.Getenv(bootstrap.NodeSocketVariable) != "":
 		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-		defer stop()
 		config, err := sidecar.ReadConfig(sidecar.Node, os.Getenv)
 		if err == nil {
 			err = ambient.Run(ctx, config, os.Getenv, slog.Default())
 		}
-		if err != nil {
+		if stop(); err != nil {
 			panic(err)
 		}
 	default:

@@ -44,14 +44,14 @@ type rpcApp struct {
 	began chan context.Context
 }
 
-func startRPCApp(t *testing.T, options ...grpc.ServerOption) (*rpcApp, string) {
+func startRPCApp(t *testing.T) (*rpcApp, string) {
 	t.Helper()
 	listener, err := loopback.Listen(0)
 	if err != nil {
 		t.Fatal(err)
 	}
 	app := &rpcApp{began: make(chan context.Context, 16)}
-	server := grpc.NewServer(append(options, grpc.MaxRecvMsgSize(largestRPC), grpc.WaitForHandlers(true))...)
+	server := grpc.NewServer(grpc.MaxRecvMsgSize(largestRPC), grpc.WaitForHandlers(true))
 	testpb.RegisterTestServiceServer(server, app)
 	go func() { _ = server.Serve(listener) }() // until it is stopped
 	t.Cleanup(server.Stop)

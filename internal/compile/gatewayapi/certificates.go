@@ -103,7 +103,7 @@ func (x *Resolver) endTLS(r *memo.Reader, l *listener, gateway *config.APIGatewa
 		}
 	}
 	l.unresolved = append(unusable, l.unresolved...)
-	if why := append(unusable, listOf(l.refusal)...); len(why) > 0 {
+	if why := slices.Concat(unusable, listOf(l.refusal)); len(why) > 0 {
 		out = &planv1.ServerTLS{Clients: out.Clients, Unavailable: why[0].Message}
 	}
 	l.tls = out

@@ -94,6 +94,7 @@ func (x *Resolver) admits(r *memo.Reader, own, other string, from gatewayv1.From
 		has[corev1.LabelMetadataName] = other // as an API server does
 		wanted, err := metav1.LabelSelectorAsSelector(selector)
 		return err == nil && wanted.Matches(has)
+	default:
+		return false
 	}
-	return false
 }

@@ -147,8 +147,9 @@ func (b *ruleBuilder) backend(at place, named gatewayv1.BackendObjectReference) 
 		}
 		target.Host = string(hostname.OfService(ref.Name, ref.Namespace, config.ClusterDomain))
 		return target, b.lacksPort(b.r, at, ref, target.Port)
+	default:
+		return nil, at.problem(config.InvalidKind, "name a Service", "a backend is a Service, or a Hostname of %s, and not of the kind %s", config.NetworkingGroup, ref.Kind)
 	}
-	return nil, at.problem(config.InvalidKind, "name a Service", "a backend is a Service, or a Hostname of %s, and not of the kind %s", config.NetworkingGroup, ref.Kind)
 }
 
 // lacksPort returns the problem with a Service that is missing or has no such port, or nil.

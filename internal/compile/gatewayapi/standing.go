@@ -78,6 +78,7 @@ func (c Condition) IsFault() bool {
 		return !c.Holds
 	case Programmed:
 		return !c.Holds && c.Reason != pending && c.Reason != addressNotAssigned
+	default:
+		return c.Holds && c.Type == PartiallyInvalid
 	}
-	return c.Holds && c.Type == PartiallyInvalid
 }
