@@ -53,7 +53,7 @@ func (c *Clearance) Remarks() string {
 // observe runs the policies that change no verdict.
 func (e *Engine) observe(facts evidence, trace *Trace) (c Clearance) {
 	set := &e.own.policies
-	if _, c.Audit = firstMatch(set.audit, facts, nil); c.Audit != nil && trace != nil {
+	if _, c.Audit = set.audit.firstMatch(facts, nil); c.Audit != nil && trace != nil {
 		trace.Add(c.Audit, "%s of %s matches and is logged, but AUDIT and dry runs change no verdict", Field(c.Audit), Resource(c.Audit))
 	}
 	if set.dryRun.empty() {
@@ -67,14 +67,14 @@ func (e *Engine) observe(facts evidence, trace *Trace) (c Clearance) {
 }
 
 func (a *actions) rehearse(facts evidence) DryRun {
-	if _, rule := firstMatch(a.deny, facts, nil); rule != nil {
+	if _, rule := a.deny.firstMatch(facts, nil); rule != nil {
 		return DryRun{WouldRefuse, rule}
 	}
-	_, admitting := firstMatch(a.allow, facts, nil)
-	if admitting == nil && len(a.allow) > 0 {
-		return DryRun{WouldRefuse, a.allow[0].Origin}
+	_, admitting := a.allow.firstMatch(facts, nil)
+	if admitting == nil && len(a.allow.all) > 0 {
+		return DryRun{WouldRefuse, a.allow.all[0].Origin}
 	}
-	if _, rule := firstMatch(a.custom, facts, nil); rule != nil {
+	if _, rule := a.custom.firstMatch(facts, nil); rule != nil {
 		return DryRun{WouldRefer, rule}
 	}
 	return DryRun{WouldAdmit, admitting}

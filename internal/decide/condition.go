@@ -46,14 +46,21 @@ type evidence struct {
 	request *message.Request
 }
 
+// attribute is what a condition tests. key is a header's name.
+type attribute struct {
+	kind planv1.Condition_Attribute
+	key  string
+}
+
 type condition struct {
 	*planv1.Condition
+	attribute
 	strings []stringMatch
 	subnets []netip.Prefix
 }
 
 func newCondition(c *planv1.Condition) condition {
-	prepared := condition{Condition: c, subnets: parseSubnets(c.Subnets)}
+	prepared := condition{Condition: c, attribute: attribute{c.Attribute, c.Key}, subnets: parseSubnets(c.Subnets)}
 	for _, match := range c.Strings {
 		prepared.strings = append(prepared.strings, newStringMatch(match))
 	}
@@ -120,8 +127,19 @@ func (c *condition) address(e evidence) (netip.Addr, bool) {
 	}
 }
 
-func (c *condition) text(e evidence) (text string, found bool) {
-	switch c.Attribute {
+// isText reports whether text gives all there is to it.
+func (a attribute) isText() bool {
+	switch a.kind {
+	case planv1.Condition_PRINCIPAL, planv1.Condition_NAMESPACE, planv1.Condition_SERVICE_ACCOUNT, planv1.Condition_TRUST_DOMAIN, planv1.Condition_SNI,
+		planv1.Condition_HOST, planv1.Condition_METHOD, planv1.Condition_PATH, planv1.Condition_HEADER, planv1.Condition_REQUEST_PRINCIPAL:
+		return true
+	default:
+		return false
+	}
+}
+
+func (a attribute) text(e evidence) (text string, found bool) {
+	switch a.kind {
 	case planv1.Condition_PRINCIPAL:
 		text = e.Peer.Principal
 	case planv1.Condition_NAMESPACE:
@@ -139,7 +157,7 @@ func (c *condition) text(e evidence) (text string, found bool) {
 	case planv1.Condition_PATH:
 		text = e.request.Path()
 	case planv1.Condition_HEADER:
-		return e.request.Value(c.Key)
+		return e.request.Value(a.key)
 	case planv1.Condition_REQUEST_PRINCIPAL:
 		text = requestPrincipal(e.request.Token)
 	default:

@@ -83,24 +83,29 @@ const (
 	querySubject
 )
 
-// test is one part of an HTTP match.
-type test struct {
+// part is a subject, with the name of its header or parameter.
+type part struct {
 	subject subject
 	name    string
+}
+
+// test is one part of an HTTP match.
+type test struct {
+	part
 	match   stringMatch
 	without bool
 	// claim is set where a header's name stands for a claim of the verified token.
 	claim []string
 }
 
-func (t *test) read(r *message.Request) (value string, found bool) {
-	switch t.subject {
+func (p part) read(r *message.Request) (value string, found bool) {
+	switch p.subject {
 	case pathSubject:
 		return r.Path(), true
 	case querySubject:
-		return r.QueryValue(t.name)
+		return r.QueryValue(p.name)
 	default:
-		return r.Value(t.name)
+		return r.Value(p.name)
 	}
 }
 
@@ -155,11 +160,11 @@ type httpMatch struct {
 func newHTTPMatch(m *planv1.HTTPMatch) httpMatch {
 	match := httpMatch{HTTPMatch: m}
 	if m.Path != nil {
-		match.tests = append(match.tests, test{subject: pathSubject, match: newStringMatch(m.Path)})
+		match.tests = append(match.tests, test{part: part{subject: pathSubject}, match: newStringMatch(m.Path)})
 	}
 	add := func(named []*planv1.NamedMatch, subject subject, without bool) {
 		for _, n := range named {
-			t := test{subject: subject, name: n.Name, match: newStringMatch(n.Match), without: without}
+			t := test{part: part{subject, n.Name}, match: newStringMatch(n.Match), without: without}
 			if subject == headerSubject {
 				t.claim = routingClaim(n.Name)
 			}
@@ -180,6 +185,17 @@ func (m *httpMatch) failing(r *message.Request) *test {
 		}
 	}
 	return nil
+}
+
+// demands returns what a request must have to match.
+func (m *httpMatch) demands() (all []demand[part]) {
+	for i := range m.tests {
+		t := &m.tests[i]
+		if l, ok := literalOf(t.part, &t.match); ok && !t.without && t.claim == nil {
+			all = append(all, demand[part]{l})
+		}
+	}
+	return all
 }
 
 // describe says why a request matches.
@@ -217,8 +233,8 @@ func describeCaller(caller *planv1.Caller) string {
 
 // describeMisfit says why something that is limited to caller is not for a call.
 func describeMisfit(caller *planv1.Caller, call plan.Call) string {
-	parts := []*planv1.Caller{{Port: caller.Port}, {Gateways: caller.Gateways}, {Namespace: caller.Namespace}, {Labels: caller.Labels}}
-	return "it is only " + describeCaller(parts[slices.IndexFunc(parts, func(part *planv1.Caller) bool { return !call.Fits(part) })])
+	limits := []*planv1.Caller{{Port: caller.Port}, {Gateways: caller.Gateways}, {Namespace: caller.Namespace}, {Labels: caller.Labels}}
+	return "it is only " + describeCaller(limits[slices.IndexFunc(limits, func(limit *planv1.Caller) bool { return !call.Fits(limit) })])
 }
 
 func describeLabels(labels map[string]string) string {

@@ -25,14 +25,14 @@ type policy struct {
 }
 
 // actions holds policies by what they do.
-type actions struct{ custom, deny, allow []*policy }
+type actions struct{ custom, deny, allow policyList }
 
-func (a *actions) empty() bool { return len(a.custom)+len(a.deny)+len(a.allow) == 0 }
+func (a *actions) empty() bool { return len(a.custom.all)+len(a.deny.all)+len(a.allow.all) == 0 }
 
 // policySet is all that bind one workload.
 type policySet struct {
 	actions
-	audit  []*policy
+	audit  policyList
 	dryRun actions
 }
 
@@ -44,17 +44,20 @@ func newPolicySet(policies []*planv1.Policy) (set policySet) {
 		}
 		switch {
 		case p.Action == planv1.Policy_AUDIT:
-			set.audit = append(set.audit, prepared)
+			set.audit.all = append(set.audit.all, prepared)
 		case p.Action == planv1.Policy_ALLOW:
-			into.allow = append(into.allow, prepared)
+			into.allow.all = append(into.allow.all, prepared)
 		case p.Action == planv1.Policy_CUSTOM && p.Authorizer != nil:
 			prepared.authorizer = newAuthorizer(p.Authorizer)
-			into.custom = append(into.custom, prepared)
+			into.custom.all = append(into.custom.all, prepared)
 		default:
-			into.deny = append(into.deny, prepared)
+			into.deny.all = append(into.deny.all, prepared)
 		}
 	}
-	slices.SortStableFunc(set.custom, func(a, b *policy) int { return strings.Compare(a.authorizer.Name, b.authorizer.Name) })
+	slices.SortStableFunc(set.custom.all, func(a, b *policy) int { return strings.Compare(a.authorizer.Name, b.authorizer.Name) })
+	for _, list := range []*policyList{&set.deny, &set.allow, &set.audit, &set.dryRun.custom, &set.dryRun.deny, &set.dryRun.allow} {
+		list.index()
+	}
 	return set
 }
 
@@ -106,14 +109,14 @@ func (e *Engine) JudgeStream(hop *Hop) Verdict {
 // judge refuses what a DENY matches. Otherwise, if there are ALLOW policies, one of them must match.
 func (e *Engine) judge(facts evidence, trace *Trace) Verdict {
 	set, clearance := &e.own.policies, e.observe(facts, trace)
-	if p, rule := firstMatch(set.deny, facts, trace); rule != nil {
+	if p, rule := set.deny.firstMatch(facts, trace); rule != nil {
 		p.traceRefusal(rule, facts, trace)
 		return Verdict{Rule: rule, Refusal: denied, Clearance: clearance}
 	}
-	_, rule := firstMatch(set.allow, facts, trace)
+	_, rule := set.allow.firstMatch(facts, trace)
 	switch {
-	case rule == nil && len(set.allow) > 0:
-		trace.Add(set.allow[len(set.allow)-1].Origin, "refused: where an ALLOW policy applies, one of its rules must match")
+	case rule == nil && len(set.allow.all) > 0:
+		trace.Add(set.allow.all[len(set.allow.all)-1].Origin, "refused: where an ALLOW policy applies, one of its rules must match")
 		return Verdict{Refusal: denied, Clearance: clearance}
 	case rule == nil:
 		trace.Add(nil, "admitted: no ALLOW policy applies, and no DENY matches")
@@ -121,15 +124,6 @@ func (e *Engine) judge(facts evidence, trace *Trace) Verdict {
 		trace.Add(rule, "%s of %s admits it", Field(rule), Resource(rule))
 	}
 	return Verdict{Allowed: true, Rule: rule, Clearance: clearance}
-}
-
-func firstMatch(policies []*policy, facts evidence, trace *Trace) (*policy, *planv1.Origin) {
-	for _, p := range policies {
-		if rule := p.match(facts, trace); rule != nil {
-			return p, rule
-		}
-	}
-	return nil, nil
 }
 
 func (p *policy) traceRefusal(rule *planv1.Origin, e evidence, trace *Trace) {

@@ -56,7 +56,7 @@ func (e *Engine) Referrals(hop *Hop, r *message.Request, trace *Trace) (referral
 	if hop.Side == Leaving {
 		return nil
 	}
-	for _, p := range e.own.policies.custom {
+	for _, p := range e.own.policies.custom.all {
 		a := p.authorizer
 		if r == nil && a.Http != nil {
 			trace.Add(p.Origin, "%s does not apply to TCP, since its provider %s is asked over HTTP", Resource(p.Origin), a.Name)

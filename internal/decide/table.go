@@ -18,6 +18,19 @@ import (
 type table struct {
 	*planv1.RouteTable
 	rules []httpRule
+	// ways are the matches of all rules, as likely numbers them.
+	ways   []way
+	likely shortlist[part]
+}
+
+// way is one by which a rule may take a request.
+type way struct {
+	rule  *httpRule
+	match *httpMatch
+}
+
+func (w way) takes(call plan.Call, r *message.Request) bool {
+	return call.Fits(w.match.Caller) && w.match.failing(r) == nil
 }
 
 type httpRule struct {
@@ -46,6 +59,13 @@ func newTable(t *planv1.RouteTable) *table {
 		}
 		prepared.rules = append(prepared.rules, rule)
 	}
+	var demands [][]demand[part]
+	for i := range prepared.rules {
+		for rule, j := &prepared.rules[i], 0; j < len(rule.matches); j++ {
+			prepared.ways, demands = append(prepared.ways, way{rule, &rule.matches[j]}), append(demands, rule.matches[j].demands())
+		}
+	}
+	prepared.likely = newShortlist(demands)
 	return prepared
 }
 
@@ -70,19 +90,21 @@ func (t *table) hasRuleFor(call plan.Call) bool {
 
 // find returns the first rule that takes the request, and the match by which it does.
 func (t *table) find(call plan.Call, r *message.Request, trace *Trace) (*httpRule, *httpMatch) {
-	for i := range t.rules {
-		rule := &t.rules[i]
-		for j := range rule.matches {
-			match := &rule.matches[j]
-			matched := call.Fits(match.Caller) && match.failing(r) == nil
-			if p := trace.probe(); p != nil && call.Fits(match.Caller) {
-				p.ask(match.predicate(p.atoms(r)))
-			} else if trace != nil {
-				t.traceMatch(rule, match, call, r, trace)
-			}
-			if matched {
-				return rule, match
-			}
+	if trace == nil {
+		read := func(p part) (text string) { text, _ = p.read(r); return text }
+		if i := t.likely.first(read, func(i int) bool { return t.ways[i].takes(call, r) }); i >= 0 {
+			return t.ways[i].rule, t.ways[i].match
+		}
+		return nil, nil
+	}
+	for _, w := range t.ways {
+		if p := trace.probe(); p != nil && call.Fits(w.match.Caller) {
+			p.ask(w.match.predicate(p.atoms(r)))
+		} else {
+			t.traceMatch(w.rule, w.match, call, r, trace)
+		}
+		if w.takes(call, r) {
+			return w.rule, w.match
 		}
 	}
 	return nil, nil
