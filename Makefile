@@ -5,8 +5,9 @@ export CGO_ENABLED ?= 0
 GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 BUF := github.com/bufbuild/buf/cmd/buf@v1.75.0
 FUZZ_TIME ?= 30s
+BENCH = -test.run '^$$' -test.bench '$(or $(value ONLY),.)' -test.benchtime 1x -programs $(CURDIR)/bin $(if $(ROUNDS),-rounds $(ROUNDS))
 
-.PHONY: build images test browser prometheus e2e race lint cross fuzz bench bench-ambient generate
+.PHONY: build images test browser prometheus e2e race lint cross fuzz bench generate
 
 build: ## Build bin/clew
 	go build -o bin/clew ./cmd/clew
@@ -47,15 +48,11 @@ fuzz: ## Run each fuzz target for FUZZ_TIME
 		done; \
 	done
 
-bench: build ## Measure the commands, and CPU a request beside HAProxy; BENCH_FLAGS=-h lists the options
-	go build -o bin/bench ./bench
-	PATH="$$PATH:/usr/sbin" bin/bench $(BENCH_FLAGS)
-	$(if $(BENCH_FLAGS),,$(MAKE) bench-ambient)
-
-bench-ambient: ## Measure the node proxy's memory, and as root its CPU a request beside two sidecars
-	go build -o bin/clew-proxy ./cmd/clew-proxy
-	go test ./test/ambient -run '^$$' -bench IdlePods -benchtime 1x -proxy $(CURDIR)/bin/clew-proxy
-	go test ./test/ambient -run '^$$' -bench Requests -benchtime 21x -proxy $(CURDIR)/bin/clew-proxy
+bench: ## Measure, as root; ONLY=REGEXP picks benchmarks by name, and ROUNDS=N sets how often each contender runs
+	go build -o bin/ ./cmd/clew ./cmd/clew-proxy
+	go test -c -o bin/bench/ ./bench ./test/ambient
+	PATH="$$PATH:/usr/sbin" bin/bench/bench.test $(BENCH) -kubernetes "$$(test/cluster/cluster tools)"
+	bin/bench/ambient.test $(BENCH)
 
 generate: ## Regenerate the Go code of api/, and the tables of docs/compatibility.md
 	go run $(BUF) generate

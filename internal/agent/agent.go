@@ -39,11 +39,14 @@ type Config struct {
 	Token func() (string, error)
 	// Report is told of failures that are being retried.
 	Report func(error)
+	// Applied, if set, is told of each version of the plan once the proxies have it.
+	Applied func(plan.Set)
 }
 
 // Agent is safe for concurrent use.
 type Agent struct {
 	report       func(error)
+	applied      func(plan.Set)
 	conn         *grpc.ClientConn
 	discovery    *discovery.Client
 	certificates *certificates
@@ -79,7 +82,7 @@ func Start(config Config) (*Agent, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the control plane: %w", err)
 	}
-	a := &Agent{report: config.Report, conn: conn, discovery: discovery.NewClient(conn, version.Get().Version), workloads: map[plan.WorkloadID]*Workload{}}
+	a := &Agent{report: config.Report, applied: config.Applied, conn: conn, discovery: discovery.NewClient(conn, version.Get().Version), workloads: map[plan.WorkloadID]*Workload{}}
 	a.certificates = &certificates{
 		authority: cav1.NewAuthorityClient(conn), discovery: a.discovery, roots: config.Roots,
 		sources: map[plan.WorkloadID]*identity.Source{}, held: map[plan.WorkloadID]identity.Held{},
@@ -180,6 +183,9 @@ func (a *Agent) apply(set plan.Set) (rejections []*planv1.Rejection) {
 			a.note(w, err)
 		}
 		rejections = append(rejections, blame(w.id, engine, err)...)
+	}
+	if a.applied != nil {
+		a.applied(set)
 	}
 	return rejections
 }

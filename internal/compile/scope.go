@@ -40,7 +40,7 @@ func (s scope) layer() plan.Layer {
 	case s.overlays():
 		return plan.Layer("namespace/" + s.namespace)
 	}
-	return "mesh"
+	return plan.MeshLayer
 }
 
 // stack returns the scopes whose layers make up this one's view, topmost first.

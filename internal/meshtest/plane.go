@@ -43,6 +43,9 @@ func NewPlane(t testing.TB, input files.Result) *Plane {
 	return p
 }
 
+// CA returns the one that signs for the mesh.
+func (p *Plane) CA() *identity.CA { return p.plane.CA() }
+
 // Serve answers proxies in the background.
 func (p *Plane) Serve(listener net.Listener) {
 	go func() { _ = p.plane.Serve(listener) }() // ends with the test

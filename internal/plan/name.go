@@ -30,8 +30,9 @@ func (id WorkloadID) Layer() Layer { return Layer("workload/" + id) }
 // Layer names a set of resources that proxies receive together. It holds no space.
 type Layer string
 
-// The layers of ambient mode, which are the same for all who have them.
+// The layers that are the same for all who have them. The last two are ambient mode's.
 const (
+	MeshLayer      Layer = "mesh"
 	PodsLayer      Layer = "pods"
 	WaypointsLayer Layer = "waypoints"
 )

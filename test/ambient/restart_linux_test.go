@@ -56,17 +56,17 @@ func TestNoRequestFailsWhileTheAgentAndTheProxyAreReplaced(t *testing.T) {
 	goOn()
 	successor := h.startProxy(self)
 	goOn()
-	check(t, old.Process.Signal(syscall.SIGTERM))
+	check(t, old.Cmd.Process.Signal(syscall.SIGTERM))
 	goOn()
 	close(finish)
 	if got := <-slow; got != "200 slow" {
 		t.Error("the request that was under way:", got)
 	}
-	if <-old.ended; !old.ProcessState.Success() {
+	if <-old.Ended; !old.ProcessState.Success() {
 		t.Error("the old proxy has ended with", old.ProcessState)
 	}
 	goOn()
-	page := fetch(nil, netip.AddrPortFrom(successor.address, bootstrap.StatusPort).String(), bootstrap.MetricsPath)
+	page := fetch(nil, netip.AddrPortFrom(successor.Address, bootstrap.StatusPort).String(), bootstrap.MetricsPath)
 	for _, want := range []string{`reporter="source"`, `reporter="destination"`, `clew_pod="shop/api"`, `clew_ambient_pods{state="captured"} 2`} {
 		if !strings.Contains(page, want) {
 			t.Errorf("%s is not in the metrics:\n%s", want, page)
@@ -81,7 +81,7 @@ func TestNothingGetsThroughWhileNoProxyRuns(t *testing.T) {
 	h.addresses["outsider"] = netip.MustParseAddr("10.9.0.1")
 	web, api, outsider := h.runPod("web"), h.runPod("api"), h.newPod("outsider")
 	awaitCapture(web, api)
-	killed.kill()
+	killed.Kill()
 	wantNoAnswer(t, web.get(api.at(appPort), "/"))
 	wantNoAnswer(t, web.get(outsider.at(appPort), "/"))
 	wantNoAnswer(t, outsider.get(api.at(appPort), "/"))

@@ -2,8 +2,6 @@ package ambient
 
 import (
 	"context"
-	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,7 +16,6 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -37,8 +34,10 @@ import (
 	"github.com/clewmesh/clew/internal/meshtest"
 	"github.com/clewmesh/clew/internal/meshtest/configtest"
 	"github.com/clewmesh/clew/internal/meshtest/netnstest"
+	"github.com/clewmesh/clew/internal/meshtest/podtest"
 	"github.com/clewmesh/clew/internal/node"
 	"github.com/clewmesh/clew/internal/node/plugin"
+	"github.com/clewmesh/clew/internal/plan"
 	"github.com/clewmesh/clew/internal/proxy"
 	"github.com/clewmesh/clew/internal/sidecar"
 )
@@ -78,11 +77,6 @@ func eventually(t testing.TB, what string, holds func() bool) {
 	}
 }
 
-func writeFile(t testing.TB, path, text string) {
-	t.Helper()
-	check(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644)))
-}
-
 // cluster is a control plane in the test's own network namespace, which routes between all others.
 type cluster struct {
 	*meshtest.Plane
@@ -109,17 +103,9 @@ func newCluster(t testing.TB, names []string, documents ...string) *cluster {
 		}
 		c.documents = append(c.documents, strings.Replace(configtest.App(name), "\n---", fmt.Sprintf("\nstatus: {podIP: '%s'}\n---", c.addresses[name]), 1))
 	}
-	c.Plane = meshtest.NewPlane(t, configtest.Read(t, slices.Concat(c.documents, documents)...))
-	writeFile(t, bootstrap.TokenFile, meshtest.PlaneToken)
-	writeFile(t, bootstrap.RootsFile, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Root.Raw})))
-	writeFile(t, "/run/hosts", fmt.Sprintln(netnstest.Node4, meshtest.PlaneName))
-	check(t, syscall.Mount("/run/hosts", "/etc/hosts", "", syscall.MS_BIND, ""))
+	c.Plane = podtest.ServePlane(t, configtest.Read(t, slices.Concat(c.documents, documents)...))
 	// As Calico has it: a packet must come from where the answer to it would go.
-	writeFile(t, "/proc/sys/net/ipv4/conf/all/rp_filter", "1")
-	listener, err := net.Listen("tcp", ":15012")
-	check(t, err)
-	t.Cleanup(func() { listener.Close() })
-	c.Serve(listener)
+	podtest.WriteFile(t, "/proc/sys/net/ipv4/conf/all/rp_filter", "1")
 	return c
 }
 
@@ -151,9 +137,9 @@ func (c *cluster) newHost() *host {
 	h := &host{cluster: c, folders: node.Host{Bin: t.TempDir(), Conf: t.TempDir(), Proc: t.TempDir(), Sockets: sockets}, api: fake.NewClientset(
 		&appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "istio-system", Name: "clew-node"}}, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}},
 	)}
-	writeFile(t, filepath.Join(h.folders.Bin, "primary"), "#!/bin/sh\ncat >/dev/null\necho '{\"cniVersion\": \"1.0.0\"}'\n")
+	podtest.WriteFile(t, filepath.Join(h.folders.Bin, "primary"), "#!/bin/sh\ncat >/dev/null\necho '{\"cniVersion\": \"1.0.0\"}'\n")
 	check(t, os.Chmod(filepath.Join(h.folders.Bin, "primary"), 0o700))
-	writeFile(t, h.networkFile(), `{"cniVersion": "1.0.0", "name": "net", "plugins": [{"type": "primary"}]}`)
+	podtest.WriteFile(t, h.networkFile(), `{"cniVersion": "1.0.0", "name": "net", "plugins": [{"type": "primary"}]}`)
 	h.addProcess("init", "/proc/self/ns/net")
 	h.api.PrependReactor("create", "events", func(action clienttesting.Action) (bool, runtime.Object, error) {
 		event := action.(clienttesting.CreateAction).GetObject().(*eventsv1.Event)
@@ -175,7 +161,7 @@ func (h *host) socket() string {
 func (h *host) addProcess(cgroup, namespace string) {
 	h.processes++
 	folder := filepath.Join(h.folders.Proc, fmt.Sprint(h.processes))
-	writeFile(h.t, filepath.Join(folder, "cgroup"), "0::/kubepods/"+cgroup+"\n")
+	podtest.WriteFile(h.t, filepath.Join(folder, "cgroup"), "0::/kubepods/"+cgroup+"\n")
 	check(h.t, errors.Join(os.Mkdir(filepath.Join(folder, "ns"), 0o700), os.Symlink(namespace, filepath.Join(folder, "ns/net"))))
 }
 
@@ -230,51 +216,13 @@ func (h *host) awaitEvent(start string) {
 	})
 }
 
-// process is a proxy that runs in a pod.
-type process struct {
-	*exec.Cmd
-	address netip.Addr
-	ended   chan struct{}
-}
-
-// run starts a program in a pod with the environment of a proxy.
-func (c *cluster) run(in *netnstest.Pod, id string, cmd *exec.Cmd) *process {
-	settings, err := json.Marshal(bootstrap.Proxy{ControlPlane: meshtest.PlaneName + ":15012", Grace: bootstrap.Duration(time.Hour), Drain: bootstrap.Duration(time.Second)})
-	check(c.t, err)
-	namespace, name, _ := strings.Cut(id, "/")
-	p, output := &process{cmd, in.Addresses[0], make(chan struct{})}, new(meshtest.Log)
-	cmd.Stdout, cmd.Stderr, cmd.Dir = output, output, "/"
-	cmd.Env = append(cmd.Env, bootstrap.ProxyVariable+"="+string(settings), bootstrap.PodIPsVariable+"="+p.address.String(),
-		bootstrap.PodNamespaceVariable+"="+namespace, bootstrap.PodNameVariable+"="+name)
-	check(c.t, in.Do(cmd.Start))
-	go func() {
-		defer close(p.ended)
-		_ = cmd.Wait() // tests look at how
-	}()
-	c.t.Cleanup(func() {
-		if p.kill(); c.t.Failed() || strings.Contains(output.String(), "DATA RACE") {
-			c.t.Errorf("%s said:\n%s", id, output)
-		}
-	})
-	return p
-}
-
-func (p *process) kill() {
-	_ = p.Process.Kill() // it may have ended
-	<-p.ended
-}
-
-func (p *process) isReady() bool {
-	return status(netip.AddrPortFrom(p.address, bootstrap.HealthPort).String(), bootstrap.ReadyPath) == 200
-}
-
 // startProxy runs a node proxy in a network namespace of its own, and waits until it is ready.
-func (h *host) startProxy(program string) *process {
+func (h *host) startProxy(program string) podtest.Proxy {
 	h.proxies++
 	cmd := exec.Command(program, "proxy", string(sidecar.Node))
 	cmd.Env = []string{bootstrap.NodeSocketVariable + "=" + h.socket()}
-	p := h.run(netnstest.NewPod(h.t, netip.AddrFrom4([4]byte{10, 2, 0, byte(h.proxies)})), fmt.Sprint("istio-system/proxy-", h.proxies), cmd)
-	eventually(h.t, "the node proxy is ready", p.isReady)
+	p := podtest.StartProxy(h.t, netnstest.NewPod(h.t, netip.AddrFrom4([4]byte{10, 2, 0, byte(h.proxies)})), plan.NewWorkloadID("istio-system", fmt.Sprint("proxy-", h.proxies)), cmd)
+	p.AwaitReady()
 	return p
 }
 

@@ -1,6 +1,6 @@
 function init(args)
   wrk.path = args[1]
-  wrk.headers["Host"] = "server"
+  wrk.headers["Host"] = args[2]
   wrk.headers["User-Agent"] = "wrk"
   wrk.headers["Accept"] = "*/*"
 end

@@ -1,0 +1,132 @@
+package bench
+
+import (
+	"crypto/x509"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/clewmesh/clew/bench/largemesh"
+	"github.com/clewmesh/clew/internal/agent"
+	"github.com/clewmesh/clew/internal/bootstrap"
+	"github.com/clewmesh/clew/internal/kube"
+	"github.com/clewmesh/clew/internal/plan"
+	"github.com/clewmesh/clew/internal/proxy"
+)
+
+// fleet is simulated sidecars. Each is the real agent with a connection, a token and a certificate of its
+// own, and a proxy that opens no port.
+type fleet struct {
+	b    *testing.B
+	size int
+	// latest is the plan of one of them.
+	latest atomic.Pointer[plan.Set]
+
+	mu       sync.RWMutex
+	expected []*arrival
+}
+
+// arrival is the next change of one of the plan's resources, on its way to the fleet.
+type arrival struct {
+	name   plan.Name
+	before plan.Version
+	caused time.Time
+	// done is closed, and took set, when the last sidecar has it.
+	missing atomic.Int64
+	done    chan struct{}
+	took    time.Duration
+}
+
+// startFleet starts all at once, as after an outage, and waits until each has its plan and certificate.
+func (a *apiServer) startFleet(b *testing.B, size int) *fleet {
+	f, installation, roots := &fleet{b: b, size: size}, kube.Installation{Namespace: "istio-system"}, x509.NewCertPool()
+	a.await("the mesh's root", func() error {
+		published, err := a.CoreV1().ConfigMaps(installation.Namespace).Get(b.Context(), bootstrap.RootsConfigMap, metav1.GetOptions{})
+		if err == nil && !roots.AppendCertsFromPEM([]byte(published.Data[bootstrap.RootsKey])) {
+			err = errors.New("it is empty")
+		}
+		return err
+	})
+	ids, tokens := make([]plan.WorkloadID, size), make([]string, size)
+	var group errgroup.Group
+	group.SetLimit(writers)
+	for i := range size {
+		// Where there are more sidecars than pods, several speak for one.
+		service := largemesh.Service(i % a.services)
+		pod := service.Pod(service.Versions()[i/a.services%2])
+		ids[i] = plan.NewWorkloadID(service.Namespace(), pod)
+		group.Go(func() error {
+			granted, err := a.CoreV1().ServiceAccounts(service.Namespace()).CreateToken(b.Context(), service.Name(), &authenticationv1.TokenRequest{
+				Spec: authenticationv1.TokenRequestSpec{Audiences: []string{bootstrap.TokenAudience}, BoundObjectRef: &authenticationv1.BoundObjectReference{Kind: "Pod", Name: pod}},
+			}, metav1.CreateOptions{})
+			tokens[i] = granted.Status.Token
+			return err
+		})
+	}
+	check(b, group.Wait())
+
+	var sidecars []*agent.Workload
+	for i, id := range ids {
+		seen := 0
+		simulated := must(agent.Start(agent.Config{
+			Address: "127.0.0.1:15012", ServerName: installation.Host(), Token: agent.FixedToken(tokens[i]),
+			Roots: func() (*x509.CertPool, error) { return roots, nil }, Report: func(error) {},
+			Applied: func(set plan.Set) { seen = f.note(set, seen) },
+		}))
+		sidecar := simulated.Add(id, proxy.Config{Idle: true})
+		b.Cleanup(func() {
+			simulated.Close()
+			sidecar.Shutdown(b.Context())
+		})
+		sidecars = append(sidecars, sidecar)
+	}
+	for _, sidecar := range sidecars {
+		f.await(sidecar.Serving())
+	}
+	return f
+}
+
+func (f *fleet) await(done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-time.After(5 * time.Minute):
+		f.b.Fatal("a sidecar has not got its plan")
+	}
+}
+
+// note takes the plan of a sidecar that has seen so many of the expected changes, and returns how many it has now.
+func (f *fleet) note(set plan.Set, seen int) int {
+	f.latest.Store(&set)
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	for ; seen < len(f.expected) && set.Get(f.expected[seen].name).Version != f.expected[seen].before; seen++ {
+		if a := f.expected[seen]; a.missing.Add(-1) == 0 {
+			a.took = time.Since(a.caused)
+			close(a.done)
+		}
+	}
+	return seen
+}
+
+// expect is for a resource of the mesh's layer that the caller is about to change.
+func (f *fleet) expect(key plan.Key) *arrival {
+	name := plan.Name{Layer: plan.MeshLayer, Key: key}
+	a := &arrival{name: name, before: f.latest.Load().Get(name).Version, caused: time.Now(), done: make(chan struct{})}
+	a.missing.Store(int64(f.size))
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.expected = append(f.expected, a)
+	return a
+}
+
+// delay returns the seconds that a change took to reach the last sidecar.
+func (f *fleet) delay(a *arrival) float64 {
+	f.await(a.done)
+	return a.took.Seconds()
+}
