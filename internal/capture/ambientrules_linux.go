@@ -38,12 +38,12 @@ func ambientRuleset(f family, m Member, redirects bool) ruleset {
 	// The app answers to the caller's address. The mark routes that to the proxy's socket, on loopback, so
 	// no packet leaves the pod with a source that is not the pod's.
 	replies := chain{name: "replies", hook: nftables.ChainHookOutput, kind: nftables.ChainTypeRoute, priority: nftables.ChainPriorityMangle}
-	replies.add(marked(appMark), markConnection(), pass())
 	replies.add(onConnectionMarked(appMark), markPacket())
-	replies.add(marked(proxyMark), markConnection()) // so that it is spared when conntrack is cleared
 
 	output := chain{name: "output", hook: nftables.ChainHookOutput}
 	output.add(notTCP(), pass())
+	output.add(marked(appMark), markConnection())
+	output.add(marked(proxyMark), markConnection()) // so that it is spared when conntrack is cleared
 	for i, address := range m.Addresses {
 		if alias := aliasOf(i, address); alias.BitLen() == f.localhost.BitLen() {
 			output.add(marked(appMark), f.to(netip.PrefixFrom(alias, alias.BitLen())), f.rewrite(expr.NATTypeDestNAT, address))

@@ -24,11 +24,12 @@ type Engine struct {
 	proxyless, usesWaypoints bool
 	lookedUp                 func(plan.Key)
 
-	named     cache[hostQuery, *namedHost]
-	targets   cache[targetsQuery, []Target]
-	clusters  cache[clusterQuery, *Cluster]
-	callees   cache[Callee, *Target]
-	waypoints cache[Service, *waypoint]
+	named      cache[hostQuery, *namedHost]
+	targets    cache[targetsQuery, []Target]
+	clusters   cache[clusterQuery, *Cluster]
+	callees    cache[Callee, *Target]
+	waypoints  cache[Service, *waypoint]
+	departures cache[string, *waypoint]
 }
 
 // New returns the engine of a workload, or nil if the plan has no proxy by that name.

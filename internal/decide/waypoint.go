@@ -79,7 +79,8 @@ func (e *Engine) ReferStream(hop *Hop) []Referral {
 // waypoint is one of the plan's, made ready for one engine.
 type waypoint struct {
 	*planv1.Waypoint
-	guard *Engine
+	guard   *Engine
+	service Service
 }
 
 // IsAmbient reports whether the workload's proxy is its node's.
@@ -98,7 +99,7 @@ func (e *Engine) waypointOf(service Service) *waypoint {
 	if given != nil {
 		own := &resource{Resource: e.own.Resource}
 		own.prepareGuards(given.Policies, given.Tokens)
-		w = &waypoint{given, &Engine{id: e.id, set: e.set, layers: e.layers, own: own}}
+		w = &waypoint{given, &Engine{id: e.id, set: e.set, layers: e.layers, own: own}, service}
 	}
 	if len(service.Namespace)+len(service.Host) <= 2*maxHostLength {
 		e.waypoints.put(service, w)
@@ -159,6 +160,16 @@ func (e *Engine) serviceNamed(host string) Service {
 	return Service{e.destination(host).GetService().GetNamespace(), host}
 }
 
+// waypointBefore returns that of a host which this workload calls, or nil.
+func (e *Engine) waypointBefore(host string) *waypoint {
+	w, known := e.departures.get(host)
+	if !known {
+		w = e.waypointOf(e.serviceNamed(host))
+		e.departures.put(host, w)
+	}
+	return w
+}
+
 // UsesWaypoints reports whether [Engine.Departure] can have anything to say.
 func (e *Engine) UsesWaypoints() bool { return e.usesWaypoints }
 
@@ -173,25 +184,23 @@ func (e *Engine) Departure(hop *Hop, d *Decision, target *Target, trace *Trace) 
 		service, dialled = target.Host, netip.AddrPortFrom(dialled.Addr(), uint16(target.Port))
 	}
 	var w *waypoint
-	via := Via{Port: dialled.Port()}
 	if service != "" {
-		via.Service = e.serviceNamed(service)
-		w = e.waypointOf(via.Service)
+		w = e.waypointBefore(service)
 	}
 	switch {
 	case w == nil || e.IsGateway() && !w.ForGateways:
 		return Via{Address: target != nil && target.Cluster != nil && target.Cluster.KeepsAddress}, nil
 	case target != nil && (target.Cluster == nil || target.Cluster.allAmbient):
-		return via, nil
+		return Via{Service: w.service, Port: dialled.Port()}, nil
 	}
 	trace.Add(w.Origin, "%s has the waypoint %s, whose policies this proxy enforces, since not all of this goes to a node's proxy", service, Resource(w.Origin))
 	self := Connection{Source: hop.Source, Destination: dialled, Peer: NewPeer(e.Workload().Identity)}
 	c := &Checkpoint{Guard: w.guard, Hop: Hop{Connection: self, Side: Arriving}}
 	// Those of its receivers that are ambient may insist on the waypoint, and so must enforce it as well.
-	if c.Hop.keepsTokens = target != nil && target.Cluster.someAmbient; !c.Hop.keepsTokens {
-		via = Via{}
+	if c.Hop.keepsTokens = target != nil && target.Cluster.someAmbient; c.Hop.keepsTokens {
+		return Via{Service: w.service, Port: dialled.Port()}, c
 	}
-	return via, c
+	return Via{}, c
 }
 
 // Prepare readies a request that has been received for the checkpoint.
