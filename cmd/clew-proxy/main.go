@@ -16,6 +16,7 @@ import (
 
 	"github.com/clewmesh/clew/internal/ambient"
 	"github.com/clewmesh/clew/internal/capture"
+	"github.com/clewmesh/clew/internal/governor"
 	"github.com/clewmesh/clew/internal/sidecar"
 	"github.com/clewmesh/clew/internal/spool"
 	"github.com/clewmesh/clew/internal/version"
@@ -98,7 +99,8 @@ func runProxy(ctx context.Context, role sidecar.Role, extra []string) error {
 	if err != nil {
 		return err
 	}
-	runtime.GOMAXPROCS(config.Threads(runtime.GOMAXPROCS(0), os.DirFS("/sys/fs/cgroup")))
+	// It outlasts ctx, as the traffic does.
+	go governor.Run(context.Background(), governor.Limits{Threads: config.Threads(runtime.GOMAXPROCS(0), os.DirFS("/sys/fs/cgroup")), KeepGOGC: os.Getenv("GOGC") != ""})
 	// A reader of the logs that stalls, or goes away, must not take the traffic with it.
 	signal.Ignore(syscall.SIGPIPE)
 	stderr := spool.New(os.Stderr, logBacklog)

@@ -5,7 +5,7 @@ import (
 	"io/fs"
 )
 
-// Threads returns how many threads should carry traffic, of those that are available. cgroup is the
+// Threads returns how many threads may carry traffic, of those that are available. cgroup is the
 // container's /sys/fs/cgroup.
 func (c Config) Threads(available int, cgroup fs.FS) int {
 	wanted := c.Concurrency
