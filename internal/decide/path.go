@@ -31,13 +31,16 @@ func (e *Engine) normalize(r *message.Request, trace *Trace) (Refusal, bool) {
 
 // normalizeTarget follows Envoy. Doing it twice changes nothing more, so every hop sees one path.
 func normalizeTarget(target string, level planv1.Settings_PathNormalization) (string, bool) {
+	if isUsual(target) {
+		return target, true
+	}
 	target, _, _ = strings.Cut(target, "#")
 	path, _, _ := strings.Cut(target, "?")
 	query := target[len(path):]
 	if strings.Contains(path, "%00") || strings.IndexByte(path, 0) >= 0 {
 		return "", false
 	}
-	if level == planv1.Settings_NONE || isPlain(path) {
+	if level == planv1.Settings_NONE {
 		return target, true
 	}
 	path = resolveDots(normalizeEscapes(path, level >= planv1.Settings_DECODE_SLASHES))
@@ -47,12 +50,22 @@ func normalizeTarget(target string, level planv1.Settings_PathNormalization) (st
 	return path + query, true
 }
 
-// isPlain reports whether a path is normal at every level.
-func isPlain(path string) bool {
-	for i := 1; i < len(path); i++ {
-		if c := path[i]; c == '%' || c == '\\' || needsEscape(c) || (c == '.' || c == '/') && path[i-1] == '/' {
-			return false
+// plainInPath has the characters that no level changes, but for a dot or a slash after a slash.
+var plainInPath = func() (plain [256]bool) {
+	for i := range plain {
+		plain[i] = !needsEscape(byte(i)) && !strings.ContainsRune(`%\?#`, rune(i))
+	}
+	return plain
+}()
+
+// isUsual reports whether a target is normal at every level.
+func isUsual(target string) bool {
+	for i, last := 0, byte(0); i < len(target); i++ {
+		c := target[i]
+		if !plainInPath[c] || last == '/' && (c == '.' || c == '/') {
+			return c == '?' && strings.IndexByte(target[i:], '#') < 0
 		}
+		last = c
 	}
 	return true
 }

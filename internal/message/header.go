@@ -14,7 +14,17 @@ type Field struct {
 
 // Is reports whether the field has the given name, in any case.
 func (f Field) Is(name string) bool {
-	return len(f.Name) == len(name) && strings.EqualFold(f.Name, name)
+	return len(f.Name) == len(name) && sameName(f.Name, name)
+}
+
+// sameName takes two of one length. Names are ASCII, and those of one length often share their beginning.
+func sameName(a, b string) bool {
+	for i := len(a) - 1; i >= 0; i-- {
+		if x, y := a[i], b[i]; x != y && (x^y != 0x20 || x|0x20 < 'a' || x|0x20 > 'z') {
+			return false
+		}
+	}
+	return true
 }
 
 // Header keeps the order, case and repeats of a message's fields.
@@ -33,7 +43,8 @@ func (h Header) Values(name string) iter.Seq[string] {
 
 // Get returns the values of the fields with the given name, joined by commas.
 func (h Header) Get(name string) (value string, found bool) {
-	for i, field := range h {
+	for i := range h {
+		field := &h[i]
 		if !field.Is(name) {
 			continue
 		}
@@ -56,7 +67,12 @@ func (h *Header) Set(name, value string) {
 
 // Delete removes every field with the given name.
 func (h *Header) Delete(name string) {
-	*h = slices.DeleteFunc(*h, func(f Field) bool { return f.Is(name) })
+	for i := range *h {
+		if (*h)[i].Is(name) {
+			*h = slices.DeleteFunc(*h, func(f Field) bool { return f.Is(name) })
+			return
+		}
+	}
 }
 
 // Lists reports whether a header that is a comma-separated list holds token, in any case.

@@ -38,8 +38,10 @@ type Request struct {
 
 // Path returns the target without its query.
 func (r *Request) Path() string {
-	path, _, _ := strings.Cut(r.Target, "?")
-	return path
+	if query := strings.IndexByte(r.Target, '?'); query >= 0 {
+		return r.Target[:query]
+	}
+	return r.Target
 }
 
 // QueryValue returns the first parameter with the given name, undecoded.

@@ -1,6 +1,7 @@
 package message
 
 import (
+	"math"
 	"net/http"
 	"strings"
 )
@@ -31,12 +32,39 @@ func TrimSpace(text string) string {
 
 // HasControl reports whether text holds a control character other than a tab.
 func HasControl(text string) bool {
+	// Eight bytes at a time are passed over, for as long as none is below a space or is DEL.
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	for ; len(text) >= 8; text = text[8:] {
+		word := uint64(text[0]) | uint64(text[1])<<8 | uint64(text[2])<<16 | uint64(text[3])<<24 |
+			uint64(text[4])<<32 | uint64(text[5])<<40 | uint64(text[6])<<48 | uint64(text[7])<<56
+		if ((word-' '*ones)|((word^0x7f*ones)-ones))&^word&tops != 0 {
+			break
+		}
+	}
 	for i := range len(text) {
 		if c := text[i]; c < ' ' && c != '\t' || c == 0x7f {
 			return true
 		}
 	}
 	return false
+}
+
+// ParseLength reads the value of a Content-Length.
+func ParseLength(digits string) (length int64, ok bool) {
+	for i := range len(digits) {
+		digit := int64(digits[i] - '0')
+		if digit > 9 || length >= math.MaxInt64/10 {
+			return 0, false
+		}
+		length = 10*length + digit
+	}
+	return length, digits != ""
+}
+
+// ParseStatus reads a response's three digits.
+func ParseStatus(digits string) (status int, ok bool) {
+	n, ok := ParseLength(digits)
+	return int(n), ok && len(digits) == 3 && n >= http.StatusContinue
 }
 
 // HasBody reports whether a response with this status to this method is followed by a body.

@@ -12,7 +12,7 @@ import (
 
 // attempt passes the request to one upstream, within x.timing. It returns an error only if the client
 // has not been answered: errDiscarded for a response that x.accept does not want.
-func (x *exchange) attempt(to upstream, r *message.Request) error {
+func (x *exchange) attempt(to *upstream, r *message.Request) error {
 	carriage := x.engine.Carriage(&x.hop, x.choices.cluster)
 	if x.engine.SendsHTTP2(carriage, r) {
 		return x.attemptHTTP2(to, r, termsOf(carriage))
@@ -20,12 +20,12 @@ func (x *exchange) attempt(to upstream, r *message.Request) error {
 	return x.attemptHTTP1(to, r, termsOf(carriage))
 }
 
-func (x *exchange) attemptHTTP1(to upstream, r *message.Request, terms http2.Terms) (err error) {
+func (x *exchange) attemptHTTP1(to *upstream, r *message.Request, terms http2.Terms) (err error) {
 	pool, start := &x.proxy.pool, x.timing.Start
 	replayable := r.Body == nil && r.Idempotent()
 	group, client := pool.begin(to, terms, start, replayable)
 	reusable := false
-	defer func() { pool.end(group, client, reusable) }()
+	defer func() { pool.end(group, client, reusable, start) }()
 
 	for pooled := client != nil; ; pooled = false {
 		if !pooled {
@@ -69,7 +69,7 @@ func (x *exchange) attemptHTTP1(to upstream, r *message.Request, terms http2.Ter
 
 // recheck tells an app that has dropped a request from one that has closed its listener while the
 // connection was in the queue. It returns the error that fits.
-func (x *exchange) recheck(to upstream, dropped error) error {
+func (x *exchange) recheck(to *upstream, dropped error) error {
 	client, err := x.open(to)
 	if err != nil {
 		return err
@@ -78,9 +78,9 @@ func (x *exchange) recheck(to upstream, dropped error) error {
 	return dropped
 }
 
-func (x *exchange) open(to upstream) (*link, error) {
+func (x *exchange) open(to *upstream) (*link, error) {
 	deadline, _ := x.attemptDeadline()
-	conn, err := x.proxy.connect(x.engine, to, asHTTP1, deadline)
+	conn, err := x.proxy.connect(x.engine, *to, asHTTP1, deadline)
 	if err != nil {
 		return nil, x.unconnected(err)
 	}

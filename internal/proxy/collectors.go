@@ -50,7 +50,7 @@ func (p *Proxy) updateTracers(plan *planv1.Telemetry) {
 }
 
 // tracedAttempt is attempt, for a request that has a span.
-func (x *exchange) tracedAttempt(to upstream, r *message.Request) error {
+func (x *exchange) tracedAttempt(to *upstream, r *message.Request) error {
 	x.span.StartAttempt(&x.record)
 	err := x.attempt(to, r)
 	switch {

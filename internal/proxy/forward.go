@@ -59,12 +59,12 @@ func (x *exchange) forward(r *message.Request) {
 			}
 			break
 		}
-		x.noteChoice(c)
+		x.noteChoice(&c)
 		x.status, x.timing = 0, x.nextTiming()
 		if x.span == nil {
-			err = x.attempt(c.upstream, r)
+			err = x.attempt(&c.upstream, r)
 		} else {
-			err = x.tracedAttempt(c.upstream, r)
+			err = x.tracedAttempt(&c.upstream, r)
 		}
 		x.choices.finished(x.status, err)
 		again, err = x.goesAgain(r, err)

@@ -117,26 +117,31 @@ func (p *Proxy) accept(listener Listener, port uint16) {
 			accepted.Conn.Close()
 			continue
 		}
-		p.running.Go(func() {
-			defer p.load.connections(port).Add(-1)
-			conn := wire.New(accepted.Conn)
-			conn.AbortWith(p.ctx)
-			conn.ChargeTo(p.budget)
-			defer conn.Close()
-			switch engine := p.engine.Load(); {
-			case engine.IsGateway():
-				p.serveEdge(engine, conn, from)
-			case port == bootstrap.InboundPort && p.config.Explicit:
-				p.serveDirect(engine, conn, from)
-			case port == bootstrap.OutboundPort && p.config.Explicit:
-				p.serveDoor(conn, from.Source)
-			case port == bootstrap.InboundPort:
-				p.serveInbound(engine, conn, from)
-			case port == bootstrap.OutboundPort:
-				p.serveOutbound(engine, conn, from)
-			default:
-				p.serveBound(engine, conn, from)
-			}
+		conn := wire.New(accepted.Conn)
+		conn.AbortWith(p.ctx)
+		conn.ChargeTo(p.budget)
+		p.running.Add(1)
+		conn.AtEnd(func() {
+			p.load.connections(port).Add(-1)
+			p.running.Done()
 		})
+		conn.Tend(func() { p.serveAccepted(conn, port, from) })
+	}
+}
+
+func (p *Proxy) serveAccepted(conn *wire.Conn, port uint16, from decide.Connection) {
+	switch engine := p.engine.Load(); {
+	case engine.IsGateway():
+		p.serveEdge(engine, conn, from)
+	case port == bootstrap.InboundPort && p.config.Explicit:
+		p.serveDirect(engine, conn, from)
+	case port == bootstrap.OutboundPort && p.config.Explicit:
+		p.serveDoor(conn, from.Source)
+	case port == bootstrap.InboundPort:
+		p.serveInbound(engine, conn, from)
+	case port == bootstrap.OutboundPort:
+		p.serveOutbound(engine, conn, from)
+	default:
+		p.serveBound(engine, conn, from)
 	}
 }

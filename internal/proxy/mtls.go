@@ -78,6 +78,7 @@ func (p *Proxy) acceptMesh(conn *wire.Conn, hello opening) (meshPeer, error) {
 	config := tlsconfig.MTLSServerConfig(p.config.Credentials, p.trust(), tlsconfig.AuthorizeAny())
 	// A resumed session would skip the check of the peer's certificate.
 	config.SessionTicketsDisabled = true
+	config.DynamicRecordSizingDisabled = true
 	for _, protocol := range []string{clewALPN, http2ALPN, http1ALPN} {
 		if hello.offers(protocol) {
 			config.NextProtos = append(config.NextProtos, protocol)
@@ -139,7 +140,7 @@ func (p *Proxy) startMesh(ctx context.Context, conn *wire.Conn, to upstream, sel
 		}
 		return nil
 	})
-	config.ServerName, config.NextProtos = to.serverName, use.meshProtocols()
+	config.ServerName, config.NextProtos, config.DynamicRecordSizingDisabled = to.serverName, use.meshProtocols(), true
 	session := tls.Client(conn, config)
 	err := session.HandshakeContext(ctx)
 	if err == nil && session.ConnectionState().NegotiatedProtocol == clewALPN {

@@ -11,7 +11,7 @@ import (
 )
 
 // attemptHTTP2 is attempt, on a connection that other requests share.
-func (x *exchange) attemptHTTP2(to upstream, r *message.Request, terms http2.Terms) error {
+func (x *exchange) attemptHTTP2(to *upstream, r *message.Request, terms http2.Terms) error {
 	pool := &x.proxy.pool
 	group := pool.join(to)
 	defer pool.leave(group)
@@ -56,7 +56,7 @@ func (x *exchange) relay(call *http2.Call, response *message.Response) error {
 
 // reserve finds a request a place on a connection. Where there is none, one request opens another,
 // and the rest wait for that.
-func (x *exchange) reserve(g *group, to upstream, terms http2.Terms) (call *http2.Call, pooled bool, err error) {
+func (x *exchange) reserve(g *group, to *upstream, terms http2.Terms) (call *http2.Call, pooled bool, err error) {
 	for pool := &x.proxy.pool; ; {
 		call, opening, mine := pool.reserve(g, terms, x.timing.Start)
 		switch {
@@ -87,9 +87,9 @@ func (x *exchange) reserve(g *group, to upstream, terms http2.Terms) (call *http
 // settingsTimeout is how long a server has to begin HTTP/2, once it is connected to.
 const settingsTimeout = 10 * time.Second
 
-func (x *exchange) openHTTP2(to upstream, terms http2.Terms) (*http2.Client, error) {
+func (x *exchange) openHTTP2(to *upstream, terms http2.Terms) (*http2.Client, error) {
 	deadline, _ := x.attemptDeadline()
-	conn, err := x.proxy.connect(x.engine, to, asHTTP2, deadline)
+	conn, err := x.proxy.connect(x.engine, *to, asHTTP2, deadline)
 	if err != nil {
 		return nil, x.unconnected(err)
 	}

@@ -31,7 +31,7 @@ func (p *Proxy) outsideTLS(to upstream, credential decide.Credential, alpn []str
 		return nil, fmt.Errorf("%w: %w", errNoCredential, err)
 	}
 	config := &tls.Config{
-		NextProtos: alpn, ServerName: to.serverName, MinVersion: tls.VersionTLS12,
+		NextProtos: alpn, ServerName: to.serverName, MinVersion: tls.VersionTLS12, DynamicRecordSizingDisabled: true,
 		// The standard check knows neither revocation nor names other than the server's own. serverCheck takes its place.
 		InsecureSkipVerify: true,
 		// As in Envoy, the certificate is offered whichever issuers the server names.

@@ -37,13 +37,15 @@ func termsOf(c *planv1.Carriage) http2.Terms {
 // pool keeps connections, and counts the requests under way, for each upstream. The zero value is
 // ready to use.
 type pool struct {
-	mu      sync.Mutex
-	groups  map[upstream]*group
+	mu sync.Mutex
+	// groups are by [upstream.hash], which some share.
+	groups  map[uint64][]*group
 	sweeper *time.Timer // armed while there are groups
 	closed  bool
 }
 
 type group struct {
+	to     upstream
 	active int
 	idle   []*link // the most recently used last
 	shared []*http2.Client
@@ -73,23 +75,27 @@ type pendingClient struct {
 }
 
 // count adds a request to its group. The caller holds p.mu.
-func (p *pool) count(to upstream) *group {
-	g := p.groups[to]
-	if g == nil {
-		if g = new(group); p.groups == nil {
-			p.groups = map[upstream]*group{}
-		}
-		if p.groups[to] = g; p.sweeper == nil && !p.closed {
-			p.sweeper = time.AfterFunc(sweepInterval, p.sweep)
+func (p *pool) count(to *upstream) *group {
+	hash := to.hash()
+	for _, g := range p.groups[hash] {
+		if g.to == *to {
+			g.active++
+			return g
 		}
 	}
-	g.active++
+	if p.groups == nil {
+		p.groups = map[uint64][]*group{}
+	}
+	g := &group{to: *to, active: 1}
+	if p.groups[hash] = append(p.groups[hash], g); p.sweeper == nil && !p.closed {
+		p.sweeper = time.AfterFunc(sweepInterval, p.sweep)
+	}
 	return g
 }
 
 // begin counts a request in HTTP/1.1 until end is called. It returns an idle connection that is still
 // open, if there is one.
-func (p *pool) begin(to upstream, terms http2.Terms, now time.Time, replayable bool) (*group, *link) {
+func (p *pool) begin(to *upstream, terms http2.Terms, now time.Time, replayable bool) (*group, *link) {
 	p.mu.Lock()
 	g := p.count(to)
 	for ; len(g.idle) > 0; p.mu.Lock() {
@@ -107,10 +113,11 @@ func (p *pool) begin(to upstream, terms http2.Terms, now time.Time, replayable b
 }
 
 // end takes a request off the count, and keeps its connection if it is reusable. l may be nil.
-func (p *pool) end(g *group, l *link, reusable bool) {
+// began is any earlier time, from which the clock is read at half the cost.
+func (p *pool) end(g *group, l *link, reusable bool, began time.Time) {
 	if reusable {
 		l.requests++
-		l.idleSince = time.Now()
+		l.idleSince = began.Add(time.Since(began))
 		reusable = !l.spent(l.idleSince)
 	}
 	p.mu.Lock()
@@ -125,13 +132,13 @@ func (p *pool) end(g *group, l *link, reusable bool) {
 }
 
 // join counts a request in HTTP/2 until leave is called.
-func (p *pool) join(to upstream) *group {
+func (p *pool) join(to *upstream) *group {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.count(to)
 }
 
-func (p *pool) leave(g *group) { p.end(g, nil, false) }
+func (p *pool) leave(g *group) { p.end(g, nil, false, time.Time{}) }
 
 // reserve returns a place on a shared connection, or else the connection to wait for. If that is the
 // caller's to open, it must call opened.
@@ -174,22 +181,12 @@ func (p *pool) sweep() {
 	var unwanted []*link
 	now := time.Now()
 	p.mu.Lock()
-	for to, g := range p.groups {
-		g.idle = slices.DeleteFunc(g.idle, func(l *link) bool {
-			if !p.closed && !l.spent(now) && (now.Sub(l.idleSince) < sweepInterval || l.Conn().Quiet()) {
-				return false
-			}
-			unwanted = append(unwanted, l)
-			return true
-		})
-		g.shared = slices.DeleteFunc(g.shared, func(client *http2.Client) bool {
-			if p.closed {
-				client.Close()
-			}
-			return client.Sweep(now)
-		})
-		if g.active == 0 && len(g.idle) == 0 && len(g.shared) == 0 {
-			delete(p.groups, to)
+	for hash, groups := range p.groups {
+		if p.groups[hash] = slices.DeleteFunc(groups, func(g *group) bool {
+			unwanted = append(unwanted, g.sweep(now, p.closed)...)
+			return g.active == 0 && len(g.idle) == 0 && len(g.shared) == 0
+		}); len(p.groups[hash]) == 0 {
+			delete(p.groups, hash)
 		}
 	}
 	if p.sweeper != nil {
@@ -202,6 +199,24 @@ func (p *pool) sweep() {
 	for _, l := range unwanted {
 		l.Conn().Close()
 	}
+}
+
+// sweep returns the idle connections that are to be closed, which with all are all of them.
+func (g *group) sweep(now time.Time, all bool) (unwanted []*link) {
+	g.idle = slices.DeleteFunc(g.idle, func(l *link) bool {
+		if !all && !l.spent(now) && (now.Sub(l.idleSince) < sweepInterval || l.Conn().Quiet()) {
+			return false
+		}
+		unwanted = append(unwanted, l)
+		return true
+	})
+	g.shared = slices.DeleteFunc(g.shared, func(client *http2.Client) bool {
+		if all {
+			client.Close()
+		}
+		return client.Sweep(now)
+	})
+	return unwanted
 }
 
 func (p *pool) close() {

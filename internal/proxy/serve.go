@@ -83,7 +83,7 @@ func (s *session) servePeer(engine *decide.Engine, conn *wire.Conn, hello openin
 	// A caller sends its request as soon as its half of the handshake is done, so the debt starts here.
 	p.owedFarewell.Add(1)
 	settle := sync.OnceFunc(func() { p.owedFarewell.Add(-1) })
-	defer settle()
+	conn.AtEnd(settle)
 	if p.leaving.Err() != nil {
 		return
 	}

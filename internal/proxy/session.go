@@ -124,7 +124,7 @@ func (s *session) pick(d *decide.Decision) *decide.Target {
 	return target
 }
 
-func (s *session) noteChoice(c choice) {
+func (s *session) noteChoice(c *choice) {
 	r := &s.record
 	r.Upstream, r.UpstreamConn = netip.AddrPortFrom(c.ip, c.port), nil
 	if r.Attempts++; s.hop.Side != decide.Arriving {

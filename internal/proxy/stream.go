@@ -48,7 +48,7 @@ func (s *session) serveStream(engine *decide.Engine, conn *wire.Conn, handling *
 			choices.finished(0, nil)
 			continue
 		}
-		if s.noteChoice(c); handling.Sealed {
+		if s.noteChoice(&c); handling.Sealed {
 			c.security = planv1.ClientTLS_PLAIN // none of the gateway's own goes around it
 		}
 		upstream, err := s.proxy.connect(engine, c.upstream, asBytes, time.Time{})

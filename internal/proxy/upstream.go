@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"net"
 	"net/netip"
@@ -44,6 +45,22 @@ type upstream struct {
 	// Both are the zero handle unless a DestinationRule says otherwise. proxyHeader is sent first.
 	dialling    unique.Handle[decide.Dialling]
 	proxyHeader unique.Handle[string]
+}
+
+var hashSeed = maphash.MakeSeed()
+
+// hash covers only the parts that have many values, which is far quicker than a map's hash of them all.
+func (u *upstream) hash() uint64 {
+	var parts struct {
+		ip, caller [16]byte
+		port       uint16
+	}
+	parts.ip, parts.caller, parts.port = u.ip.As16(), u.caller.As16(), u.port
+	hash := maphash.Comparable(hashSeed, parts)
+	if header := held(u.proxyHeader); u.name != "" || header != "" || u.security == planv1.ClientTLS_SIMPLE {
+		hash ^= maphash.Comparable(hashSeed, [...]string{u.name, header, u.serverName})
+	}
+	return hash
 }
 
 // held returns the value of a handle, which may be the zero one.

@@ -57,6 +57,7 @@ type Server struct {
 
 // Serve answers a connection's requests. When ctx ends, so do the connections that it has opened.
 func (s Server) Serve(ctx context.Context, conn *wire.Conn) {
+	conn.Stay()
 	http1.Server{Handler: &visit{Server: s, ctx: ctx}, Closing: s.Closing, Refused: s.Refused}.Serve(conn)
 }
 

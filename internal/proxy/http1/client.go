@@ -71,7 +71,11 @@ func (c *Client) RoundTrip(s message.Stream, timing message.Timing) (*message.Re
 		c.conn.WriteBy(timing.Start.Add(limit))
 		defer c.conn.WriteBy(time.Time{})
 	}
-	written, err := out.flush(c.conn)
+	send := c.conn.Write
+	if r.Body == nil {
+		send = c.conn.Ask
+	}
+	written, err := send(out.bytes)
 	out.release()
 	if err != nil && written == 0 {
 		return nil, fmt.Errorf("%w: %w", message.ErrUnsent, err)

@@ -21,20 +21,6 @@ type Farewell struct {
 	Response *message.Response
 }
 
-// takeTurn starts the serving of a connection, which the returned function ends.
-func (s *stream) takeTurn() (end func()) {
-	s.turn.Lock()
-	stop := func() bool { return false }
-	if s.Farewell != nil {
-		stop = context.AfterFunc(s.Farewell.When, s.sayFarewell)
-	}
-	return func() {
-		stop()
-		s.over = true
-		s.turn.Unlock()
-	}
-}
-
 func (s *stream) sayFarewell() {
 	s.turn.Lock()
 	defer s.turn.Unlock()

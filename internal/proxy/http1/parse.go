@@ -76,13 +76,29 @@ type lines struct {
 }
 
 func (l *lines) next() (string, error) {
-	line, rest, _ := strings.Cut(l.rest, "\n")
-	line, hadCR := strings.CutSuffix(line, "\r")
-	if l.rest = rest; !hadCR && !l.lenient {
+	line, rest := cut(l.rest, '\n')
+	if l.rest = rest; line != "" && line[len(line)-1] == '\r' {
+		return line[:len(line)-1], nil
+	} else if !l.lenient {
 		return "", malformed("a line ends with a bare LF")
 	}
 	return line, nil
 }
+
+// cut is [strings.Cut] for one byte, at half the cost.
+func cut(text string, separator byte) (before, after string) {
+	if i := strings.IndexByte(text, separator); i >= 0 {
+		return text[:i], text[i+1:]
+	}
+	return text, ""
+}
+
+var isToken = func() (table [256]bool) {
+	for c := range table {
+		table[c] = httpguts.IsTokenRune(rune(c))
+	}
+	return table
+}()
 
 // fields appends the remaining lines to header.
 func (l *lines) fields(header message.Header) (message.Header, error) {
@@ -91,11 +107,15 @@ func (l *lines) fields(header message.Header) (message.Header, error) {
 		if err != nil || line == "" {
 			return header, err
 		}
-		name, value, found := strings.Cut(line, ":")
-		switch value = message.TrimSpace(value); {
+		colon := 0
+		for colon < len(line) && isToken[line[colon]] {
+			colon++
+		}
+		name, value := line[:colon], message.TrimSpace(line[min(colon+1, len(line)):])
+		switch {
 		case line[0] == ' ' || line[0] == '\t':
 			return header, malformed("a header is folded over lines")
-		case !found || !httpguts.ValidHeaderFieldName(name):
+		case colon == 0 || colon == len(line) || line[colon] != ':':
 			return header, malformed("a header has no valid name")
 		case message.HasControl(value):
 			return header, malformed("a header's value holds a control character")
@@ -172,11 +192,11 @@ func open(header *message.Header) (envelope, error) {
 			e.host = field.Value
 			e.hosts++
 		case lengthField:
-			length, err := strconv.ParseUint(field.Value, 10, 63)
-			if err != nil || e.length >= 0 && e.length != int64(length) {
+			length, ok := message.ParseLength(field.Value)
+			if !ok || e.length >= 0 && e.length != length {
 				return e, malformed("Content-Length is not one number")
 			}
-			e.length = int64(length)
+			e.length = length
 		case encodingField:
 			if e.chunked || !strings.EqualFold(field.Value, "chunked") {
 				return e, &SyntaxError{http.StatusNotImplemented, "the only Transfer-Encoding is chunked"}
@@ -229,8 +249,8 @@ func parseRequest(head string, r *message.Request) (envelope, error) {
 	if err != nil {
 		return envelope{}, err
 	}
-	method, rest, _ := strings.Cut(line, " ")
-	target, version, _ := strings.Cut(rest, " ")
+	method, rest := cut(line, ' ')
+	target, version := cut(rest, ' ')
 	*r = message.Request{Method: method, Target: target, Header: r.Header[:0]}
 	switch {
 	case line == "PRI * HTTP/2.0":
@@ -289,13 +309,14 @@ func parseResponse(head string, r *message.Response) (envelope, error) {
 	// Simple servers end lines with LF. The head is written anew, so nobody further on sees that.
 	block := lines{rest: head, lenient: true}
 	line, _ := block.next()
-	version, rest, _ := strings.Cut(line, " ")
-	code, reason, _ := strings.Cut(rest, " ")
-	status, err := strconv.ParseUint(code, 10, 16)
-	if version != "HTTP/1.1" && version != "HTTP/1.0" || err != nil || len(code) != 3 || status < 100 || message.HasControl(reason) {
+	version, rest := cut(line, ' ')
+	code, reason := cut(rest, ' ')
+	status, ok := message.ParseStatus(code)
+	if version != "HTTP/1.1" && version != "HTTP/1.0" || !ok || message.HasControl(reason) {
 		return envelope{}, malformed("the status line is malformed")
 	}
-	*r = message.Response{Status: int(status), Reason: reason, Header: r.Header[:0]}
+	*r = message.Response{Status: status, Reason: reason, Header: r.Header[:0]}
+	var err error
 	if r.Header, err = block.fields(r.Header); err != nil {
 		return envelope{}, err
 	}

@@ -3,6 +3,7 @@ package http1
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -31,7 +32,10 @@ const (
 // prefaceHead is as much of the preface of HTTP/2 as looks like a head.
 const prefaceHead = "PRI * HTTP/2.0\r\n\r\n"
 
-var errPreface = errors.New("the client speaks HTTP/2")
+var (
+	errPreface = errors.New("the client speaks HTTP/2")
+	errIdle    = errors.New("no request has begun for a while")
+)
 
 // Server serves connections.
 type Server struct {
@@ -63,50 +67,82 @@ type stream struct {
 	switched       bool
 	isHTTP2        bool
 
-	// turn is held except while a request is waited for, which is when a farewell may be sent.
+	// turn is held while a request is handled. Between two, a farewell may be sent.
 	turn sync.Mutex
 	// over is set, under turn, once no further request may be handled.
 	over bool
+	// stopFarewell is nil if there is none.
+	stopFarewell func() bool
 }
 
 // Serve answers a connection's requests in turn. It closes the connection, unless a handler has
-// turned it into a tunnel.
+// turned it into a tunnel. It may return early, having left the rest to [wire.Conn.Relieve].
 func (s Server) Serve(conn *wire.Conn) {
 	st := &stream{Server: s, conn: conn}
 	st.MaxHead = cmp.Or(s.MaxHead, MaxHead)
 	st.body.conn, st.body.fill = conn, conn.Fill
-	if st.serve(); st.isHTTP2 {
-		s.HTTP2(conn)
-	} else if !st.switched {
-		conn.Close()
+	if s.Farewell != nil {
+		st.stopFarewell = context.AfterFunc(s.Farewell.When, st.sayFarewell)
 	}
+	st.serve(nil)
 }
 
-func (s *stream) serve() {
-	defer s.takeTurn()()
-	for s.next() {
-		s.HTTP2 = nil // only a connection's first bytes can be the preface
-		s.Handler.Handle(s)
-		switch {
-		case s.switched:
-		case !s.responded:
-			s.conn.Abort()
-		case s.closes && s.body.done.Load() && len(s.conn.Buffered()) == 0:
-		case s.closes || !s.drain():
-			s.linger()
-		default:
+// serve goes on until the connection is over, or is left to a fresh goroutine. waited is how any wait
+// for the next request has ended.
+func (s *stream) serve(waited error) {
+	for {
+		head, err := "", waited
+		if err == nil {
+			head, err = s.readHead()
+		}
+		if errors.Is(err, errIdle) {
+			if s.conn.Relieve(s.restAndServe) {
+				return
+			}
+			waited = s.rest()
 			continue
 		}
-		return
+		s.turn.Lock()
+		more := s.begin(head, err) && s.handle()
+		s.over = s.over || !more
+		if s.turn.Unlock(); !more {
+			break
+		}
+	}
+	if s.stopFarewell != nil {
+		s.stopFarewell()
+	}
+	if s.isHTTP2 {
+		s.HTTP2(s.conn)
+	} else if !s.switched {
+		s.conn.Close()
 	}
 }
 
-// next reads a request, and reports whether there is one to handle. It answers a malformed one itself.
-func (s *stream) next() bool {
+func (s *stream) restAndServe() { s.serve(s.rest()) }
+
+// handle reports whether the connection can take another request.
+func (s *stream) handle() bool {
+	s.HTTP2 = nil // only a connection's first bytes can be the preface
+	s.Handler.Handle(s)
+	switch {
+	case s.switched:
+	case !s.responded:
+		s.conn.Abort()
+	case s.closes && s.body.done.Load() && len(s.conn.Buffered()) == 0:
+	case s.closes || !s.drain():
+		s.linger()
+	default:
+		return true
+	}
+	return false
+}
+
+// begin takes what readHead has returned, and reports whether there is a request to handle. It answers a
+// malformed one itself.
+func (s *stream) begin(head string, err error) bool {
 	s.method, s.responded, s.awaitsContinue = "", false, false
-	s.turn.Unlock()
-	head, err := s.readHead()
-	if s.turn.Lock(); s.over {
+	if s.over {
 		s.linger()
 		return false
 	}
@@ -142,7 +178,7 @@ func (s *stream) next() bool {
 }
 
 func (s *stream) readHead() (string, error) {
-	s.conn.WakeWithin(time.Now(), restAfter)
+	s.conn.WakeSoon(restAfter)
 	for searched, slow := 0, false; ; {
 		for bytes.HasPrefix(s.conn.Buffered(), []byte("\r\n")) {
 			s.conn.Discard(2)
@@ -170,10 +206,9 @@ func (s *stream) readHead() (string, error) {
 			return "", err
 		case slow:
 			return "", &SyntaxError{http.StatusRequestTimeout, "the head took over a minute to arrive"}
+		case len(data) == 0:
+			return "", errIdle
 		default:
-			if err := s.rest(); err != nil {
-				return "", err
-			}
 			slow = true
 			s.conn.ReadBy(time.Now().Add(headTimeout))
 		}

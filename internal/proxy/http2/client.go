@@ -169,8 +169,8 @@ func (c *Client) onHead(s *stream, b *block) error {
 
 func (c *Client) onGoAway(f *h2.GoAwayFrame) {
 	c.retired, c.dismissed = true, true
-	for id, s := range c.streams {
-		if id > f.LastStreamID {
+	for _, s := range c.streams.all() {
+		if s.id > f.LastStreamID {
 			s.fail(resetError(h2.ErrCodeRefusedStream))
 		}
 	}

@@ -51,7 +51,7 @@ type conn struct {
 
 	// mu guards the rest, and all streams.
 	mu      sync.Mutex
-	streams map[uint32]*stream
+	streams streamSet
 	// lastID is the highest that has been opened.
 	lastID uint32
 	// err is why the connection is over.
@@ -72,7 +72,7 @@ type conn struct {
 }
 
 func (c *conn) init(socket *wire.Conn, r role, maxHead int, settings ...h2.Setting) {
-	c.wire, c.role, c.streams, c.writable.L = socket, r, map[uint32]*stream{}, &c.mu
+	c.wire, c.role, c.writable.L = socket, r, &c.mu
 	c.sendWindow, c.peerWindow, c.peerStreams = initialWindow, initialWindow, maxStreamID
 	c.encoder.init()
 	c.block.init(maxHead)
@@ -126,7 +126,7 @@ func (c *conn) close(why error, patience time.Duration) {
 	}
 	c.charge(c.passed - c.held)
 	c.err = why
-	for _, s := range c.streams {
+	for _, s := range c.streams.all() {
 		s.fail(why)
 	}
 	c.unblock()
@@ -152,14 +152,14 @@ func (c *conn) fill() error {
 	c.mu.Lock()
 	c.role.onLull()
 	c.mu.Unlock()
-	c.wire.WakeWithin(time.Now(), restAfter)
+	c.wire.WakeSoon(restAfter)
 	err := c.wire.Fill()
 	for long := false; wire.IsDeadline(err); long = true {
 		c.mu.Lock()
 		c.role.onQuiet(long)
 		c.mu.Unlock()
 		c.wire.Release()
-		c.block.recall = nil
+		c.block.decoder.recent = nil
 		c.wire.ReadBy(time.Now().Add(idleTimeout))
 		err = c.wire.Await()
 	}

@@ -1,7 +1,6 @@
 package http2
 
 import (
-	"bytes"
 	"strconv"
 	"strings"
 
@@ -19,14 +18,21 @@ const (
 // encoder makes a connection's header blocks, one at a time.
 type encoder struct {
 	hpack   *hpack.Encoder
-	block   bytes.Buffer
+	block   codedBlock
 	lowered map[string]string
 
 	// recent has, by position in a block, the last field that was encoded as a place in the table. Most
 	// blocks are much like the last, and this spares them the search. A change of the table starts a new epoch.
 	recent   [32]indexedField
-	position int
+	position uint
 	epoch    uint64
+}
+
+type codedBlock []byte
+
+func (b *codedBlock) Write(p []byte) (int, error) {
+	*b = append(*b, p...)
+	return len(p), nil
 }
 
 type indexedField struct {
@@ -44,30 +50,38 @@ func (e *encoder) limitTable(size uint32) {
 	e.epoch++
 }
 
+// repeat adds a field if it is the one that the last block had here, and reports whether it is.
+func (e *encoder) repeat(name, value string) bool {
+	recent := &e.recent[e.position%uint(len(e.recent))]
+	if recent.epoch != e.epoch || recent.Name != name || recent.Value != value {
+		return false
+	}
+	e.block, e.position = append(e.block, recent.code), e.position+1
+	return true
+}
+
 // field adds a field, whose name is in lower case.
 func (e *encoder) field(name, value string) {
-	recent := &e.recent[e.position%len(e.recent)]
-	if e.position++; recent.epoch == e.epoch && recent.Name == name && recent.Value == value {
-		e.block.WriteByte(recent.code)
+	if e.repeat(name, value) {
 		return
 	}
+	recent := &e.recent[e.position%uint(len(e.recent))]
+	e.position++
 	// A request's ID never comes again, and would only push out of the table what does. Nor is it worth
 	// compressing. A block's first field is left to hpack, which may have a new size to put before it.
 	if name == requestID && len(value) < indexedBit-1 && e.position > 1 {
-		e.block.Write(append(e.block.AvailableBuffer(), neverBit, byte(len(requestID))))
-		e.block.WriteString(requestID)
-		e.block.WriteByte(byte(len(value)))
-		e.block.WriteString(value)
+		e.block = append(append(e.block, neverBit, byte(len(requestID))), requestID...)
+		e.block = append(append(e.block, byte(len(value))), value...)
 		return
 	}
 	// Clients share a connection, so its table must not tell one of them another's credentials.
 	unindexed := name == "authorization" || name == "cookie" || name == requestID
-	start := e.block.Len()
+	start := len(e.block)
 	_ = e.hpack.WriteField(hpack.HeaderField{Name: name, Value: value, Sensitive: unindexed}) // into memory
-	switch code := e.block.Bytes()[start:]; {
+	switch code := e.block[start:]; {
 	case code[0]&indexedBit != 0 && len(code) == 1:
 		*recent = indexedField{message.Field{Name: name, Value: value}, code[0], e.epoch}
-	case changesTable(code[0]):
+	case code[0]&indexedBit == 0 && code[0]&(enteringBit|resizingBit) != 0:
 		e.epoch++
 	}
 }
@@ -76,6 +90,10 @@ func (e *encoder) field(name, value string) {
 func (e *encoder) header(header message.Header, length int64) {
 	declare, declared := false, ""
 	for _, field := range header {
+		// What has been encoded before has been through the rest.
+		if field.Name != "content-length" && e.repeat(field.Name, field.Value) {
+			continue
+		}
 		switch name := e.lower(field.Name); {
 		case name == "content-length":
 			declare, declared = true, field.Value
@@ -84,16 +102,15 @@ func (e *encoder) header(header message.Header, length int64) {
 		}
 	}
 	if length > 0 || length == 0 && declare {
-		var digits [20]byte
-		if text := strconv.AppendInt(digits[:0], length, 10); string(text) != declared {
-			declared = string(text)
+		if stated, ok := message.ParseLength(declared); !ok || stated != length || declared[0] == '0' {
+			declared = strconv.FormatInt(length, 10)
 		}
 		e.field("content-length", declared)
 	}
 }
 
 func (e *encoder) lower(name string) string {
-	if !hasUpper(name) {
+	if name == requestID || !hasUpper(name) {
 		return name
 	}
 	lower, ok := e.lowered[name]
@@ -107,8 +124,7 @@ func (e *encoder) lower(name string) string {
 
 // finish returns the block, which is valid until the next begins.
 func (e *encoder) finish() []byte {
-	block := e.block.Bytes()
-	e.block.Reset()
-	e.position = 0
+	block := e.block
+	e.block, e.position = block[:0], 0
 	return block
 }

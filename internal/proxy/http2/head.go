@@ -4,7 +4,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -17,11 +16,11 @@ func (b *block) length() (int64, error) {
 	length := int64(message.UnknownLength)
 	for _, field := range b.fields {
 		if field.Name == "content-length" {
-			n, err := strconv.ParseUint(field.Value, 10, 63)
-			if err != nil || length >= 0 && length != int64(n) {
+			n, ok := message.ParseLength(field.Value)
+			if !ok || length >= 0 && length != n {
 				return 0, errors.New("content-length is not one number")
 			}
-			length = int64(n)
+			length = n
 		}
 	}
 	return length, nil
@@ -32,13 +31,25 @@ func (b *block) request(r *message.Request) (err error) {
 	if *r = (message.Request{HTTP2: true, Header: r.Header[:0]}); b.err != nil {
 		return b.err
 	}
-	parts := [...]*string{&r.Method, &r.Scheme, &r.Authority, &r.Target}
+	var seen [maxPseudo]bool
 	for _, field := range b.fields[:b.pseudo] {
-		i := slices.Index(requestPseudoHeaders[:], field.Name)
-		if i < 0 {
+		var i int
+		switch field.Name {
+		case ":method":
+			r.Method, i = field.Value, 0
+		case ":scheme":
+			r.Scheme, i = field.Value, 1
+		case ":authority":
+			r.Authority, i = field.Value, 2
+		case ":path":
+			r.Target, i = field.Value, 3
+		default:
 			return errUnknownPseudo
 		}
-		*parts[i] = field.Value
+		if seen[i] {
+			return errUnknownPseudo
+		}
+		seen[i] = true
 	}
 	hosts := b.requestFields(r)
 	switch r.Length, err = b.length(); {
@@ -52,7 +63,7 @@ func (b *block) request(r *message.Request) (err error) {
 		return errors.New("the method is not a token in capitals")
 	case r.Scheme != "http" && r.Scheme != "https":
 		return errors.New("the scheme is neither http nor https")
-	case r.Target != "*" && !strings.HasPrefix(r.Target, "/") || strings.ContainsAny(r.Target, " \t"):
+	case r.Target != "*" && !strings.HasPrefix(r.Target, "/") || strings.IndexByte(r.Target, ' ') >= 0 || strings.IndexByte(r.Target, '\t') >= 0:
 		return errors.New("the path is malformed")
 	case hosts > 1 || r.Authority == "" || !httpguts.ValidHostHeader(r.Authority):
 		return errors.New("a request needs exactly one valid host")
@@ -95,12 +106,12 @@ func (b *block) response(header message.Header) (r message.Response, err error) 
 		return r, errors.New("a response needs :status, and no other pseudo-header")
 	}
 	code := b.fields[0].Value
-	status, err := strconv.ParseUint(code, 10, 16)
-	if err != nil || len(code) != 3 || status < 100 || status == http.StatusSwitchingProtocols {
+	status, ok := message.ParseStatus(code)
+	if !ok || status == http.StatusSwitchingProtocols {
 		return r, errors.New("the status is malformed")
 	}
 	header = append(header, b.fields[1:]...)
-	r.Status, r.Header = int(status), header
+	r.Status, r.Header = status, header
 	r.Length, err = b.length()
 	return r, err
 }

@@ -111,7 +111,7 @@ func (c *conn) find(id uint32) (*stream, error) {
 	if id > c.lastID || id%2 == 0 {
 		return nil, &violation{h2.ErrCodeProtocol, "a frame is for a stream that was never opened"}
 	}
-	return c.streams[id], nil
+	return c.streams.get(id), nil
 }
 
 func (c *conn) onFrame(frame h2.Frame) error {
@@ -120,7 +120,7 @@ func (c *conn) onFrame(frame h2.Frame) error {
 		return c.onData(f.StreamID, f.Data(), int(f.Length), f.StreamEnded())
 	case *h2.HeadersFrame:
 		if c.block.start(f.StreamID, f.StreamEnded()); f.HasPriority() && f.Priority.StreamDep == f.StreamID {
-			c.block.spoil(errors.New("the stream depends on itself"))
+			c.block.err = errors.New("the stream depends on itself")
 		}
 		return c.onFragment(f.HeaderBlockFragment(), f.HeadersEnded())
 	case *h2.ContinuationFrame:
@@ -197,7 +197,7 @@ func (c *conn) onFragment(fragment []byte, last bool) error {
 	if err := b.decode(fragment, last); err != nil || !last {
 		return err
 	}
-	s := c.streams[b.id]
+	s := c.streams.get(b.id)
 	if s == nil || s.awaitsHead {
 		return c.role.onHead(s, b)
 	}
@@ -258,7 +258,7 @@ func (c *conn) apply(setting h2.Setting) error {
 	case h2.SettingInitialWindowSize:
 		growth := int64(setting.Val) - c.peerWindow
 		c.peerWindow += growth
-		for _, s := range c.streams {
+		for _, s := range c.streams.all() {
 			if s.sendWindow += growth; s.sendWindow > maxWindow {
 				return &violation{h2.ErrCodeFlowControl, "a stream's window overflows"}
 			}

@@ -94,7 +94,7 @@ func (c *serverConn) onHead(_ *stream, b *block) error {
 		c.chatter++
 		return nil
 	}
-	if c.lastID = b.id; len(c.streams) >= MaxStreams || c.handlers >= maxHandlers {
+	if c.lastID = b.id; c.streams.count >= MaxStreams || c.handlers >= maxHandlers {
 		c.control(c.framer.WriteRSTStream(b.id, h2.ErrCodeRefusedStream))
 		c.chatter++
 		return nil
@@ -181,7 +181,7 @@ func (c *serverConn) onQuiet(long bool) {
 	for _, s := range c.idle {
 		close(s.work)
 	}
-	if c.idle, c.resting = nil, true; long && len(c.streams) == 0 {
+	if c.idle, c.resting = nil, true; long && c.streams.count == 0 {
 		c.warn()
 	}
 }
@@ -227,7 +227,7 @@ func (c *serverConn) goAway(code h2.ErrCode, cause string) {
 }
 
 func (c *serverConn) closeIfDone() {
-	if c.refusing && len(c.streams) == 0 {
+	if c.refusing && c.streams.count == 0 {
 		c.close(errClosed, lastWriteTimeout)
 	}
 }

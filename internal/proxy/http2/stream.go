@@ -35,9 +35,10 @@ func (c *chunk) release() {
 // stream is what both ends of a stream have in common. It is the [message.Body] of what it receives.
 // Its exported methods and those that send take the connection's lock, and the others need it.
 type stream struct {
-	conn    *conn
-	id      uint32
-	changed sync.Cond
+	conn      *conn
+	id        uint32
+	neighbour *stream
+	changed   sync.Cond
 	// err is why the stream has broken off.
 	err error
 	// sent and received are set once that direction has ended in good order.
@@ -65,7 +66,8 @@ type stream struct {
 }
 
 func (s *stream) open(id uint32) {
-	s.id, s.sendWindow, s.conn.streams[id] = id, s.conn.peerWindow, s
+	s.id, s.sendWindow = id, s.conn.peerWindow
+	s.conn.streams.add(s)
 }
 
 func (s *stream) isOpen() bool { return s.id != 0 && s.err == nil && (!s.sent || !s.received) }
@@ -73,7 +75,7 @@ func (s *stream) isOpen() bool { return s.id != 0 && s.err == nil && (!s.sent ||
 // settle wakes whoever waits for the stream, and takes it off its connection if it is over.
 func (s *stream) settle() {
 	if s.changed.Broadcast(); s.id != 0 && !s.isOpen() {
-		delete(s.conn.streams, s.id)
+		s.conn.streams.remove(s)
 		s.conn.role.onClosed(s)
 	}
 }

@@ -82,8 +82,9 @@ func (c *conn) writeAll() error {
 		for c.queue.next == nil && c.err == nil {
 			c.writable.Wait()
 		}
-		if len(c.streams) > 0 && !c.queue.full() {
-			// The streams that are ready to run get their frames into the same write.
+		// The streams that are ready to run get their frames into the same write, for as long as they bring more.
+		for seen := (place{}); c.streams.count > 0 && !c.queue.full() && seen != c.queue.end(); {
+			seen = c.queue.end()
 			c.mu.Unlock()
 			runtime.Gosched()
 			c.mu.Lock()
@@ -120,13 +121,12 @@ func (c *conn) control(error) {
 
 // frame queues a frame, sparing its payload the Framer's copy.
 func (c *conn) frame(kind h2.FrameType, flags h2.Flags, id uint32, payload []byte) {
-	var header [frameHeaderSize]byte
-	binary.BigEndian.PutUint32(header[:], uint32(len(payload))<<8|uint32(kind))
-	header[4] = byte(flags)
-	binary.BigEndian.PutUint32(header[5:], id)
-	_, _ = c.queue.Write(header[:]) // never fails
-	_, _ = c.queue.Write(payload)
-	c.writable.Signal()
+	if c.queue.next == nil {
+		c.queue.next, _ = batches.Get().(*batch)
+		c.writable.Signal()
+	}
+	header := append(binary.BigEndian.AppendUint32(c.queue.next.bytes, uint32(len(payload))<<8|uint32(kind)), byte(flags))
+	c.queue.next.bytes = append(binary.BigEndian.AppendUint32(header, id), payload...)
 }
 
 // headers queues the block that has been encoded.

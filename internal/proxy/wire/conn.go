@@ -100,6 +100,17 @@ func (c *Conn) WriteBatch(p []byte) error {
 	return err
 }
 
+// Ask writes what the peer must have before it says any more, and may wait for that or for the read deadline.
+// It spares the next read a call that would find nothing. No other goroutine may be using the connection, and
+// a TLS session must have DynamicRecordSizingDisabled.
+func (c *Conn) Ask(p []byte) (int, error) {
+	if len(p) <= BufferSize && c.Drained() {
+		c.socket.expectAnswer(true)
+		defer c.socket.expectAnswer(false)
+	}
+	return c.Write(p)
+}
+
 // Buffered returns what has been read and not discarded. The bytes stay valid, also once discarded,
 // until the next Fill, Read or Release.
 func (c *Conn) Buffered() []byte { return c.buf[c.start:c.end] }
@@ -192,6 +203,13 @@ func (c *Conn) WakeWithin(now time.Time, d time.Duration) {
 		c.ReadBy(now.Add(d))
 	} else if left := c.deadline.Sub(now); left < d/2 || left > d {
 		c.ReadBy(now.Add(d))
+	}
+}
+
+// WakeSoon is [Conn.WakeWithin] from now on. It mostly reads only the monotonic clock.
+func (c *Conn) WakeSoon(d time.Duration) {
+	if left := time.Until(c.deadline); left < d/2 || left > d {
+		c.ReadBy(time.Now().Add(d))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 // socket is a connection as the standard library provides it.
 type socket struct {
 	net.Conn
+	tending
 	budget *Budget
 	raw    syscall.RawConn // nil for what is not a socket
 }
@@ -23,3 +24,5 @@ func (s *socket) copyTo(to counted) error {
 	_, err := io.Copy(to, s)
 	return err
 }
+
+func (*socket) expectAnswer(bool) {}

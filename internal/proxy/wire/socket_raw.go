@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -18,14 +19,18 @@ import (
 // the thread that net.Conn prepares for, and the wake-ups that come with it, are wasted.
 type socket struct {
 	net.Conn
+	tending
 	budget  *Budget
 	raw     syscall.RawConn // nil for what is not a socket
 	in, out transfer
-	// takesTurns lets the other ready connections run before and after each write. Their writes then
-	// leave back to back, and wake a peer once rather than each time. With more than one thread, the
-	// yield itself would wake one, which costs more than it saves.
-	takesTurns bool
-	more       atomic.Bool
+	more    atomic.Bool
+	// asking is set while a write is to wait for its answer, and asked once that wait has begun.
+	asking, asked bool
+	// posted is set while the write is in the outbox. sending is held by whoever takes it from there.
+	posted  atomic.Bool
+	sending sync.Mutex
+	// These are sendQuestion and sendPosted, made only once.
+	ask, sendNow func(fd uintptr) bool
 }
 
 // transfer holds the arguments of a call in one direction, so that its callback is made only once.
@@ -38,8 +43,8 @@ type transfer struct {
 }
 
 func newSocket(conn net.Conn) *socket {
-	s := &socket{Conn: conn, raw: rawConn(conn), takesTurns: runtime.GOMAXPROCS(0) == 1}
-	s.in.callback, s.out.callback = s.in.receive, s.out.send
+	s := &socket{Conn: conn, raw: rawConn(conn)}
+	s.in.callback, s.out.callback, s.sendNow = s.in.receive, s.out.send, s.sendPosted
 	return s
 }
 
@@ -90,17 +95,43 @@ func (s *socket) Read(p []byte) (int, error) {
 // expectMore lets the kernel hold back what is written, until a write after it has been switched off.
 func (s *socket) expectMore(more bool) { s.more.Store(more) }
 
+func (s *socket) expectAnswer(asking bool) {
+	if s.asking = asking; s.ask == nil {
+		s.ask = s.sendQuestion
+	}
+}
+
+// sendQuestion runs as a read's callback, so that no sign of the answer can come before it is listened for.
+func (s *socket) sendQuestion(uintptr) (finished bool) {
+	if s.asked {
+		return true
+	}
+	if s.asked = true; sharedOutbox.post(s) {
+		sharedOutbox.flush()
+	}
+	return false
+}
+
 func (s *socket) Write(p []byte) (int, error) {
 	if s.raw == nil {
 		return s.Conn.Write(p)
 	}
-	if s.out.flags = 0; s.more.Load() {
+	s.out.bytes, s.out.done, s.out.flags, s.out.errno = p, 0, 0, 0
+	switch {
+	case s.more.Load():
 		s.out.flags = syscall.MSG_MORE
-	} else if s.takesTurns {
-		runtime.Gosched()
-		defer runtime.Gosched()
+	case s.asking:
+		s.asked = false
+		_ = s.raw.Read(s.ask) // what has ended the wait, the next read reports
+	case sharedOutbox.post(s):
+		sharedOutbox.flush()
+	default:
+		runtime.Gosched() // to come after the first
 	}
-	s.out.bytes, s.out.done = p, 0
+	s.collect()
+	if s.out.done == len(p) || s.out.errno != 0 && s.out.errno != syscall.EAGAIN {
+		return s.out.finish("write", nil)
+	}
 	return s.out.finish("write", s.raw.Write(s.out.callback))
 }
 

@@ -2,46 +2,66 @@ package http2
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"golang.org/x/net/http/httpguts"
 	"golang.org/x/net/http2/hpack"
+
+	"github.com/clewmesh/clew/internal/message"
 )
 
-// twins decode the same blocks: one by field, with recall, and one as hpack does alone.
-type twins struct{ byField, plain block }
+// twins decode the same blocks: one with Clew's decoder, and one with that of package hpack.
+type twins struct {
+	own   block
+	plain *hpack.Decoder
+}
 
 func newTwins() *twins {
-	t := new(twins)
-	t.byField.init(MaxHead)
-	t.plain.init(MaxHead)
+	t := &twins{plain: hpack.NewDecoder(initialTableSize, nil)}
+	t.own.init(MaxHead)
 	return t
 }
 
 // decode fails the test if the two differ, and reports whether the connection would go on.
 func (w *twins) decode(t *testing.T, coded []byte) bool {
 	t.Helper()
-	w.byField.start(1, true)
-	w.plain.start(1, true)
-	_ = w.plain.decode(nil, false) // a block in two fragments is never recalled
-	got, want := w.byField.decode(coded, true), w.plain.decode(coded, true)
+	w.own.start(1, true)
+	fields, want := w.plain.DecodeFull(coded)
+	got := cmp.Or(w.own.decode(coded[:len(coded)/2], false), w.own.decode(coded[len(coded)/2:], true))
 	if got != nil || want != nil {
-		// hpack alone overlooks a late change of size while its table is empty, which the RFC forbids.
-		if got == nil || want == nil && !slices.ContainsFunc(coded, resizesTable) {
-			t.Fatalf("% x gives %v by field, and otherwise %v", coded, got, want)
+		// hpack overlooks a late change of size while its table is empty, and otherwise refuses a second in a row.
+		resizes := slices.ContainsFunc(coded, func(b byte) bool { return b&(indexedBit|enteringBit|resizingBit) == resizingBit })
+		if (got == nil) != (want == nil) && !resizes && len(coded) <= 2*MaxHead {
+			t.Fatalf("% x gives %v, and with hpack %v", coded, got, want)
 		}
 		return false
 	}
-	if !slices.Equal(w.byField.fields, w.plain.fields) || (w.byField.err == nil) != (w.plain.err == nil) {
-		t.Fatalf("% x is %q (%v) by field, and otherwise %q (%v)", coded, w.byField.fields, w.byField.err, w.plain.fields, w.plain.err)
+	var sound message.Header
+	for _, f := range fields {
+		if f.IsPseudo() && httpguts.ValidHeaderFieldValue(f.Value) {
+			sound.Add(f.Name, f.Value)
+		} else if httpguts.ValidHeaderFieldName(f.Name) && f.Name == strings.ToLower(f.Name) && httpguts.ValidHeaderFieldValue(f.Value) && !isPerHop(f.Name, f.Value) {
+			sound.Add(f.Name, strings.Trim(f.Value, " \t"))
+		} else {
+			break
+		}
+	}
+	// The block may stop sooner, for the number or the order of its fields.
+	kept := w.own.fields
+	if len(kept) > len(sound) || !slices.Equal(kept, sound[:len(kept)]) || w.own.err == nil && len(kept) != len(fields) ||
+		len(kept) < len(sound) && !errors.Is(w.own.err, errTooLarge) && sound[len(kept)].Name[0] != ':' {
+		t.Fatalf("% x is %q (%v), and with hpack %v", coded, kept, w.own.err, fields)
 	}
 	return true
 }
 
-func TestRecalledFieldsAreThoseThatWereSent(t *testing.T) {
+func TestDecodedFieldsAreThoseThatWereSent(t *testing.T) {
 	var coded bytes.Buffer
 	encoder, w, random := hpack.NewEncoder(&coded), newTwins(), rand.New(rand.NewPCG(3, 4))
 	names := []string{"accept", "x-one", "x-two", "Bad", ":path", strings.Repeat("n", 200)}
@@ -73,7 +93,7 @@ func TestANumberThatIsPaddedHidesNoField(t *testing.T) {
 	}
 }
 
-func FuzzRecall(f *testing.F) {
+func FuzzDecoder(f *testing.F) {
 	f.Add([]byte("\x82\x40\x01a\x01b"), []byte("\xbe\x10\x01c\x01d"), []byte("\x40\x01e\x01f\xbe"))
 	f.Add([]byte("\x40\x01a\x01b"), []byte("\xbe"), []byte("\x20"))
 	f.Add([]byte("\x82"), []byte("\x82\x3f\xe1\x1f"), []byte("\x0f\xff\xff\xff\xff\x7f\x01"))
