@@ -30,7 +30,7 @@ func FixedToken(token string) func() (string, error) {
 }
 
 func dial(config Config) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+config.Address,
+	return grpc.NewClient("passthrough:///"+config.Address, append(discovery.DialOptions(),
 		grpc.WithTransportCredentials(currentRoots{credentials.NewTLS(&tls.Config{ServerName: config.ServerName}), config.Roots}),
 		grpc.WithPerRPCCredentials(bearerToken(config.Token)),
 		// gRPC's own waits grow to two minutes, for all of which a proxy would be out of date.
@@ -39,7 +39,7 @@ func dial(config Config) (*grpc.ClientConn, error) {
 			MinConnectTimeout: 5 * time.Second,
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: discovery.PingInterval, Timeout: discovery.PingTimeout}),
-		grpc.WithNoProxy())
+		grpc.WithNoProxy())...)
 }
 
 // currentRoots is TLS that verifies each handshake by the roots of that moment.

@@ -102,7 +102,7 @@ func New(cfg Config) (*Plane, error) {
 		cfg.KeysChanged = func() { _, _ = p.Update(func(*compile.Compiler) {}) } // keys always encode
 	}
 	p.keys = newKeyring(cfg.Network, cmp.Or(cfg.KeyRefresh, defaultKeyRefresh), cfg.KeysChanged)
-	p.server = grpc.NewServer(
+	p.server = grpc.NewServer(append(discovery.ServerOptions(),
 		grpc.Creds(credentials.NewTLS(&tls.Config{
 			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return p.tls.Load(), nil },
 		})),
@@ -112,7 +112,7 @@ func New(cfg Config) (*Plane, error) {
 		}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: discovery.PingInterval / 2}),
 		grpc.MaxConcurrentStreams(maxCalls),
-		grpc.ConnectionTimeout(handshakeTimeout))
+		grpc.ConnectionTimeout(handshakeTimeout))...)
 	p.discovery.ServeStandard(grpcxds.Translator{Addresses: cfg.Addresses}.Translate)
 	p.discovery.Register(p.server)
 	cav1.RegisterAuthorityServer(p.server, p.issuer)

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	xds "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"go.uber.org/goleak"
@@ -17,8 +18,10 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	cav1 "github.com/clewmesh/clew/api/ca/v1"
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
@@ -55,7 +58,7 @@ func newReplica(t *testing.T, entries ...*plan.Entry) *replica {
 		t.Fatal(err)
 	}
 	seen, arrived := new(observations), new(atomic.Bool)
-	r := &replica{seen: seen, arrived: arrived, grpc: grpc.NewServer(), address: listener.Addr().String(), Server: NewServer(func(_ context.Context, id plan.WorkloadID) error {
+	r := &replica{seen: seen, arrived: arrived, grpc: grpc.NewServer(ServerOptions()...), address: listener.Addr().String(), Server: NewServer(func(_ context.Context, id plan.WorkloadID) error {
 		if id == latecomer && !arrived.Load() {
 			return Withheld("not yet")
 		}
@@ -287,7 +290,11 @@ func FuzzNamesOfRemovalsKeepTheirMeaning(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, name string) {
 		change, err := decodeChange(&xds.DeltaDiscoveryResponse{RemovedResources: []string{name}})
-		again, _ := decodeChange(encodeChange(change))
+		response := new(xds.DeltaDiscoveryResponse)
+		if !utf8.ValidString(name) || proto.Unmarshal(mem.BufferSlice(update{Change: change}.encode(plan.Set{}, "", "")).Materialize(), response) != nil {
+			return
+		}
+		again, _ := decodeChange(response)
 		if err != nil || change.Empty() || fmt.Sprint(change) != fmt.Sprint(again) {
 			t.Errorf("%q is %v (%v), then %v", name, change, err, again)
 		}

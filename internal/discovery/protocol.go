@@ -14,7 +14,6 @@ import (
 	"time"
 
 	xds "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
-	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/clewmesh/clew/internal/plan"
 )
@@ -46,26 +45,6 @@ func parseShard(text string) (plan.Shard, bool) {
 }
 
 func versionText(version plan.Version) string { return strconv.FormatUint(uint64(version), 36) }
-
-// encodeChange lists layers and shards to empty among the removed resources.
-func encodeChange(change plan.Change) *xds.DeltaDiscoveryResponse {
-	response := &xds.DeltaDiscoveryResponse{TypeUrl: typeURL}
-	for _, layer := range change.Drop {
-		response.RemovedResources = append(response.RemovedResources, string(layer))
-	}
-	for _, shard := range change.Clear {
-		response.RemovedResources = append(response.RemovedResources, shardName(shard))
-	}
-	for _, name := range change.Remove {
-		response.RemovedResources = append(response.RemovedResources, name.String())
-	}
-	for _, entry := range change.Put {
-		response.Resources = append(response.Resources, &xds.Resource{
-			Name: entry.Name.String(), Version: versionText(entry.Version), Resource: &anypb.Any{TypeUrl: typeURL, Value: entry.Encoded},
-		})
-	}
-	return response
-}
 
 func decodeChange(response *xds.DeltaDiscoveryResponse) (change plan.Change, err error) {
 	for _, text := range response.RemovedResources {

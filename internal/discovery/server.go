@@ -13,7 +13,7 @@ import (
 )
 
 // logLength is how many changes a stream may fall behind before it must reconnect.
-const logLength = 1024
+const logLength = 8192
 
 // Authorize returns a gRPC status unless the caller in ctx may act for the workload.
 type Authorize func(context.Context, plan.WorkloadID) error
@@ -77,7 +77,7 @@ func NewServer(authorize Authorize, observer Observer) *Server {
 	}
 }
 
-// Register adds the service to a gRPC server.
+// Register adds the service to a gRPC server, which must have [ServerOptions].
 func (s *Server) Register(registrar grpc.ServiceRegistrar) {
 	xds.RegisterAggregatedDiscoveryServiceServer(registrar, s)
 }
@@ -114,13 +114,14 @@ type news struct {
 	version int
 	changes []step
 	// lost is set if the log no longer goes back that far.
-	lost bool
-	more <-chan struct{}
+	lost    bool
+	more    <-chan struct{}
+	streams int
 }
 
 func (s *Server) since(version int) news {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	behind := s.version - version
-	return news{s.set, s.version, s.log[max(0, len(s.log)-behind):], behind > len(s.log), s.published.next()}
+	return news{s.set, s.version, s.log[max(0, len(s.log)-behind):], behind > len(s.log), s.published.next(), len(s.streams)}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"strconv"
 	"time"
 
@@ -14,6 +13,10 @@ import (
 
 	"github.com/clewmesh/clew/internal/plan"
 )
+
+// restPerStream has a stream let changes gather after it has passed some on, for longer the more streams there
+// are. However fast the plan changes, a server then sends no more than 2,500 updates a second.
+const restPerStream = 400 * time.Microsecond
 
 // stream is what the server knows of one client.
 type stream struct {
@@ -54,24 +57,29 @@ func (s *Server) DeltaAggregatedResources(rpc xds.AggregatedDiscoveryService_Del
 		withheld: map[plan.WorkloadID]bool{}, wake: make(chan struct{}, 1),
 	}
 	defer s.forget(st)
+	var rested <-chan time.Time // nil unless changes are being left to gather
 	for {
 		var more <-chan struct{}
 		news := s.since(st.version)
 		if err := s.revoke(st); err != nil {
 			return err
 		}
-		if st.awaited == "" && (st.resubscribed || st.claimed == nil) {
+		if st.awaited == "" && (st.resubscribed || st.claimed == nil && rested == nil) {
 			if news.lost && st.claimed == nil {
 				s.observer.Overtaken()
 				return status.Error(codes.Unavailable, "too far behind; reconnect")
 			}
+			if more = news.more; len(news.changes) > 0 && st.claimed == nil {
+				more, rested = nil, time.After(time.Duration(news.streams)*restPerStream)
+			}
 			if err := s.respond(rpc, st, news); err != nil {
 				return err
 			}
-			more = news.more
 		}
 		select {
 		case <-more:
+		case <-rested:
+			rested = nil
 		case <-st.wake:
 		case <-st.recheck:
 			if err := s.readmit(ctx, st); err != nil {
@@ -156,24 +164,23 @@ func (s *Server) handle(ctx context.Context, st *stream, request *xds.DeltaDisco
 
 func (s *Server) respond(rpc xds.AggregatedDiscoveryService_DeltaAggregatedResourcesServer, st *stream, news news) error {
 	first, start := st.claimed != nil, time.Now()
-	change := st.advance(news)
+	update := st.advance(news)
+	change := update.change(news.set)
 	if change.Empty() && !first {
 		st.progress.reach(st.version)
 		s.report(st)
 		return nil
 	}
-	response := encodeChange(change)
 	st.sent++
 	st.awaited, st.unanswered, st.progress.awaitedSince = strconv.Itoa(st.sent), change, time.Now()
 	s.report(st)
-	response.Nonce, response.SystemVersionInfo = st.awaited, strconv.Itoa(st.version)
-	err := rpc.Send(response)
+	err := rpc.SendMsg(update.encode(news.set, st.awaited, strconv.Itoa(st.version)))
 	s.observer.Pushed(change, time.Since(start), err)
 	return err
 }
 
 // advance moves the cursor to the news, and returns the change that brings the client along.
-func (st *stream) advance(news news) (change plan.Change) {
+func (st *stream) advance(news news) (change update) {
 	changed := map[plan.Name]bool{}
 	st.heard = time.Time{}
 	for _, step := range news.changes {
@@ -205,7 +212,7 @@ func (st *stream) advance(news news) (change plan.Change) {
 }
 
 // changeLayers drops the layers that the workloads no longer need, and sends those that are new to them.
-func (st *stream) changeLayers(set plan.Set) (change plan.Change) {
+func (st *stream) changeLayers(set plan.Set) (change update) {
 	needed := map[plan.Layer]bool{}
 	for id := range st.workloads {
 		for _, layer := range set.View(id) {
@@ -229,7 +236,7 @@ func (st *stream) changeLayers(set plan.Set) (change plan.Change) {
 		}
 		for shard := range set.Shards(layer) {
 			if !unchanged[shard] {
-				change.Put = slices.AppendSeq(change.Put, set.Entries(shard))
+				change.whole = append(change.whole, shard)
 			}
 		}
 	}

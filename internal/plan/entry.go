@@ -21,6 +21,8 @@ type Entry struct {
 	Encoded []byte
 
 	prepared atomic.Value
+	// view is kept for a workload, since each report on the proxies asks for it.
+	view atomic.Pointer[[]Layer]
 }
 
 // NewEntry wraps a resource that is already encoded.
