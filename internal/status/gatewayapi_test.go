@@ -21,12 +21,12 @@ func apiEntry(kind config.Kind, stored string, standing *gatewayapi.Standing) en
 // written returns the status that a draft stores, having checked that the next one finds nothing to do.
 func written[S any](t *testing.T, e entry) (status S, worse []condition) {
 	t.Helper()
-	d, err := draftAPI(e, progress{}, time.Unix(100, 0))
+	d, err := draftAPI(e, Survey{}.progress(), time.Unix(100, 0))
 	if err != nil || json.Unmarshal(d.status, &status) != nil {
 		t.Fatalf("got %s, %v", d.status, err)
 	}
 	e.Status = d.status
-	if again, err := draftAPI(e, progress{}, time.Unix(200, 0)); err != nil || again.status != nil || again.worse != nil {
+	if again, err := draftAPI(e, Survey{}.progress(), time.Unix(200, 0)); err != nil || again.status != nil || again.worse != nil {
 		t.Errorf("it would be written again, as %s, %v", again.status, err)
 	}
 	return status, d.worse
@@ -70,7 +70,7 @@ func TestARoutesStatusKeepsWhatOtherControllersWrote(t *testing.T) {
 
 func TestWhatIsAnothersIsNeverWritten(t *testing.T) {
 	for _, kind := range []config.Kind{config.KindAPIGateway, config.KindGatewayClass, config.KindHTTPRoute, config.KindIngress, config.KindReferenceGrant} {
-		if d, err := draftAPI(apiEntry(kind, "null", nil), progress{}, time.Now()); d.status != nil || err != nil {
+		if d, err := draftAPI(apiEntry(kind, "null", nil), Survey{}.progress(), time.Now()); d.status != nil || err != nil {
 			t.Errorf("%s: got %s, %v", kind, d.status, err)
 		}
 	}

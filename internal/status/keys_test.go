@@ -19,7 +19,7 @@ func TestKeysThatCannotBeFetchedShowInACondition(t *testing.T) {
 	commit := func(updates ...cluster.Update) (resolved condition) {
 		out, err := compiler.Commit()
 		ledger.Record(updates, control.Published{Output: out})
-		entries := ledger.take(nil)
+		entries, _ := ledger.take(nil)
 		if err != nil || len(entries) != 1 {
 			t.Fatalf("got %v (%v), want one status to write", entries, err)
 		}

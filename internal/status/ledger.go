@@ -151,17 +151,18 @@ func (l *Ledger) Rollouts() (rollouts []*replicav1.Rollout) {
 }
 
 // take returns the entries that have changed since the last call, and those that are asked for.
-func (l *Ledger) take(asked map[config.Ref]bool) (entries []entry) {
+func (l *Ledger) take(asked map[config.Ref]bool) (entries []entry, changed map[config.Ref]bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	maps.Copy(l.changed, asked)
-	for ref := range l.changed {
+	changed, l.changed = l.changed, map[config.Ref]bool{}
+	wanted := maps.Clone(changed)
+	maps.Copy(wanted, asked)
+	for ref := range wanted {
 		if e, ok := l.entries[ref]; ok {
 			entries = append(entries, e)
 		}
 	}
-	l.changed = map[config.Ref]bool{}
-	return entries
+	return entries, changed
 }
 
 // touchAll has the next take return every entry.

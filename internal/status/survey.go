@@ -3,7 +3,9 @@ package status
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -31,6 +33,7 @@ type progress struct {
 	silent     []kube.Revision
 	replicas   []replicaProgress
 	rejections map[config.Ref][]string
+	awaiting   *awaiting
 }
 
 type replicaProgress struct {
@@ -39,6 +42,12 @@ type replicaProgress struct {
 	rollouts map[config.Ref]*replicav1.Rollout
 	// laggards are the proxies that are not known to have the replica's latest plan.
 	laggards []laggard
+}
+
+// awaiting remembers whom resources wait for, by their steps. While one proxy is stuck, thousands may wait alike.
+type awaiting struct {
+	mu       sync.Mutex
+	messages map[string]string
 }
 
 type laggard struct {
@@ -58,7 +67,7 @@ func (s Survey) connected() map[string]bool {
 }
 
 func (s Survey) progress() progress {
-	p, connected := progress{silent: s.Silent, rejections: map[config.Ref][]string{}}, s.connected()
+	p, connected := progress{silent: s.Silent, rejections: map[config.Ref][]string{}, awaiting: &awaiting{messages: map[string]string{}}}, s.connected()
 	for _, report := range s.Reports {
 		replica := replicaProgress{name: report.Replica, revision: kube.Revision(report.Revision), rollouts: map[config.Ref]*replicav1.Rollout{}}
 		for _, rollout := range report.Rollouts {
@@ -95,10 +104,39 @@ func (p progress) programmed(resource *cluster.Resource) condition {
 	if isProgrammed(resource.Conditions, resource.Generation) {
 		return done
 	}
+	if awaited := p.awaited(resource); awaited != "" {
+		return newCondition(Programmed, metav1.ConditionFalse, Pending, "waiting for "+awaited)
+	}
+	return done
+}
+
+// awaited names some of those that lack a resource, or returns "".
+func (p progress) awaited(resource *cluster.Resource) string {
+	key := []byte(resource.Revision)
+	for _, replica := range p.replicas {
+		key = append(key, '\n')
+		if rollout := replica.rolloutOf(resource); rollout != nil {
+			key = append(key, ':')
+			for _, step := range rollout.Steps {
+				key = append(strconv.AppendInt(key, step.PlanVersion, 10), '/')
+				key = append(strconv.AppendInt(key, int64(len(step.Layers)), 10), ' ')
+			}
+		}
+	}
+	p.awaiting.mu.Lock()
+	defer p.awaiting.mu.Unlock()
+	message, known := p.awaiting.messages[string(key)]
+	if !known {
+		message = some(p.allAwaited(resource), ", ")
+		p.awaiting.messages[string(key)] = message
+	}
+	return message
+}
+
+func (p progress) allAwaited(resource *cluster.Resource) (awaited []string) {
 	reads := func(revision kube.Revision) bool {
 		return resource.Revision == "" || resource.Revision.String() == revision.String()
 	}
-	var awaited []string
 	for _, revision := range p.silent {
 		if reads(revision) {
 			awaited = append(awaited, "the control plane of the revision "+revision.String())
@@ -109,15 +147,20 @@ func (p progress) programmed(resource *cluster.Resource) condition {
 			awaited = append(awaited, replica.awaited(resource)...)
 		}
 	}
-	if len(awaited) > 0 {
-		return newCondition(Programmed, metav1.ConditionFalse, Pending, "waiting for "+some(awaited, ", "))
+	return awaited
+}
+
+// rolloutOf returns nil if the replica has not heard of this generation.
+func (r replicaProgress) rolloutOf(resource *cluster.Resource) *replicav1.Rollout {
+	if rollout := r.rollouts[resource.Ref]; rollout.GetUid() == string(resource.UID) && rollout.GetGeneration() >= resource.Generation {
+		return rollout
 	}
-	return done
+	return nil
 }
 
 func (r replicaProgress) awaited(resource *cluster.Resource) (awaited []string) {
-	rollout := r.rollouts[resource.Ref]
-	if rollout.GetUid() != string(resource.UID) || rollout.GetGeneration() < resource.Generation {
+	rollout := r.rolloutOf(resource)
+	if rollout == nil {
 		return []string{"the control plane's replica " + r.name}
 	}
 	for _, proxy := range r.laggards {

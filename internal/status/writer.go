@@ -50,6 +50,8 @@ type writes struct {
 	unsettled map[config.Ref]bool
 	// replaced has the resourceVersion that a write has outdated, until the next one is heard of.
 	replaced map[config.Ref]string
+	// waiting has what the status of a resource that is pending says that it waits for, where that is all it lacks.
+	waiting map[config.Ref]string
 }
 
 // Run writes status until ctx ends.
@@ -77,16 +79,18 @@ func (w *Writer) Run(ctx context.Context) {
 
 func (w *Writer) round(ctx context.Context, state *writes, primary bool) {
 	// In this order, the survey is no older than the entries.
-	entries := w.Ledger.take(state.unsettled)
-	progress := w.Survey(ctx).progress()
-	state.unsettled = map[config.Ref]bool{}
+	entries, changed := w.Ledger.take(state.unsettled)
+	progress, waiting := w.Survey(ctx).progress(), state.waiting
+	state.unsettled, state.waiting = map[config.Ref]bool{}, map[config.Ref]string{}
 	for ref := range progress.rejections {
 		state.unsettled[ref] = true
 	}
 	var writing errgroup.Group
 	writing.SetLimit(parallelWrites)
 	for _, e := range entries {
-		if e.Revision != "" || primary {
+		if awaited, waits := waiting[e.Ref]; waits && !changed[e.Ref] && progress.rejections[e.Ref] == nil && awaited == progress.awaited(e.Resource) {
+			state.wait(e.Ref, awaited)
+		} else if e.Revision != "" || primary {
 			writing.Go(func() error {
 				w.update(ctx, state, e, progress)
 				return nil
@@ -104,6 +108,9 @@ func (w *Writer) update(ctx context.Context, state *writes, e entry, progress pr
 	d, err := makeDraft(e, progress, time.Now())
 	if d.rollout.Reason == Pending || d.rollout.Reason == Rejected {
 		state.retry(e.Ref)
+	}
+	if d.rollout.Reason == Pending && err == nil && d.status == nil {
+		state.wait(e.Ref, progress.awaited(e.Resource))
 	}
 	if state.outdated(e) || d.rollout.Reason == Pending && time.Since(e.seen) < patience || err == nil && d.status == nil {
 		return
@@ -142,6 +149,12 @@ func (s *writes) retry(ref config.Ref) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unsettled[ref] = true
+}
+
+func (s *writes) wait(ref config.Ref, awaited string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unsettled[ref], s.waiting[ref] = true, awaited
 }
 
 func (s *writes) replace(e entry) {
