@@ -6,26 +6,33 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
-	"slices"
 
 	"github.com/clewmesh/clew/internal/cli"
 	"github.com/clewmesh/clew/internal/governor"
 )
 
 func main() {
-	if len(os.Args) > 1 && slices.Contains([]string{"check", "diff", "explain", "test"}, os.Args[1]) {
-		collectLess()
-	} else if len(os.Args) > 1 && os.Args[1] == "up" {
-		go governor.Run(context.Background(), governor.Limits{Threads: runtime.GOMAXPROCS(0), KeepGOGC: os.Getenv("GOGC") != ""})
+	if len(os.Args) > 1 {
+		fitRuntime(os.Args[1])
 	}
 	os.Exit(cli.Run(context.Background(), os.Args[1:], cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
 }
 
-// collectLess trades memory for time, unless the user has chosen. It suits a command that keeps most of
-// what it allocates until it ends, and not one that runs on.
-func collectLess() {
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetGCPercent(400)
-		debug.SetMemoryLimit(2 << 30)
+// fitRuntime settles what a command trades between memory and time, unless the user has.
+func fitRuntime(command string) {
+	chosen := os.Getenv("GOGC") != ""
+	switch command {
+	case "check", "diff", "explain", "test": // they keep most of what they allocate until they end
+		if !chosen && os.Getenv("GOMEMLIMIT") == "" {
+			debug.SetGCPercent(400)
+			debug.SetMemoryLimit(2 << 30)
+		}
+	case "up":
+		go governor.Run(context.Background(), governor.Limits{Threads: runtime.GOMAXPROCS(0), KeepGOGC: chosen})
+	case "control": // it holds much, and a change allocates little
+		if !chosen {
+			debug.SetGCPercent(30)
+		}
+		go governor.Run(context.Background(), governor.Limits{KeepGOGC: true})
 	}
 }

@@ -51,7 +51,7 @@ func Named[L runtime.Object](collection Collection[L], name string) *cache.ListW
 	return Select(collection, fields.OneTermEqualSelector("metadata.name", name))
 }
 
-// Watch follows some objects of type O, of each of which it keeps only a T.
+// Watch follows some objects of type O, of each of which it hands on a T.
 type Watch[O, T any] struct {
 	Source cache.ListerWatcher
 	// Cut makes of an object what is needed of it.
@@ -63,15 +63,23 @@ type Watch[O, T any] struct {
 
 // kept is what an informer stores in place of an object.
 type kept[T any] struct {
-	metav1.ObjectMeta
-	value T
+	name    types.NamespacedName
+	version string
+	// value is nil once it has been put, so that only those who want it keep it in memory.
+	value *T
+}
+
+// GetObjectMeta is how an informer finds its key.
+func (k *kept[T]) GetObjectMeta() metav1.Object {
+	return &metav1.ObjectMeta{Namespace: k.name.Namespace, Name: k.name.Name, ResourceVersion: k.version}
 }
 
 // Informer returns an informer to run. It has synced once Put has had all that there was at first.
 func (w Watch[O, T]) Informer() cache.Controller {
 	put := func(stored any) {
-		if k, ok := stored.(*kept[T]); ok {
-			w.Put(types.NamespacedName{Namespace: k.Namespace, Name: k.Name}, k.value)
+		if k, ok := stored.(*kept[T]); ok && k.value != nil {
+			w.Put(k.name, *k.value)
+			k.value = nil
 		}
 	}
 	example, _ := any(new(O)).(runtime.Object)
@@ -87,7 +95,7 @@ func (w Watch[O, T]) Informer() cache.Controller {
 			if err != nil {
 				return nil, err
 			}
-			return &kept[T]{metav1.ObjectMeta{Namespace: m.GetNamespace(), Name: m.GetName(), ResourceVersion: m.GetResourceVersion()}, w.Cut(object)}, nil
+			return &kept[T]{types.NamespacedName{Namespace: m.GetNamespace(), Name: m.GetName()}, m.GetResourceVersion(), new(w.Cut(object))}, nil
 		},
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc:    put,

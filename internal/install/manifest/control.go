@@ -94,7 +94,7 @@ func (b *builder) controlPod(selector map[string]string) corev1.PodTemplateSpec 
 			containerPort("http-monitoring", kube.MonitoringPort),
 		},
 		// No limits: memory follows the size of the cluster, and a control plane that is killed refuses pods.
-		Resources:      corev1.ResourceRequirements{Requests: resources("100m", "128Mi")},
+		Resources:      corev1.ResourceRequirements{Requests: resources("100m", "256Mi")},
 		ReadinessProbe: probe(kube.ReadyPath, 2, 3),
 		LivenessProbe:  probe(kube.LivePath, 10, 12),
 		SecurityContext: &corev1.SecurityContext{

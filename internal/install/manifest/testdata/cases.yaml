@@ -83,7 +83,7 @@
     Deployment/clew-control spec.template.metadata.annotations.team: mesh
     Deployment/clew-control MAIN.env[2]: {name: GOGC, value: "50"}
     Deployment/clew-control MAIN.imagePullPolicy: Never
-    Deployment/clew-control MAIN.resources: {requests: {cpu: "3", memory: 128Mi}}
+    Deployment/clew-control MAIN.resources: {requests: {cpu: "3", memory: 256Mi}}
     Deployment/clew-control MAIN.readinessProbe.httpGet.path: /readyz
     Deployment/clew-control MAIN.readinessProbe.periodSeconds: 7
     Deployment/clew-control MAIN.volumeMounts: [{mountPath: /extra, name: extra}]
