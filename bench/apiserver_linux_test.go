@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/clientcmd"
@@ -37,6 +38,8 @@ const (
 	kubeconfigFile = "/run/kubernetes/kubeconfig"
 	kubeconfig     = `{apiVersion: v1, kind: Config, current-context: bench, contexts: [{name: bench, context: {cluster: bench, user: bench}}],
 clusters: [{name: bench, cluster: {server: "https://127.0.0.1:6443", insecure-skip-tls-verify: true}}], users: [{name: bench, user: {token: secret}}]}`
+	// otherRevision has the pods for which no sidecar is simulated. Status would otherwise wait for theirs for ever.
+	otherRevision = "other"
 	// writers is how many requests to the API server are under way at once.
 	writers = 16
 )
@@ -47,6 +50,8 @@ type apiServer struct {
 	b *testing.B
 	// services counts those of the large mesh that it has, and weights the changes to their routes.
 	services, weights int
+	// served counts the pods that are the measured revision's.
+	served int
 }
 
 // startAPIServer returns one that has what clew install would give the control plane to read.
@@ -104,7 +109,7 @@ func (a *apiServer) resourceOf(object *unstructured.Unstructured) dynamic.Resour
 func (a *apiServer) create(ctx context.Context, object *unstructured.Unstructured) error {
 	isPod := object.GetKind() == "Pod"
 	if isPod {
-		object.SetAnnotations(map[string]string{kube.RevisionAnnotation: "default"})
+		object.SetAnnotations(map[string]string{kube.RevisionAnnotation: otherRevision})
 	}
 	created, err := a.resourceOf(object).Create(ctx, object, metav1.CreateOptions{})
 	if err == nil && isPod {
@@ -130,4 +135,27 @@ func (a *apiServer) grow(services int) {
 		})
 	}
 	check(a.b, group.Wait())
+}
+
+// podOf returns the pod for which a sidecar speaks. Past the first 1,000 services' pods, several speak for one.
+func podOf(sidecar int) (service largemesh.Service, pod string) {
+	service = largemesh.Service(sidecar % 1000)
+	return service, service.Pod(service.Versions()[sidecar/1000%2])
+}
+
+// serve gives the measured revision the pods of so many sidecars, and no others.
+func (a *apiServer) serve(sidecars int) {
+	var group errgroup.Group
+	group.SetLimit(writers)
+	pods := min(sidecars, 2000)
+	for i := min(pods, a.served); i < max(pods, a.served); i++ {
+		service, pod := podOf(i)
+		patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, kube.RevisionAnnotation, map[bool]string{true: "default", false: otherRevision}[i < pods])
+		group.Go(func() error {
+			_, err := a.CoreV1().Pods(service.Namespace()).Patch(a.b.Context(), pod, types.MergePatchType, patch, metav1.PatchOptions{})
+			return err
+		})
+	}
+	check(a.b, group.Wait())
+	a.served = pods
 }

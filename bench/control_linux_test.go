@@ -59,6 +59,7 @@ func measureControl(b *testing.B, sizes ...size) {
 			s := &scale{apiServer: api, b: b, clew: clew, figures: table}
 			table.add("SERVICES, SIDECARS", "%d, %d", size.services, size.sidecars)
 			s.grow(size.services)
+			s.serve(size.sidecars)
 			s.start(size.sidecars)
 			s.changeWeights()
 			s.churn()
@@ -100,8 +101,8 @@ func (s *scale) settle() {
 func (s *scale) start(sidecars int) {
 	began := time.Now()
 	s.startReplica()
-	s.figures.add("Start to ready", "%.1f s, with %.1f s of CPU", time.Since(began).Seconds(), s.replica.CPU().Seconds())
-	s.settle()
+	s.figures.add("Start to ready", "%.1f s", time.Since(began).Seconds())
+	s.figures.add("Peak RSS by then", "%s", measure.MiB(s.replica.Memory().PeakResident))
 	cpu, written := s.replica.CPU(), s.replica.Written()
 	s.fleet = s.startFleet(s.b, sidecars)
 	s.figures.add("All connect: CPU", "%.1f s", (s.replica.CPU() - cpu).Seconds())

@@ -3,6 +3,7 @@ package bench
 import (
 	"crypto/x509"
 	"errors"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,7 +13,6 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/clewmesh/clew/bench/largemesh"
 	"github.com/clewmesh/clew/internal/agent"
 	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/kube"
@@ -25,8 +25,8 @@ import (
 type fleet struct {
 	b    *testing.B
 	size int
-	// latest is the plan of one of them.
-	latest atomic.Pointer[plan.Set]
+	// model is the first plan that any of them got, and latest the last.
+	model, latest atomic.Pointer[plan.Set]
 
 	mu       sync.RWMutex
 	expected []*arrival
@@ -43,7 +43,7 @@ type arrival struct {
 	took    time.Duration
 }
 
-// startFleet starts all at once, as after an outage, and waits until each has its plan and certificate.
+// startFleet starts hundreds at once, as after an outage, and waits until each has its plan and certificate.
 func (a *apiServer) startFleet(b *testing.B, size int) *fleet {
 	f, installation, roots := &fleet{b: b, size: size}, kube.Installation{Namespace: "istio-system"}, x509.NewCertPool()
 	a.await("the mesh's root", func() error {
@@ -57,9 +57,7 @@ func (a *apiServer) startFleet(b *testing.B, size int) *fleet {
 	var group errgroup.Group
 	group.SetLimit(writers)
 	for i := range size {
-		// Where there are more sidecars than pods, several speak for one.
-		service := largemesh.Service(i % a.services)
-		pod := service.Pod(service.Versions()[i/a.services%2])
+		service, pod := podOf(i)
 		ids[i] = plan.NewWorkloadID(service.Namespace(), pod)
 		group.Go(func() error {
 			granted, err := a.CoreV1().ServiceAccounts(service.Namespace()).CreateToken(b.Context(), service.Name(), &authenticationv1.TokenRequest{
@@ -71,13 +69,23 @@ func (a *apiServer) startFleet(b *testing.B, size int) *fleet {
 	}
 	check(b, group.Wait())
 
+	// Here thousands share one heap, whose collection must not pass for the control plane's delay.
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(10 << 30)
 	var sidecars []*agent.Workload
+	atOnce := 500 * 1000 / a.services // and so a GB of plans on their way
 	for i, id := range ids {
-		seen := 0
+		if i >= atOnce {
+			f.await(sidecars[i-atOnce].Serving())
+		}
+		seen, first := 0, new(sync.Once)
 		simulated := must(agent.Start(agent.Config{
 			Address: "127.0.0.1:15012", ServerName: installation.Host(), Token: agent.FixedToken(tokens[i]),
 			Roots: func() (*x509.CertPool, error) { return roots, nil }, Report: func(error) {},
-			Applied: func(set plan.Set) { seen = f.note(set, seen) },
+			Applied: func(set plan.Set) {
+				first.Do(func() { f.share(set) })
+				seen = f.note(set, seen)
+			},
 		}))
 		sidecar := simulated.Add(id, proxy.Config{Idle: true})
 		b.Cleanup(func() {
@@ -90,6 +98,18 @@ func (a *apiServer) startFleet(b *testing.B, size int) *fleet {
 		f.await(sidecar.Serving())
 	}
 	return f
+}
+
+// share has a sidecar hold the bytes that the first to get them holds, or the fleet would not fit in memory.
+func (f *fleet) share(set plan.Set) {
+	f.model.CompareAndSwap(nil, &set)
+	for shard := range set.Shards(plan.MeshLayer) {
+		for entry := range set.Entries(shard) {
+			if same := f.model.Load().Get(entry.Name); same != nil && same != entry && same.Version == entry.Version {
+				entry.Name, entry.Encoded = same.Name, same.Encoded
+			}
+		}
+	}
 }
 
 func (f *fleet) await(done <-chan struct{}) {

@@ -15,22 +15,25 @@ import (
 // BenchmarkMemory looks each second, for long enough that the collector has gone round, and reports the
 // larger sidecar of the pair.
 func BenchmarkMemory(b *testing.B) {
-	const seconds = 20
-	rows := [][]string{{"SERVICES", "PRIVATE", "PRIVATE AT MOST", "RESIDENT AT MOST"}}
+	const warmUp, seconds = 5, 20
+	rows := [][]string{{"SERVICES", "PRIVATE", "PRIVATE AT MOST", "RESIDENT AT MOST", "PRIVATE JUST AFTER THE START"}}
 	for _, services := range []int{10, 1000, 10_000} {
 		b.Run(fmt.Sprint(services), func(b *testing.B) {
 			c := newMesh(b, services, nginx(http1), pair{Protocol: http1}).sidecars()[0]
 			var private, resident measure.Series
 			client := connect(b, c)
+			client.pace(b, 1)
+			atFirst := max(c.Proxies[0].Memory().Private, c.Proxies[1].Memory().Private)
+			client.pace(b, warmUp-1)
 			for range seconds {
 				client.pace(b, 1)
 				first, second := c.Proxies[0].Memory(), c.Proxies[1].Memory()
 				private, resident = append(private, float64(max(first.Private, second.Private))/(1<<20)), append(resident, float64(max(first.Resident, second.Resident)))
 			}
-			rows = append(rows, []string{fmt.Sprint(services), private.Format(1, "MiB"), fmt.Sprintf("%.1f MiB", private.Quantile(1)), measure.MiB(int(resident.Quantile(1)))})
+			rows = append(rows, []string{fmt.Sprint(services), private.Format(1, "MiB"), fmt.Sprintf("%.1f MiB", private.Quantile(1)), measure.MiB(int(resident.Quantile(1))), measure.MiB(atFirst)})
 		})
 	}
-	measure.Table(fmt.Sprintf("A sidecar's memory over %d s at 1,000 requests a second", seconds), rows...)
+	measure.Table(fmt.Sprintf("A sidecar's memory at 1,000 requests a second, over %d s after the first %d", seconds, warmUp), rows...)
 }
 
 // BenchmarkIdleConnections has each connection make one request, and then keep still.
