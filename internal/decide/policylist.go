@@ -82,7 +82,7 @@ func (r *policyRule) demands(refuses bool) (all []demand[attribute]) {
 // demand returns nil for a condition that may hold without any of its literals.
 func (c *condition) demand(refuses bool) (d demand[attribute]) {
 	// A rule that refuses also looks at each value of a repeated header.
-	if c.Negated || !c.attribute.isText() || c.Attribute == planv1.Condition_HEADER && refuses {
+	if c.Negated || !c.isText() || c.Attribute == planv1.Condition_HEADER && refuses {
 		return nil
 	}
 	for i := range c.strings {

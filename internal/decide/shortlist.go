@@ -144,7 +144,8 @@ func (s *shortlist[S]) first(read func(S) string, holds func(rule int) bool) int
 		for _, length := range index.lengths {
 			if length > len(text) {
 				break
-			} else if index.place == planv1.StringMatch_PREFIX {
+			}
+			if index.place == planv1.StringMatch_PREFIX {
 				try(index.rules[text[:length]])
 			} else {
 				try(index.rules[text[len(text)-length:]])

@@ -52,7 +52,8 @@ func agree[T comparable](t *testing.T, d dice, newRules func() (search func(*mes
 			got, want := search(r, nil), search(r, new(Trace))
 			if got != want {
 				t.Fatalf("for %+v: got %v, want %v", r, got, want)
-			} else if want == none {
+			}
+			if want == none {
 				missed++
 			} else {
 				found++

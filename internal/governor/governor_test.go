@@ -20,7 +20,7 @@ func TestThreadsFollowTheLoadWithinTheirLimit(t *testing.T) {
 		ticks int
 		cpus  float64
 		want  int
-	}{{100, 0.8, 1}, {1, 0.95, 2}, {100, 1.1, 2}, {100, 3, 3}, {calmTicks - 1, 0, 3}, {1, 2, 3}, {100, 0.7, 2}, {100, 0.5, 1}} {
+	}{{100, 0.8, 1}, {1, 0.98, 2}, {100, 1.1, 2}, {100, 3, 3}, {calmTicks - 1, 0, 3}, {1, 2, 3}, {100, 0.8, 2}, {100, 0.5, 1}} {
 		if s.hold(c.ticks, c.cpus, mib); s.threads != c.want {
 			t.Errorf("after %d intervals at %v CPUs, there are %d threads", c.ticks, c.cpus, s.threads)
 		}

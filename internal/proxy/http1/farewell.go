@@ -31,6 +31,6 @@ func (s *stream) sayFarewell() {
 	out := newOutput()
 	defer out.release()
 	out.responseHead(s.Farewell.Response, framing{declareLength: true, close: true})
-	_, _ = out.flush(s.conn) // a client that has gone needs none
+	_ = out.flush(s.conn) // a client that has gone needs none
 	time.AfterFunc(farewellLinger, s.conn.Abort)
 }

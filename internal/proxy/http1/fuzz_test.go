@@ -57,7 +57,7 @@ func forward(in io.Reader) (sent, bodies []string) {
 		if r.Body != nil {
 			err, _ = out.body(wire.New(upstream), body, r.Length < 0)
 		}
-		if _, _ = out.flush(wire.New(upstream)); err == nil && r.Method != http.MethodConnect {
+		if _ = out.flush(wire.New(upstream)); err == nil && r.Method != http.MethodConnect {
 			sent, bodies = append(sent, upstream.out.String()), append(bodies, string(body.seen))
 			_ = s.Respond(message.Text(http.StatusOK, ""))
 		}

@@ -22,7 +22,7 @@ func (s *stream) writeHead(r *message.Response, upgrade string) error {
 	out := newOutput()
 	defer out.release()
 	out.responseHead(r, framing{length: message.UnknownLength, upgrade: upgrade})
-	_, err := out.flush(s.conn)
+	err := out.flush(s.conn)
 	return err
 }
 
@@ -43,7 +43,7 @@ func (s *stream) Respond(r *message.Response) error {
 		readErr, writeErr = out.body(s.conn, r.Body, f.chunked)
 	}
 	// Also where the body breaks off: with no head, the client might take the request for unanswered.
-	if _, err := out.flush(s.conn); err != nil || writeErr != nil {
+	if err := out.flush(s.conn); err != nil || writeErr != nil {
 		return fmt.Errorf("%w: %w", message.ErrClientGone, cmp.Or(writeErr, err))
 	}
 	s.responded = readErr == nil

@@ -41,12 +41,12 @@ func (o *output) field(name, value string) {
 	o.bytes = append(append(append(append(o.bytes, name...), ':', ' '), value...), '\r', '\n')
 }
 
-func (o *output) flush(conn *wire.Conn) (written int, err error) {
+func (o *output) flush(conn *wire.Conn) (err error) {
 	if len(o.bytes) > 0 {
-		written, err = conn.Write(o.bytes)
+		_, err = conn.Write(o.bytes)
 	}
 	o.bytes = o.bytes[:0]
-	return written, err
+	return err
 }
 
 // framing is what a head must say of its message, whatever its fields said when they arrived.
@@ -120,7 +120,7 @@ func (o *output) responseHead(r *message.Response, f framing) {
 func (o *output) body(conn *wire.Conn, body message.Body, chunked bool) (readErr, writeErr error) {
 	for {
 		if len(o.bytes) >= wire.BufferSize || !body.Ready() {
-			if _, err := o.flush(conn); err != nil {
+			if err := o.flush(conn); err != nil {
 				return nil, err
 			}
 		}
@@ -131,7 +131,7 @@ func (o *output) body(conn *wire.Conn, body message.Body, chunked bool) (readErr
 				o.text("0\r\n")
 				o.header(body.Trailer(), framing{length: message.UnknownLength})
 			}
-			_, err = o.flush(conn)
+			err = o.flush(conn)
 			return nil, err
 		case err != nil:
 			return err, nil

@@ -44,13 +44,14 @@ func (w *twins) decode(t *testing.T, coded []byte) bool {
 	}
 	var sound message.Header
 	for _, f := range fields {
-		if f.IsPseudo() && httpguts.ValidHeaderFieldValue(f.Value) {
-			sound.Add(f.Name, f.Value)
-		} else if httpguts.ValidHeaderFieldName(f.Name) && f.Name == strings.ToLower(f.Name) && httpguts.ValidHeaderFieldValue(f.Value) && !isPerHop(f.Name, f.Value) {
-			sound.Add(f.Name, strings.Trim(f.Value, " \t"))
-		} else {
+		named := f.IsPseudo() || httpguts.ValidHeaderFieldName(f.Name) && f.Name == strings.ToLower(f.Name)
+		if !named || !httpguts.ValidHeaderFieldValue(f.Value) || isPerHop(f.Name, f.Value) {
 			break
 		}
+		if !f.IsPseudo() {
+			f.Value = strings.Trim(f.Value, " \t")
+		}
+		sound.Add(f.Name, f.Value)
 	}
 	// The block may stop sooner, for the number or the order of its fields.
 	kept := w.own.fields
