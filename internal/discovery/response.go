@@ -30,12 +30,12 @@ func (u update) change(set plan.Set) plan.Change {
 }
 
 // encodedResponse is a DeltaDiscoveryResponse in pieces. Encoded messages that follow one another are one message,
-// so a shard is encoded once, and any number of responses that are on their way share its bytes.
+// so a shard or an entry is encoded once, and any number of responses that are on their way share its bytes.
 type encodedResponse mem.BufferSlice
 
 // encode lists layers and shards to empty among the removed resources.
 func (u update) encode(set plan.Set, nonce, version string) encodedResponse {
-	own := &xds.DeltaDiscoveryResponse{TypeUrl: typeURL, Nonce: nonce, SystemVersionInfo: version, Resources: resourcesOf(u.Put)}
+	own := &xds.DeltaDiscoveryResponse{TypeUrl: typeURL, Nonce: nonce, SystemVersionInfo: version}
 	for _, layer := range u.Drop {
 		own.RemovedResources = append(own.RemovedResources, string(layer))
 	}
@@ -45,7 +45,10 @@ func (u update) encode(set plan.Set, nonce, version string) encodedResponse {
 	for _, name := range u.Remove {
 		own.RemovedResources = append(own.RemovedResources, name.String())
 	}
-	pieces := encodedResponse{mem.SliceBuffer(marshal(own))}
+	pieces := append(make(encodedResponse, 0, 1+len(u.Put)+len(u.whole)), mem.SliceBuffer(marshal(own)))
+	for _, entry := range u.Put {
+		pieces = append(pieces, mem.SliceBuffer(entry.Wrapped(encodeEntries)))
+	}
 	for _, shard := range u.whole {
 		pieces = append(pieces, mem.SliceBuffer(set.Encoded(shard, encodeEntries)))
 	}
@@ -53,16 +56,13 @@ func (u update) encode(set plan.Set, nonce, version string) encodedResponse {
 }
 
 func encodeEntries(entries []*plan.Entry) []byte {
-	return marshal(&xds.DeltaDiscoveryResponse{Resources: resourcesOf(entries)})
-}
-
-func resourcesOf(entries []*plan.Entry) (resources []*xds.Resource) {
+	var resources []*xds.Resource
 	for _, entry := range entries {
 		resources = append(resources, &xds.Resource{
 			Name: entry.Name.String(), Version: versionText(entry.Version), Resource: &anypb.Any{TypeUrl: typeURL, Value: entry.Encoded},
 		})
 	}
-	return resources
+	return marshal(&xds.DeltaDiscoveryResponse{Resources: resources})
 }
 
 func marshal(response *xds.DeltaDiscoveryResponse) []byte {

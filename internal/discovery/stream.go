@@ -181,7 +181,7 @@ func (s *Server) respond(rpc xds.AggregatedDiscoveryService_DeltaAggregatedResou
 
 // advance moves the cursor to the news, and returns the change that brings the client along.
 func (st *stream) advance(news news) (change update) {
-	changed := map[plan.Name]bool{}
+	changed := make(map[plan.Name]bool, len(news.changes))
 	st.heard = time.Time{}
 	for _, step := range news.changes {
 		for _, name := range step.names {

@@ -19,6 +19,9 @@ func (f Field) Is(name string) bool {
 
 // sameName takes two of one length. Names are ASCII, and those of one length often share their beginning.
 func sameName(a, b string) bool {
+	if a == b {
+		return true
+	}
 	for i := len(a) - 1; i >= 0; i-- {
 		if x, y := a[i], b[i]; x != y && (x^y != 0x20 || x|0x20 < 'a' || x|0x20 > 'z') {
 			return false

@@ -22,7 +22,8 @@ type Entry struct {
 
 	prepared atomic.Value
 	// view is kept for a workload, since each report on the proxies asks for it.
-	view atomic.Pointer[[]Layer]
+	view    atomic.Pointer[[]Layer]
+	wrapped atomic.Pointer[[]byte]
 }
 
 // NewEntry wraps a resource that is already encoded.
@@ -45,6 +46,14 @@ func (e *Entry) Decode() (*planv1.Resource, error) {
 		return nil, fmt.Errorf("decoding %s: %w", e.Name, err)
 	}
 	return resource, nil
+}
+
+// Wrapped is [Set.Encoded] for one entry.
+func (e *Entry) Wrapped(encode func([]*Entry) []byte) []byte {
+	if e.wrapped.Load() == nil {
+		e.wrapped.CompareAndSwap(nil, new(encode([]*Entry{e})))
+	}
+	return *e.wrapped.Load()
 }
 
 // Prepare returns the entry in the form that its user needs, calling build on first use. An entry

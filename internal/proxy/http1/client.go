@@ -71,11 +71,7 @@ func (c *Client) RoundTrip(s message.Stream, timing message.Timing) (*message.Re
 		c.conn.WriteBy(timing.Start.Add(limit))
 		defer c.conn.WriteBy(time.Time{})
 	}
-	send := c.conn.Write
-	if r.Body == nil {
-		send = c.conn.Ask
-	}
-	written, err := send(out.bytes)
+	written, err := c.send(out.bytes, r.Body == nil)
 	out.release()
 	if err != nil && written == 0 {
 		return nil, fmt.Errorf("%w: %w", message.ErrUnsent, err)
@@ -92,6 +88,13 @@ func (c *Client) RoundTrip(s message.Stream, timing message.Timing) (*message.Re
 		return nil, fmt.Errorf("%w: the server had closed the connection", message.ErrUnsent)
 	}
 	return response, err
+}
+
+func (c *Client) send(request []byte, whole bool) (int, error) {
+	if whole {
+		return c.conn.Ask(request)
+	}
+	return c.conn.Write(request)
 }
 
 func (c *Client) sendBody(body message.Body, chunked bool, done chan<- uploaded) {

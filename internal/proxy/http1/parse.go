@@ -139,7 +139,16 @@ const (
 	hopField
 )
 
+// roleOf tells most fields by their first letter.
 func roleOf(f message.Field) role {
+	const initials uint32 = 1<<('c'&31) | 1<<('h'&31) | 1<<('k'&31) | 1<<('p'&31) | 1<<('t'&31) | 1<<('u'&31)
+	if f.Name == "" || initials>>(f.Name[0]&31)&1 == 0 {
+		return ordinary
+	}
+	return roleByName(f)
+}
+
+func roleByName(f message.Field) role {
 	switch len(f.Name) {
 	case len("host"):
 		if f.Is("host") {
