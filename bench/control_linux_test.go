@@ -3,8 +3,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"os/exec"
 	"testing"
 	"time"
 
@@ -17,7 +15,7 @@ import (
 	"github.com/clewmesh/clew/bench/measure"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
-	"github.com/clewmesh/clew/internal/kube"
+	"github.com/clewmesh/clew/internal/meshtest/apitest"
 	"github.com/clewmesh/clew/internal/meshtest/podtest"
 	"github.com/clewmesh/clew/internal/plan"
 )
@@ -26,7 +24,6 @@ import (
 type scale struct {
 	*apiServer
 	b       *testing.B
-	clew    string
 	replica *podtest.Process
 	fleet   *fleet
 	// figures has a row for each figure, and gets a column from each scale.
@@ -52,11 +49,10 @@ func BenchmarkControl(b *testing.B) { measureControl(b, size{1000, 500}) }
 func BenchmarkGrowth(b *testing.B) { measureControl(b, size{1000, 5000}, size{10_000, 500}) }
 
 func measureControl(b *testing.B, sizes ...size) {
-	clew, table := program(b, "clew"), new(figures)
-	api := startAPIServer(b, clew)
+	api, table := &apiServer{Server: apitest.Start(b, program(b, "clew")), b: b}, new(figures)
 	for _, size := range sizes {
 		b.Run(fmt.Sprintf("%d services, %d sidecars", size.services, size.sidecars), func(b *testing.B) {
-			s := &scale{apiServer: api, b: b, clew: clew, figures: table}
+			s := &scale{apiServer: api, b: b, figures: table}
 			table.add("SERVICES, SIDECARS", "%d, %d", size.services, size.sidecars)
 			s.grow(size.services)
 			s.serve(size.sidecars)
@@ -73,20 +69,8 @@ func measureControl(b *testing.B, sizes ...size) {
 }
 
 func (s *scale) startReplica() {
-	cmd := exec.Command(s.clew, "control", "--kubeconfig", kubeconfigFile)
-	cmd.Env = []string{"POD_NAMESPACE=istio-system", "POD_NAME=replica"}
-	s.replica = podtest.Start(s.b, nil, "clew control", cmd)
-	for {
-		if response, err := http.Get(fmt.Sprintf("http://127.0.0.1:%d%s", kube.MonitoringPort, kube.ReadyPath)); err == nil {
-			if response.Body.Close(); response.StatusCode == http.StatusOK {
-				return
-			}
-		}
-		select {
-		case <-s.replica.Ended:
-			s.b.Fatal("the control plane has ended")
-		case <-time.After(20 * time.Millisecond):
-		}
+	if s.replica = s.StartReplica(s.b); !apitest.AwaitReady(s.replica) {
+		s.b.Fatal("the control plane has ended")
 	}
 }
 

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"crypto/x509"
-	"errors"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -10,12 +9,9 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	authenticationv1 "k8s.io/api/authentication/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/clewmesh/clew/internal/agent"
-	"github.com/clewmesh/clew/internal/bootstrap"
-	"github.com/clewmesh/clew/internal/kube"
+	"github.com/clewmesh/clew/internal/meshtest/apitest"
 	"github.com/clewmesh/clew/internal/plan"
 	"github.com/clewmesh/clew/internal/proxy"
 )
@@ -45,25 +41,16 @@ type arrival struct {
 
 // startFleet starts hundreds at once, as after an outage, and waits until each has its plan and certificate.
 func (a *apiServer) startFleet(b *testing.B, size int) *fleet {
-	f, installation, roots := &fleet{b: b, size: size}, kube.Installation{Namespace: "istio-system"}, x509.NewCertPool()
-	a.await("the mesh's root", func() error {
-		published, err := a.CoreV1().ConfigMaps(installation.Namespace).Get(b.Context(), bootstrap.RootsConfigMap, metav1.GetOptions{})
-		if err == nil && !roots.AppendCertsFromPEM([]byte(published.Data[bootstrap.RootsKey])) {
-			err = errors.New("it is empty")
-		}
-		return err
-	})
+	f, roots := &fleet{b: b, size: size}, x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(a.Roots()))
 	ids, tokens := make([]plan.WorkloadID, size), make([]string, size)
 	var group errgroup.Group
 	group.SetLimit(writers)
 	for i := range size {
 		service, pod := podOf(i)
 		ids[i] = plan.NewWorkloadID(service.Namespace(), pod)
-		group.Go(func() error {
-			granted, err := a.CoreV1().ServiceAccounts(service.Namespace()).CreateToken(b.Context(), service.Name(), &authenticationv1.TokenRequest{
-				Spec: authenticationv1.TokenRequestSpec{Audiences: []string{bootstrap.TokenAudience}, BoundObjectRef: &authenticationv1.BoundObjectReference{Kind: "Pod", Name: pod}},
-			}, metav1.CreateOptions{})
-			tokens[i] = granted.Status.Token
+		group.Go(func() (err error) {
+			tokens[i], err = a.Token(b.Context(), service.Namespace(), service.Name(), pod)
 			return err
 		})
 	}
@@ -80,7 +67,7 @@ func (a *apiServer) startFleet(b *testing.B, size int) *fleet {
 		}
 		seen, first := 0, new(sync.Once)
 		simulated := must(agent.Start(agent.Config{
-			Address: "127.0.0.1:15012", ServerName: installation.Host(), Token: agent.FixedToken(tokens[i]),
+			Address: "127.0.0.1:15012", ServerName: apitest.Installation().Host(), Token: agent.FixedToken(tokens[i]),
 			Roots: func() (*x509.CertPool, error) { return roots, nil }, Report: func(error) {},
 			Applied: func(set plan.Set) {
 				first.Do(func() { f.share(set) })

@@ -1,6 +1,7 @@
 package podtest
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -27,7 +28,7 @@ type Process struct {
 func Start(t testing.TB, in *netnstest.Pod, name string, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p, output := &Process{cmd, make(chan struct{}), t}, new(meshtest.Log)
-	if cmd.Dir = "/"; cmd.Stdout == nil {
+	if cmd.Dir = cmp.Or(cmd.Dir, "/"); cmd.Stdout == nil {
 		cmd.Stdout, cmd.Stderr = output, output
 	}
 	if in == nil {

@@ -39,13 +39,18 @@ func ServePlane(t testing.TB, input files.Result) *meshtest.Plane {
 	plane := meshtest.NewPlane(t, input)
 	WriteFile(t, bootstrap.TokenFile, meshtest.PlaneToken)
 	WriteFile(t, bootstrap.RootsFile, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: plane.Root.Raw})))
-	WriteFile(t, "/run/hosts", fmt.Sprintln(netnstest.Node4, meshtest.PlaneName))
-	check(t, syscall.Mount("/run/hosts", "/etc/hosts", "", syscall.MS_BIND, ""))
+	NameNode(t, meshtest.PlaneName)
 	listener, err := net.Listen("tcp", PlanePort)
 	check(t, err)
 	t.Cleanup(func() { listener.Close() })
 	plane.Serve(listener)
 	return plane
+}
+
+// NameNode has a name lead every pod to the node.
+func NameNode(t testing.TB, name string) {
+	WriteFile(t, "/run/hosts", fmt.Sprintln(netnstest.Node4, name))
+	check(t, syscall.Mount("/run/hosts", "/etc/hosts", "", syscall.MS_BIND, ""))
 }
 
 // Proxy is a process that has a proxy's environment.
@@ -54,14 +59,16 @@ type Proxy struct {
 	Address netip.Addr
 }
 
-// StartProxy runs a command as the proxy of a pod.
+// StartProxy runs a command as the proxy of a pod. Its own environment wins.
 func StartProxy(t testing.TB, in *netnstest.Pod, id plan.WorkloadID, cmd *exec.Cmd) Proxy {
 	t.Helper()
 	settings, err := json.Marshal(bootstrap.Proxy{ControlPlane: meshtest.PlaneName + PlanePort, Grace: bootstrap.Duration(time.Hour), Drain: bootstrap.Duration(time.Second)})
 	check(t, err)
 	namespace, name := id.Split()
-	cmd.Env = append(cmd.Env, bootstrap.ProxyVariable+"="+string(settings), bootstrap.PodIPsVariable+"="+in.Addresses[0].String(),
-		bootstrap.PodNamespaceVariable+"="+namespace, bootstrap.PodNameVariable+"="+name)
+	cmd.Env = append([]string{
+		bootstrap.ProxyVariable + "=" + string(settings), bootstrap.PodIPsVariable + "=" + in.Addresses[0].String(),
+		bootstrap.PodNamespaceVariable + "=" + namespace, bootstrap.PodNameVariable + "=" + name,
+	}, cmd.Env...)
 	return Proxy{Start(t, in, string(id), cmd), in.Addresses[0]}
 }
 
@@ -91,7 +98,7 @@ func NewCapturedPod(t testing.TB, address netip.Addr) *netnstest.Pod {
 	t.Helper()
 	netnstest.RequireUsers(t)
 	pod := netnstest.NewPod(t, address)
-	settings := bootstrap.Capture{AllInbound: true, OutboundRanges: []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0")}, ExcludeInboundPorts: []uint16{bootstrap.HealthPort}}
+	settings := bootstrap.Capture{AllInbound: true, OutboundRanges: []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0")}, ExcludeInboundPorts: []uint16{bootstrap.HealthPort, bootstrap.MetricsPort}}
 	check(t, capture.Apply(capture.Namespace(pod.Path()), settings))
 	return pod
 }
