@@ -51,6 +51,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		initCommand(),
 		upCommand(),
 		dashboardCommand(),
 		explainCommand(),

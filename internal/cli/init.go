@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clewmesh/clew/examples"
+)
+
+const initWelcome = `
+In %s, try:
+
+  clew check -f .   what is wrong with it, which is nothing yet
+  clew test -f .    whether requests fare as shop.clewtest says
+  clew up -f .      run it; saving a file applies it
+`
+
+func initCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init [FOLDER]",
+		Short: "Write a small example mesh, with tests",
+		Long: `Write a small example mesh, with tests, into a folder: by default the current one.
+
+If any of its files is there already, nothing is written.`,
+		Example: `  clew init shop && cd shop
+  clew test -f .
+  clew up -f .`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 {
+				return usageError(cmd, errors.New("name one folder at most"))
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			folder, where := ".", "this folder"
+			if len(args) > 0 {
+				folder, where = args[0], "that folder"
+			}
+			written, err := copyAllOrNone(folder, examples.Shop())
+			if err != nil {
+				return err
+			}
+			for _, path := range written {
+				fmt.Fprintln(cmd.OutOrStdout(), "wrote", path)
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), initWelcome, where)
+			return err
+		},
+	}
+}
+
+func copyAllOrNone(folder string, files fs.FS) (paths []string, _ error) {
+	entries, err := fs.ReadDir(files, ".")
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		path := filepath.Join(folder, entry.Name())
+		if _, err := os.Lstat(path); err == nil {
+			return nil, fmt.Errorf("%s exists, so nothing was written; name an empty folder, as in: clew init shop", path)
+		}
+		paths = append(paths, path)
+	}
+	return paths, os.CopyFS(folder, files) // which overwrites nothing either
+}
