@@ -17,7 +17,10 @@ const headSlack = 4 << 10
 func (s *session) serveHTTP(conn *wire.Conn) {
 	s.notePort(conn)
 	if secured, ok := conn.Conn.(*tls.Conn); ok && s.hop.Side == decide.Edge {
-		s.hop.TLS = new(secured.ConnectionState())
+		if s.hop.TLS = new(secured.ConnectionState()); s.hop.TLS.NegotiatedProtocol == http2ALPN {
+			s.serveHTTP2(conn)
+			return
+		}
 	}
 	server := http1.Server{Handler: s, HTTP2: s.serveHTTP2, Closing: s.draining, Refused: func(err *http1.SyntaxError) { s.refused(err.Status, nil, err) }}
 	if s.caller != nil {

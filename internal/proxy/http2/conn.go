@@ -54,6 +54,8 @@ type conn struct {
 	streams streamSet
 	// lastID is the highest that has been opened.
 	lastID uint32
+	// lastReset is the stream for which this end has last sent RST_STREAM.
+	lastReset uint32
 	// err is why the connection is over.
 	err error
 

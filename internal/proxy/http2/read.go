@@ -142,6 +142,10 @@ func (c *conn) onFrame(frame h2.Frame) error {
 		return nil
 	case *h2.PushPromiseFrame:
 		return &violation{h2.ErrCodeProtocol, "nothing may be pushed"}
+	case *h2.PriorityFrame:
+		if f.StreamDep == f.StreamID {
+			return &violation{h2.ErrCodeProtocol, "a stream depends on itself"}
+		}
 	case *h2.SettingsFrame:
 		c.chatter++
 		return c.onSettings(f)
@@ -167,12 +171,23 @@ func (c *conn) onData(id uint32, data []byte, size int, endsStream bool) error {
 	} else if s != nil {
 		c.chatter = 0
 	}
+	if s == nil {
+		c.snub(id)
+	}
 	if s == nil || !s.receive(data, size) {
 		c.credit(size)
 	} else if endsStream {
 		s.receiveEnd()
 	}
 	return nil
+}
+
+// snub answers DATA for a stream that has been closed, unless that is the one which this end last reset.
+func (c *conn) snub(id uint32) {
+	if id != c.lastReset && c.err == nil {
+		c.lastReset = id
+		c.control(c.framer.WriteRSTStream(id, h2.ErrCodeStreamClosed))
+	}
 }
 
 // charge counts bytes against the budget, until the connection ends and gives all of them back.

@@ -94,6 +94,7 @@ func (s *stream) fail(why error) {
 // reset breaks the stream off, unless it is over.
 func (s *stream) reset(code h2.ErrCode, why error) {
 	if s.isOpen() {
+		s.conn.lastReset = s.id
 		s.conn.control(s.conn.framer.WriteRSTStream(s.id, code))
 	}
 	s.fail(why)
