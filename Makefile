@@ -1,13 +1,16 @@
-# Only Go is needed, except for `make bench`, `make browser`, `make prometheus` and `make e2e`, which name or
-# install what they lack, and for the debug image, which `make images` leaves out where there is no busybox-static.
+# Only Go is needed, except for `make bench`, `make browser`, `make prometheus`, `make e2e`, `make faults` and `make soak`,
+# which name or install what they lack, and for the debug image, which `make images` leaves out where there is no busybox-static.
 export CGO_ENABLED ?= 0
 
 GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 BUF := github.com/bufbuild/buf/cmd/buf@v1.75.0
 FUZZ_TIME ?= 30s
+SOAK_TIME ?= 10m
+FAULTS = go build -o bin/ ./cmd/clew ./cmd/clew-proxy && go test -tags faults -c -o bin/faults.test ./test/faults && \
+	PATH="$$PATH:/usr/sbin" bin/faults.test -test.v -programs $(CURDIR)/bin -kubernetes "$$(test/cluster/cluster tools)"
 BENCH = -test.run '^$$' -test.bench '$(or $(value ONLY),.)' -test.benchtime 1x -programs $(CURDIR)/bin $(if $(ROUNDS),-rounds $(ROUNDS))
 
-.PHONY: build images test browser prometheus e2e race lint cross fuzz bench generate
+.PHONY: build images test browser prometheus e2e faults soak race lint cross fuzz bench generate
 
 build: ## Build bin/clew
 	go build -o bin/clew ./cmd/clew
@@ -29,12 +32,18 @@ e2e: export E2E_RUN = $(value RUN)
 e2e: ## Run the tests on a real cluster, as root; RUN=REGEXP picks some, and KEEP=1 keeps the cluster
 	@test/e2e/run "$$E2E_RUN"
 
+faults: ## Break things around real proxies under load, as root
+	$(FAULTS) -test.run 'Fail'
+
+soak: ## Hold memory, goroutines and descriptors flat for SOAK_TIME, as root
+	$(FAULTS) -test.run Soak -soak $(SOAK_TIME)
+
 race: ## Run every test under the race detector, which needs a C compiler
 	CGO_ENABLED=1 go test -race ./...
 
 lint: $(GOLANGCI_LINT) ## Check formatting, and run go vet and golangci-lint
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
-	go vet -tags e2e,browser,prometheus ./...
+	go vet -tags e2e,browser,prometheus,faults ./...
 	$(GOLANGCI_LINT) run ./...
 
 cross: ## Build for macOS and Windows

@@ -49,7 +49,7 @@ func ServePlane(t testing.TB, input files.Result) *meshtest.Plane {
 
 // NameNode has a name lead every pod to the node.
 func NameNode(t testing.TB, name string) {
-	WriteFile(t, "/run/hosts", fmt.Sprintln(netnstest.Node4, name))
+	WriteFile(t, "/run/hosts", fmt.Sprintln(netnstest.Node4, name)+"127.0.0.1 localhost\n")
 	check(t, syscall.Mount("/run/hosts", "/etc/hosts", "", syscall.MS_BIND, ""))
 }
 

@@ -3,6 +3,7 @@ package metrics
 import (
 	"maps"
 	"net/http"
+	"runtime"
 	"slices"
 	"time"
 
@@ -57,6 +58,8 @@ func PrintAll(page *promtext.Writer, all map[promtext.Labels]*Metrics, shared *t
 	page.Value("", int64(logLines))
 	page.Metric("clew_tracing_dropped_spans_total", promtext.Counter, "Spans that no collector has taken.")
 	page.Value("", int64(spans))
+	page.Metric("clew_proxy_goroutines", promtext.Gauge, "The process's, of which each connection has one or more.")
+	page.Value("", int64(runtime.NumGoroutine()))
 }
 
 // part is one workload's series of a family.
