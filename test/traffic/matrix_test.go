@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -66,6 +67,8 @@ func describe(reply meshtest.Reply) string {
 type scriptedApp struct {
 	mu         sync.Mutex
 	deliveries map[string]int
+	// cookie is that of the last request.
+	cookie atomic.Value
 }
 
 func (a *scriptedApp) count(id string, more int) int {
@@ -77,6 +80,7 @@ func (a *scriptedApp) count(id string, more int) int {
 
 func (a *scriptedApp) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
+	a.cookie.Store(r.Header.Get("Cookie"))
 	switch failures, n := r.Header["X-Failures"], a.count(r.Header.Get("x-id"), 1); {
 	case n > len(failures):
 		fmt.Fprintf(w, "%d bytes, attempt %s at %s%s with %s", len(body), r.Header.Get("x-envoy-attempt-count"), r.Host, r.URL, r.Header["X-In"])

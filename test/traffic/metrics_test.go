@@ -89,6 +89,20 @@ func TestWhatIsRefusedOrUnknownIsCountedAsInIstio(t *testing.T) {
 	mesh.WantMetric(ingress, 1, requestsTotal, "reporter=source source_workload=istio-ingressgateway destination_workload=api "+toAPI)
 }
 
+func TestAHostHeaderIsNeverALabel(t *testing.T) {
+	const host = "made-up.example"
+	mesh := start(t, "", plainGateway())
+	for _, from := range []plan.WorkloadID{web, outsider, ingress} {
+		mesh.Do(from, "GET", "http://api/", map[string]string{"host": host})
+	}
+	for proxy, requests := range map[plan.WorkloadID]float64{web: 1, ingress: 1, metered: 3} {
+		mesh.WantMetric(proxy, requests, requestsTotal, "")
+		if page := fmt.Sprint(mesh.Scrape(proxy)); strings.Contains(page, host) || !strings.Contains(page, "destination_service") {
+			t.Errorf("%s shows %s", proxy, page)
+		}
+	}
+}
+
 func TestWhatTheRegistryLacksIsABlackHole(t *testing.T) {
 	mesh := start(t, "", configtest.MeshConfig("outboundTrafficPolicy: {mode: REGISTRY_ONLY}"))
 	wantStatus(t, mesh.Get(web, "http://stranger/"), http.StatusBadGateway)

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/clewmesh/clew/internal/local"
 	"github.com/clewmesh/clew/internal/meshtest"
@@ -75,6 +76,22 @@ func TestStrictNeverFallsBackToPlainText(t *testing.T) {
 	}
 }
 
+func TestStrictDoesNotTakeSilenceForAProtocolWhoseServerSpeaksFirst(t *testing.T) {
+	short := configtest.MeshConfig("protocolDetectionTimeout: 1ms")
+	mesh := start(t, greeter(t), short)
+	if got := converse(mesh.Connect(outsider, "api:70")); got != conversation {
+		t.Errorf("under PERMISSIVE: %q", got)
+	}
+	mesh.Update(configtest.Read(t, shop(short, strict())...))
+	for _, target := range []string{"api:70", "api:90"} {
+		conn := mesh.Connect(outsider, target)
+		time.Sleep(200 * time.Millisecond) // for a sidecar that would fall back to do so
+		if _ = conn.CloseWrite(); conn.Rest() != "" {
+			t.Errorf("the app at %s has greeted a caller without TLS", target)
+		}
+	}
+}
+
 func TestPoliciesJudgeTCPByIdentity(t *testing.T) {
 	mesh := start(t, greeter(t), configtest.Pod("cobweb", ""), configtest.Pod("web.admin", ""), configtest.Pod("webxadmin", ""),
 		policy("rules: [{from: [{source: {principals: ['*/sa/web', cluster.local/ns/shop/sa/web.admin]}}]}]"))
@@ -109,6 +126,16 @@ func TestAHeadlessServiceKeepsThePodThatWasChosen(t *testing.T) {
 	}
 	// Any other pod's address is passthrough, and so plain text.
 	wantStatus(t, mesh.Get(web, "http://10.1.1.3:90/"), 503)
+}
+
+func TestAPodsOwnAddressIsPassthrough(t *testing.T) {
+	mesh := start(t, "", configtest.Pod("member", "app: pool")+"\nstatus: {podIP: 10.1.1.3}",
+		object("Service", "pool", "selector: {app: pool}, ports: [{name: http, port: 8080}]"))
+	for host, mutual := range map[string]bool{"pool": true, "10.1.1.3": false} {
+		if echo := mesh.Get(web, "http://"+host+":8080/").Echo(); echo.Workload != "shop/member" || (echo.Headers[xfcc] != nil) != mutual {
+			t.Errorf("by way of %s: %+v", host, echo)
+		}
+	}
 }
 
 func TestWhatTheMeshDoesNotKnowIsSentOnUnlessRegistryOnly(t *testing.T) {

@@ -48,7 +48,7 @@ func (b *block) start(id uint32, endsStream bool) {
 }
 
 func (b *block) decode(fragment []byte, last bool) error {
-	if b.fragments++; len(b.gathered)+len(fragment) > 2*b.limit || b.fragments > maxFragments {
+	if b.fragments++; len(b.gathered)+len(fragment) > maxBlock || b.fragments > maxFragments {
 		return &violation{h2.ErrCodeEnhanceYourCalm, "a header block goes on for too long"}
 	}
 	if !last {

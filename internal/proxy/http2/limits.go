@@ -22,6 +22,9 @@ const (
 	// MaxHead is the default limit on the names and values of a header list.
 	MaxHead   = 60 << 10
 	maxFields = 1000
+	// maxBlock bounds a header block as it is sent. It is far above MaxHead, so that a head which is merely
+	// too large gets 431, and does not end the streams of others with the connection.
+	maxBlock = 512 << 10
 	// maxFragments bounds the frames of one header block.
 	maxFragments = 128
 	// maxInterim bounds the 1xx responses before a final one.

@@ -125,6 +125,7 @@ func TestAFaultOfTheConnectionEndsItWithItsCode(t *testing.T) {
 		"too large a frame":        {raw(h2.FrameData, 0, 1, strings.Repeat("x", maxFrame+1)), h2.ErrCodeFrameSize},
 		"an index past the table":  {raw(h2.FrameHeaders, h2.FlagHeadersEndHeaders, 1, "\xfe"), h2.ErrCodeCompression},
 		"a window past 2^31":       {func(p *peer) { _ = p.WriteWindowUpdate(0, maxWindow) }, h2.ErrCodeFlowControl},
+		"a block past the limit":   {flood(raw(h2.FrameHeaders, 0, 1, ""), raw(h2.FrameContinuation, 0, 1, strings.Repeat("x", maxFrame))), h2.ErrCodeEnhanceYourCalm},
 		"endless CONTINUATION":     {flood(raw(h2.FrameHeaders, 0, 1, ""), raw(h2.FrameContinuation, 0, 1, "")), h2.ErrCodeEnhanceYourCalm},
 		"endless empty DATA":       {flood(open, raw(h2.FrameData, 0, 3, "")), h2.ErrCodeEnhanceYourCalm},
 		"endless PRIORITY":         {flood(open, raw(h2.FramePriority, 0, 3, "\x00\x00\x00\x00\x01")), h2.ErrCodeEnhanceYourCalm},
