@@ -1,7 +1,7 @@
 version: "2"
 run:
   timeout: 15m
-  build-tags: [e2e, browser, prometheus, faults]
+  build-tags: [e2e, browser, prometheus, faults, helm, release]
 linters:
   default: standard
   enable:

@@ -1,4 +1,4 @@
-# Only Go is needed, except for `make bench`, `make browser`, `make prometheus`, `make e2e`, `make faults` and `make soak`,
+# Only Go is needed, except for `make bench`, `make browser`, `make prometheus`, `make helm`, `make e2e`, `make faults` and `make soak`,
 # which name or install what they lack, and for the debug image, which `make images` leaves out where there is no busybox-static.
 export CGO_ENABLED ?= 0
 
@@ -10,7 +10,7 @@ FAULTS = go build -o bin/ ./cmd/clew ./cmd/clew-proxy && go test -tags faults -c
 	PATH="$$PATH:/usr/sbin" bin/faults.test -test.v -programs $(CURDIR)/bin -kubernetes "$$(test/cluster/cluster tools)"
 BENCH = -test.run '^$$' -test.bench '$(or $(value ONLY),.)' -test.benchtime 1x -programs $(CURDIR)/bin $(if $(ROUNDS),-rounds $(ROUNDS))
 
-.PHONY: build images test browser prometheus e2e faults soak race lint cross fuzz bench generate
+.PHONY: build images chart release test browser prometheus helm release-test e2e faults soak race lint cross fuzz bench generate
 
 build: ## Build bin/clew
 	go build -o bin/clew ./cmd/clew
@@ -18,6 +18,12 @@ build: ## Build bin/clew
 images: ## Write bin/images/*.tar, or with PUSH=1 push to HUB; also takes TAG, ARCH, BUSYBOX and TRIMPATH=1
 	go run ./tools/images $(if $(HUB),-hub=$(HUB)) $(if $(TAG),-tag=$(TAG)) $(if $(ARCH),-arch=$(ARCH)) \
 		$(if $(PUSH),-push=$(PUSH)) $(if $(TRIMPATH),-trimpath=$(TRIMPATH)) $(if $(BUSYBOX),-busybox='$(BUSYBOX)')
+
+chart: ## Write the Helm chart to bin/clew.tgz; takes HUB and TAG
+	go run -buildvcs=true ./tools/chart $(if $(HUB),-hub=$(HUB)) $(if $(TAG),-tag=$(TAG))
+
+release: ## Write archives, images, the chart and their checksums to bin/release/VERSION; takes HUB and BUSYBOX
+	go run ./tools/release $(if $(HUB),-hub=$(HUB)) $(if $(BUSYBOX),-busybox='$(BUSYBOX)')
 
 test: ## Run every test
 	go test ./...
@@ -27,6 +33,12 @@ browser: ## Drive the dashboard in headless Chromium; SHOTS=FOLDER keeps a scree
 
 prometheus: ## Have Prometheus scrape a mesh, and promtool check its metrics
 	go test -count=1 -tags prometheus ./test/prometheus
+
+helm: ## Hold what Helm makes of the chart against what clew install makes
+	command -v helm >/dev/null || PATH="$$PATH:$$(test/cluster/cluster tools)"; go test -count=1 -tags helm ./tools/internal/chart
+
+release-test: ## Release the last commit twice for this platform, compare, and start as a new user would
+	go test -count=1 -timeout 30m -tags release ./test/release
 
 e2e: export E2E_RUN = $(value RUN)
 e2e: ## Run the tests on a real cluster, as root; RUN=REGEXP picks some, and KEEP=1 keeps the cluster
@@ -43,7 +55,7 @@ race: ## Run every test under the race detector, which needs a C compiler
 
 lint: $(GOLANGCI_LINT) ## Check formatting, and run go vet and golangci-lint
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
-	go vet -tags e2e,browser,prometheus,faults ./...
+	go vet -tags e2e,browser,prometheus,faults,helm,release ./...
 	$(GOLANGCI_LINT) run ./...
 
 cross: ## Build for macOS and Windows

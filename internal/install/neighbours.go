@@ -26,6 +26,15 @@ import (
 
 const useARevision = "install beside it under a revision of its own, such as --revision clew"
 
+// checkNotHelms refuses to change a revision behind the back of Helm, whose next upgrade would undo that.
+func (in *Installer) checkNotHelms(ctx context.Context, installation kube.Installation) error {
+	binding, err := get[header](ctx, in.client, manifest.Ref{Kind: bindingKind, Name: installation.Control()})
+	if binding == nil || binding.Labels[kube.ManagerLabel] != "Helm" {
+		return err
+	}
+	return fmt.Errorf("revision %s was installed by Clew's Helm chart; change it with helm upgrade, or remove it with helm uninstall", installation.Revision)
+}
+
 // checkOwners refuses to write over what is not this revision's. It has one line for the control plane
 // and one for each gateway, since one remedy serves all their objects.
 func (p *Plan) checkOwners(takeGateways bool) error {

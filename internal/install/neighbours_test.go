@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/clewmesh/clew/internal/install/manifest"
+	"github.com/clewmesh/clew/internal/kube"
 )
 
 // istio is what matters here of a default installation of Istio.
@@ -71,4 +72,13 @@ func TestATenantsConfigMapIsNotTakenForTheSettings(t *testing.T) {
 		data: {install: "{metadata: {annotations: {clew/format: '1'}}, spec: {hub: tenant.example/a}}"}}`)
 	_, err := c.Amend(t.Context(), request())
 	c.refuses(err, "this cluster has no Clew")
+}
+
+func TestWhatHelmInstalledIsLeftToHelm(t *testing.T) {
+	c := newCluster(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding,
+		metadata: {name: clew-control, labels: {clew/installation: default, app.kubernetes.io/managed-by: Helm}}, subjects: [{namespace: istio-system}]}`)
+	c.refuses(c.install(), "change it with helm upgrade")
+	_, err := c.PlanRemoval(t.Context(), kube.Installation{}, false)
+	c.refuses(err, "remove it with helm uninstall")
+	c.must(c.install("revision=canary"))
 }

@@ -33,6 +33,9 @@ type Plan struct {
 // Plan finds out whether a manifest can be applied, and changes nothing. Its error gives every reason
 // against it. takeGateways lets the revision take over gateways from Clew's other revisions.
 func (in *Installer) Plan(ctx context.Context, m *manifest.Manifest, takeGateways bool) (*Plan, error) {
+	if err := in.checkNotHelms(ctx, m.Installation); err != nil {
+		return nil, err
+	}
 	p := &Plan{Manifest: m, live: map[manifest.Ref]*header{}}
 	wanted := map[manifest.Ref]bool{}
 	for _, object := range m.Objects {

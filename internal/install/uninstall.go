@@ -43,6 +43,9 @@ func (r *Removal) IsEmpty() bool { return len(r.Owned)+len(r.Purged)+len(r.Roots
 // target counts only if the revision is gone already, and has left its CA behind.
 func (in *Installer) PlanRemoval(ctx context.Context, target kube.Installation, purge bool) (*Removal, error) {
 	target.Revision = cmp.Or(target.Revision, kube.DefaultRevision)
+	if err := in.checkNotHelms(ctx, target); err != nil {
+		return nil, err
+	}
 	installations, err := in.installations(ctx)
 	if err != nil {
 		return nil, err

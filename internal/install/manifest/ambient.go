@@ -87,6 +87,7 @@ func (w *workload) nodeProxyPod() corev1.PodTemplateSpec {
 			podField(bootstrap.PodIPsVariable, "status.podIPs"),
 			{Name: "GOMEMLIMIT", ValueFrom: &corev1.EnvVarSource{ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory", Divisor: resource.MustParse("1")}}},
 			{Name: bootstrap.NodeSocketVariable, Value: w.Installation.NodeProxySocket()},
+			{Name: bootstrap.ProxyVariable}, // is filled in after the overlays
 		},
 		// The name is the one by which Prometheus' set-ups for Istio find ztunnel.
 		Ports: []corev1.ContainerPort{containerPort("ztunnel-stats", bootstrap.StatusPort)},

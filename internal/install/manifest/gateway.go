@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"istio.io/api/annotation"
-	"istio.io/api/label"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,8 +19,6 @@ import (
 // gateway returns a gateway's objects. Its Deployment holds the complete pod, so that it starts while
 // the webhook is down, and an upgrade rolls it.
 func (b *builder) gateway(gateway operator.EnabledGateway, injector inject.Injector) []Object {
-	// Which of users' pods get a sidecar has no bearing on gateways.
-	injector.Settings.OptInOnly, injector.Settings.Never, injector.Settings.Annotations = false, nil, nil
 	injector.Settings.Image = b.proxyImage(gateway.Hub, gateway.Tag)
 	injector.Settings.Resources = corev1.ResourceRequirements{Requests: resources("100m", "64Mi"), Limits: resources("2", "1Gi")}
 
@@ -87,15 +83,12 @@ func (w *workload) gatewayPod(injector inject.Injector, spec corev1.PodSpec) *co
 		origins[name] = w.setting("podAnnotations").Field(name)
 	}
 	pod := &corev1.Pod{Spec: spec, ObjectMeta: metav1.ObjectMeta{
-		Labels: merged(w.meta.Labels, map[string]string{
-			kube.RevisionLabel: w.Installation.Revision.String(), label.SidecarInject.Name: "true",
-		}),
-		Annotations: merged(texts(w.values.PodAnnotations), w.k8s.PodAnnotations, map[string]string{annotation.InjectTemplates.Name: "gateway"}),
+		Labels:      merged(w.meta.Labels, map[string]string{kube.RevisionLabel: w.Installation.Revision.String()}),
+		Annotations: merged(texts(w.values.PodAnnotations), w.k8s.PodAnnotations),
 	}}
-	if pod = w.inject(injector, pod, w.meta.Name, origins, w.path); pod == nil {
+	if pod = w.inject(injector.Gateway, pod, w.meta.Name, origins, w.path); pod == nil {
 		return nil
 	}
-	pod.Labels = merged(pod.Labels, outsideTheMesh())
 	// The container's own user would win over the one that is chosen for the pod.
 	chosen, proxy := w.k8s.SecurityContext.Value(), pod.Spec.Containers[0].SecurityContext
 	proxy.RunAsUser, proxy.RunAsGroup = cmp.Or(chosen.RunAsUser, proxy.RunAsUser), cmp.Or(chosen.RunAsGroup, proxy.RunAsGroup)

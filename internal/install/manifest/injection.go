@@ -60,7 +60,7 @@ func (b *builder) injector() inject.Injector {
 		origins[name] = injectorValues.Field("injectedAnnotations").Field(name)
 	}
 	// A default that the injector refuses would refuse every pod in the mesh.
-	b.inject(inject.Injector{Settings: settings, Mesh: b.Mesh}, &corev1.Pod{
+	b.inject(inject.Injector{Settings: settings, Mesh: b.Mesh}.Inject, &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Annotations: settings.Annotations},
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app"}}},
 	}, "app", origins, "meshConfig.defaultConfig")
@@ -71,7 +71,7 @@ func (b *builder) injector() inject.Injector {
 
 // inject returns a pod with its proxy, or nil. What the injector says of an annotation is noted at the
 // setting that origins gives for it, and the rest at fallback.
-func (b *builder) inject(injector inject.Injector, pod *corev1.Pod, workload string, origins map[string]config.Path, fallback config.Path) *corev1.Pod {
+func (b *builder) inject(addProxy func(*corev1.Pod, string) (inject.Result, error), pod *corev1.Pod, workload string, origins map[string]config.Path, fallback config.Path) *corev1.Pod {
 	note := func(flaw config.Flaw) tree.Note {
 		path := fallback
 		for name, origin := range origins {
@@ -81,7 +81,7 @@ func (b *builder) inject(injector inject.Injector, pod *corev1.Pod, workload str
 		}
 		return tree.Note{At: b.Source.Position(path), Field: path, Message: flaw.Message}
 	}
-	result, err := injector.Inject(pod, workload)
+	result, err := addProxy(pod, workload)
 	if refusal, ok := errors.AsType[inject.Refusal](err); ok {
 		for _, flaw := range refusal {
 			b.notes.Errors = append(b.notes.Errors, note(flaw))

@@ -161,7 +161,9 @@ func (s *Settings) findGateways() {
 }
 
 // WantsDefinitions reports whether the CRDs are to be installed.
-func (s *Settings) WantsDefinitions() bool { return !isFalse(s.Components.Base.Enabled) }
+func (s *Settings) WantsDefinitions() bool {
+	return !isFalse(s.Components.Base.Enabled) && !isFalse(s.Values.Base.Definitions)
+}
 
 // ImageHub returns the hub that the user chose for all images, or "".
 func (s *Settings) ImageHub() string { return cmp.Or(s.Values.Global.Hub, s.Hub) }

@@ -26,8 +26,9 @@ type Values struct {
 	} `json:"gateways"`
 	Base struct {
 		FailurePolicy FailurePolicy `json:"validationFailurePolicy"`
+		Definitions   *bool         `json:"enableCRDTemplates"`
 
-		_ struct{} `ignored:"enableCRDTemplates enableIstioConfigCRDs excludedCRDs validateGateway validationCABundle validationURL"`
+		_ struct{} `ignored:"enableIstioConfigCRDs excludedCRDs validateGateway validationCABundle validationURL"`
 	} `json:"base"`
 	Profile    string     `json:"profile"`
 	Revision   string     `json:"revision"`

@@ -103,8 +103,7 @@ func (c checker) keys(n *Node) []string {
 }
 
 func (c checker) fields(n *Node, t reflect.Type, path config.Path) {
-	fields := map[string]reflect.Type{}
-	addFields(fields, t)
+	fields := Fields(t)
 	for _, key := range c.keys(n) {
 		switch entry, at := n.Entries[key], path.Field(key); {
 		case fields[key] != nil:
@@ -138,8 +137,9 @@ func hintAmong(typed string, names []string) string {
 	return ""
 }
 
-// addFields adds a struct's fields by their names in JSON. Those that are ignored have no type.
-func addFields(fields map[string]reflect.Type, t reflect.Type) {
+// Fields returns a struct's fields by their names in JSON. Those that are ignored have no type.
+func Fields(t reflect.Type) map[string]reflect.Type {
+	fields := map[string]reflect.Type{}
 	for field := range t.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		switch {
@@ -148,11 +148,12 @@ func addFields(fields map[string]reflect.Type, t reflect.Type) {
 				fields[ignored] = nil
 			}
 		case field.Anonymous && name == "":
-			addFields(fields, field.Type)
+			maps.Copy(fields, Fields(field.Type))
 		case name != "" && name != "-":
 			fields[name] = field.Type
 		}
 	}
+	return fields
 }
 
 func kindOf(t reflect.Type) Kind {

@@ -392,7 +392,7 @@
   equal:
     DaemonSet/clew-node-blue MAIN.args[3]: --exclude-namespaces=a,b
     DaemonSet/clew-ambient-blue MAIN.image: localhost/clew/clew-proxy:own
-    DaemonSet/clew-ambient-blue MAIN.env[6].value: '{"controlPlane":"clew-control-blue.istio-system.svc:15012","logLevel":"DEBUG","concurrency":4,"grace":"1m30s","drain":"5s"}'
+    DaemonSet/clew-ambient-blue MAIN.env[5].value: '{"controlPlane":"clew-control-blue.istio-system.svc:15012","logLevel":"DEBUG","concurrency":4,"grace":"1m30s","drain":"5s"}'
     DaemonSet/clew-ambient-blue MAIN.resources.limits.memory: 1Gi
     DaemonSet/clew-ambient-blue POD.nodeSelector: {kubernetes.io/os: linux, mesh: "yes"}
     DaemonSet/clew-ambient-blue spec.updateStrategy.rollingUpdate: {maxSurge: 10%, maxUnavailable: 0}

@@ -1,4 +1,4 @@
-package main
+package images
 
 import (
 	"archive/tar"
@@ -55,11 +55,11 @@ func contents(image v1.Image) map[string][]byte {
 func TestAnArchiveHoldsAStaticProgramThatIsNotRootAndIsTheSameEachTime(t *testing.T) {
 	var archives [2][]byte
 	for i := range archives {
-		o := options{hub: version.DefaultHub, architectures: []string{runtime.GOARCH}, folder: t.TempDir()}
+		o := Options{Hub: version.DefaultHub, Architectures: []string{runtime.GOARCH}, Folder: t.TempDir()}
 		if err := run(t.Context(), o, tiny, io.Discard); err != nil {
 			t.Fatal(err)
 		}
-		archives[i] = must(os.ReadFile(filepath.Join(o.folder, "tiny.tar")))
+		archives[i] = must(os.ReadFile(filepath.Join(o.Folder, "tiny.tar")))
 	}
 	if !bytes.Equal(archives[0], archives[1]) {
 		t.Error("two builds differ")
@@ -98,7 +98,7 @@ func TestPushingUsesDockersCredentials(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	o := options{hub: host + "/mesh", tag: "1.0", architectures: []string{runtime.GOARCH}, folder: t.TempDir(), push: true}
+	o := Options{Hub: host + "/mesh", Tag: "1.0", Architectures: []string{runtime.GOARCH}, Folder: t.TempDir(), Push: true}
 
 	login("wrong")
 	if err := run(t.Context(), o, tiny, io.Discard); err == nil || !strings.Contains(err.Error(), "401") {
@@ -109,7 +109,7 @@ func TestPushingUsesDockersCredentials(t *testing.T) {
 	if err := run(t.Context(), o, tiny, &out); err != nil {
 		t.Fatal(err)
 	}
-	index := must(remote.Index(must(name.NewTag(o.hub+"/tiny:1.0")), remote.WithAuthFromKeychain(authn.DefaultKeychain)))
+	index := must(remote.Index(must(name.NewTag(o.Hub+"/tiny:1.0")), remote.WithAuthFromKeychain(authn.DefaultKeychain)))
 	entry := must(index.IndexManifest()).Manifests[0]
 	if !strings.Contains(out.String(), must(index.Digest()).String()) || entry.Platform.Architecture != runtime.GOARCH ||
 		contents(must(index.Image(entry.Digest)))[tiny[0].entryPoint] == nil {
@@ -118,11 +118,11 @@ func TestPushingUsesDockersCredentials(t *testing.T) {
 }
 
 func TestBadOptionsAreRefusedBeforeCompiling(t *testing.T) {
-	for want, o := range map[string]options{
-		"name the registry":        {hub: version.DefaultHub, push: true},
-		"give the port":            {hub: "localhost/mesh", push: true},
-		"holds one architecture":   {hub: version.DefaultHub, architectures: []string{"amd64", "arm64"}},
-		"not the name of an image": {hub: version.DefaultHub, tag: "a+b"},
+	for want, o := range map[string]Options{
+		"name the registry":        {Hub: version.DefaultHub, Push: true},
+		"give the port":            {Hub: "localhost/mesh", Push: true},
+		"holds one architecture":   {Hub: version.DefaultHub, Architectures: []string{"amd64", "arm64"}},
+		"not the name of an image": {Hub: version.DefaultHub, Tag: "a+b"},
 	} {
 		if err := o.check(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want %s", o, err, want)

@@ -1,4 +1,4 @@
-package main
+package images
 
 import (
 	"bytes"
@@ -70,8 +70,8 @@ func TestTheDebugImageIsBuiltWithBusyboxAndLeftOutWithout(t *testing.T) {
 	debug := tiny[0]
 	debug.name, debug.shell = "debug", true
 	both := []recipe{tiny[0], debug}
-	o := options{hub: version.DefaultHub, architectures: []string{runtime.GOARCH}, folder: t.TempDir(), busybox: []string{unpacked(t, shell)}}
-	archive := filepath.Join(o.folder, "debug.tar")
+	o := Options{Hub: version.DefaultHub, Architectures: []string{runtime.GOARCH}, Folder: t.TempDir(), Busybox: []string{unpacked(t, shell)}}
+	archive := filepath.Join(o.Folder, "debug.tar")
 
 	if err := run(t.Context(), o, both, io.Discard); err != nil {
 		t.Fatal(err)
@@ -86,11 +86,11 @@ func TestTheDebugImageIsBuiltWithBusyboxAndLeftOutWithout(t *testing.T) {
 		t.Error("the shell, the program, the copyright or the notice is missing")
 	}
 
-	o.busybox = []string{t.TempDir()}
-	if err := run(t.Context(), o, both, io.Discard); err == nil || !strings.Contains(err.Error(), o.busybox[0]) {
+	o.Busybox = []string{t.TempDir()}
+	if err := run(t.Context(), o, both, io.Discard); err == nil || !strings.Contains(err.Error(), o.Busybox[0]) {
 		t.Errorf("with a folder that was named and is empty: %v", err)
 	}
-	o.shellOptional = true
+	o.ShellOptional = true
 	var out strings.Builder
 	if err := run(t.Context(), o, both, &out); err != nil {
 		t.Fatal(err)

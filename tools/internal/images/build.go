@@ -1,13 +1,9 @@
-package main
+package images
 
 import (
-	"bytes"
 	"context"
-	"debug/buildinfo"
 	"encoding/pem"
 	"fmt"
-	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"time"
@@ -19,6 +15,7 @@ import (
 
 	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/version"
+	"github.com/clewmesh/clew/tools/internal/program"
 )
 
 // rootsFile is the first place where crypto/x509 looks on Linux.
@@ -37,32 +34,22 @@ type build struct {
 }
 
 // build needs a shell only if the recipe does.
-func (r recipe) build(ctx context.Context, o options, architecture string, shell *busybox) (build, error) {
+func (r recipe) build(ctx context.Context, o Options, architecture string, shell *busybox) (build, error) {
 	b := build{platform: v1.Platform{OS: "linux", Architecture: architecture}}
-	// The program stays, so that the Go tool need not link it again while nothing changes.
-	file := filepath.Join(o.folder, architecture, path.Base(r.entryPoint))
-	compile := exec.CommandContext(ctx, "go", "build", fmt.Sprint("-trimpath=", o.trimPath), "-ldflags=-s -w", "-o", file, r.source)
-	compile.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+b.platform.OS, "GOARCH="+architecture)
-	if output, err := compile.CombinedOutput(); err != nil {
-		return b, fmt.Errorf("compiling %s for %s: %w\n%s", r.source, b.platform, err, output)
-	}
-	program, err := os.ReadFile(file)
+	file := filepath.Join(o.Folder, architecture, path.Base(r.entryPoint))
+	compiled, err := program.Compile(ctx, r.source, program.Target{OS: b.platform.OS, Architecture: architecture, TrimPath: o.TrimPath}, file)
 	if err != nil {
 		return b, err
 	}
-	info, err := buildinfo.Read(bytes.NewReader(program))
-	if err != nil {
-		return b, fmt.Errorf("reading the version of %s: %w", file, err)
-	}
-	b.version = version.Of(info)
-	if b.image, err = r.assemble(b, program); err == nil && r.shell {
+	b.version = compiled.Version
+	if b.image, err = r.assemble(b, compiled.Bytes); err == nil && r.shell {
 		b.image, err = addShell(b.image, shell)
 	}
 	return b, err
 }
 
 // assemble makes an image that depends on nothing but its arguments: no clock, no owner, no umask.
-func (r recipe) assemble(b build, program []byte) (v1.Image, error) {
+func (r recipe) assemble(b build, executable []byte) (v1.Image, error) {
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: b.platform.OS, Architecture: b.platform.Architecture,
 		Created: v1.Time{Time: time.Unix(0, 0).UTC()},
@@ -87,7 +74,7 @@ func (r recipe) assemble(b build, program []byte) (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	top, err := layer(regular(r.entryPoint, 0o555, program))
+	top, err := layer(regular(r.entryPoint, 0o555, executable))
 	if err != nil {
 		return nil, err
 	}
