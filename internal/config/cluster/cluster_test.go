@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
@@ -35,6 +36,8 @@ func serve(t *testing.T, given lists) *kube.Cluster {
 		switch {
 		case key == "/version":
 			document = "gitVersion: v1.34.0"
+		case r.URL.Query().Has("resourceVersion"):
+			document = "{kind: List, items: []}" // from a cache that is behind
 		case !isGiven && key == "v1/nodes":
 			// Few users may list them.
 			http.Error(w, "forbidden", http.StatusForbidden)
@@ -182,5 +185,13 @@ func TestAKindIsAbsentOnlyIfItsCRDIs(t *testing.T) {
 	absent, starting := list(""), list("{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition}")
 	if absent != nil || starting == nil {
 		t.Error(errors.Join(absent, starting, errors.New("want an error only for the CRD that exists")))
+	}
+}
+
+func TestAnInformerStartsFromThePoliciesAsTheyAreNow(t *testing.T) {
+	cluster := serve(t, lists{"v1/authorizationpolicies": istio("security.istio.io/v1", "AuthorizationPolicy", "name: p", "")})
+	served := &servedKind{client: cluster.Dynamic, kind: config.IstioKinds()[0]}
+	if list, err := served.ListWithContext(t.Context(), metav1.ListOptions{ResourceVersion: "0"}); err != nil || meta.LenList(list) != 1 {
+		t.Errorf("got %v and %v", list, err)
 	}
 }

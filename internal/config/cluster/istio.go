@@ -54,6 +54,8 @@ type servedKind struct {
 }
 
 func (s *servedKind) ListWithContext(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	// An informer's first list takes any version, however old. A replica that started on one could drop policies.
+	options.ResourceVersion, options.ResourceVersionMatch = "", ""
 	for _, version := range []string{"v1", "v1beta1", "v1alpha3", "v1alpha2", "v1alpha1"} {
 		resource := schema.GroupVersionResource{Group: s.kind.Group, Version: version, Resource: s.kind.Resource}
 		if list, err := s.client.Resource(resource).List(ctx, options); !apierrors.IsNotFound(err) {
