@@ -104,8 +104,7 @@ func runAgent(args []string) error {
 	if err != nil {
 		return err
 	}
-	cluster.UserAgent = "clew-node/" + version.Get().Version
-	if config.Cluster, err = kubernetes.NewForConfig(cluster); err != nil {
+	if config.Cluster, err = kubernetes.NewForConfig(kube.Configure(cluster, kube.NodeApp)); err != nil {
 		return err
 	}
 	if config.Monitoring, err = net.Listen("tcp", fmt.Sprint(":", kube.MonitoringPort)); err != nil {

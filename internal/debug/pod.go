@@ -48,7 +48,7 @@ func podHint(typed string, pods []corev1.Pod) string {
 }
 
 func hasEnded(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return pod.DeletionTimestamp != nil || kube.HasFinished(pod)
 }
 
 func isGateway(pod *corev1.Pod) bool {

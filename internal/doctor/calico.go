@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/clewmesh/clew/internal/kube"
 )
 
 const (
@@ -97,7 +99,7 @@ func (e *exam) felixConfigurations(ctx context.Context) (schema.GroupResource, [
 	for _, api := range []schema.GroupVersion{{Group: "projectcalico.org", Version: "v3"}, {Group: "crd.projectcalico.org", Version: "v1"}} {
 		resource := api.WithResource("felixconfigurations")
 		var all []felix
-		if failure = visit(ctx, e.cluster.Dynamic.Resource(resource).List, metav1.ListOptions{}, func(item *unstructured.Unstructured) {
+		if failure = kube.Each(ctx, e.cluster.Dynamic.Resource(resource).List, metav1.ListOptions{}, func(item *unstructured.Unstructured) {
 			f := felix{source: item.GetName()}
 			f.balancing, _, _ = unstructured.NestedString(item.Object, "spec", "bpfConnectTimeLoadBalancing")
 			if on, set, _ := unstructured.NestedBool(item.Object, "spec", "bpfEnabled"); set {

@@ -26,7 +26,7 @@ type node struct {
 }
 
 func (e *exam) readNodes(ctx context.Context) (nodes []node, err error) {
-	err = visit(ctx, e.cluster.CoreV1().Nodes().List, metav1.ListOptions{}, func(n *corev1.Node) {
+	err = kube.Each(ctx, e.cluster.CoreV1().Nodes().List, metav1.ListOptions{}, func(n *corev1.Node) {
 		nodes = append(nodes, node{n.Name, n.Status.NodeInfo.KubeletVersion, n.Labels})
 	})
 	return nodes, err
@@ -46,7 +46,7 @@ func (e *exam) readNamespaces(ctx context.Context) (namespaces, error) {
 		}
 		return namespaces{only.Name: only.Labels}, nil
 	}
-	return all, visit(ctx, client.List, metav1.ListOptions{}, func(n *corev1.Namespace) {
+	return all, kube.Each(ctx, client.List, metav1.ListOptions{}, func(n *corev1.Namespace) {
 		if n.DeletionTimestamp == nil {
 			all[n.Name] = n.Labels
 		}
@@ -120,10 +120,10 @@ func (e *exam) takeCensus(ctx context.Context) (counted census, err error) {
 	if err := cmp.Or(injectorErr, hooksErr, namespacesErr); err != nil {
 		return counted, err
 	}
-	err = visit(ctx, e.cluster.CoreV1().Pods(e.Namespace).List, metav1.ListOptions{}, func(live *corev1.Pod) {
+	err = kube.Each(ctx, e.cluster.CoreV1().Pods(e.Namespace).List, metav1.ListOptions{}, func(live *corev1.Pod) {
 		namespace, known := namespaces[live.Namespace]
 		_, static := live.Annotations[corev1.MirrorPodAnnotationKey]
-		if !known || static || live.DeletionTimestamp != nil || live.Status.Phase == corev1.PodSucceeded || live.Status.Phase == corev1.PodFailed {
+		if !known || static || live.DeletionTimestamp != nil || kube.HasFinished(live) {
 			return
 		}
 		if p, bears := e.describeAmbient(live, namespace); bears {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/identity"
+	"github.com/clewmesh/clew/internal/kube"
 )
 
 // gateway is what a Gateway says of the Secrets that it needs.
@@ -72,7 +73,7 @@ func (e *exam) credentialNames(ctx context.Context) ([]string, error) {
 	}
 	names := map[string]bool{}
 	gateways := schema.GroupVersionResource{Group: config.NetworkingGroup, Version: "v1alpha3", Resource: "gateways"}
-	err = visit(ctx, e.cluster.Dynamic.Resource(gateways).List, metav1.ListOptions{}, func(item *unstructured.Unstructured) {
+	err = kube.Each(ctx, e.cluster.Dynamic.Resource(gateways).List, metav1.ListOptions{}, func(item *unstructured.Unstructured) {
 		var g gateway
 		if runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &g) != nil {
 			return

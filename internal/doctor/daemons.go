@@ -32,7 +32,7 @@ type member struct {
 func (e *exam) membersByNode(ctx context.Context, set *appsv1.DaemonSet) (map[string]member, error) {
 	members := map[string]member{}
 	own := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(set.Spec.Selector)}
-	return members, visit(ctx, e.cluster.CoreV1().Pods(set.Namespace).List, own, func(p *corev1.Pod) {
+	return members, kube.Each(ctx, e.cluster.CoreV1().Pods(set.Namespace).List, own, func(p *corev1.Pod) {
 		m := member{name: p.Name, node: cmp.Or(p.Spec.NodeName, "a node that has no room for "+p.Name), uid: p.UID}
 		m.ready = slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
@@ -113,7 +113,7 @@ func (e *exam) latestWarnings(ctx context.Context, namespace string) (map[types.
 		at  time.Time
 	}
 	latest, messages := map[types.UID]warning{}, map[types.UID]string{}
-	return messages, visit(ctx, e.cluster.CoreV1().Events(namespace).List, metav1.ListOptions{FieldSelector: "type=Warning"}, func(event *corev1.Event) {
+	return messages, kube.Each(ctx, e.cluster.CoreV1().Events(namespace).List, metav1.ListOptions{FieldSelector: "type=Warning"}, func(event *corev1.Event) {
 		about := event.InvolvedObject.UID
 		w, old := warning{event.ReportingController == kube.NodeController, cmp.Or(event.LastTimestamp.Time, event.EventTime.Time)}, latest[about]
 		if w.own && !old.own || w.own == old.own && !w.at.Before(old.at) {

@@ -12,9 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/inject"
@@ -209,16 +207,4 @@ func (e *exam) readSelectors(ctx context.Context) (selectors, error) {
 
 func (e *exam) readControl(ctx context.Context) (*appsv1.Deployment, error) {
 	return e.cluster.AppsV1().Deployments(e.installation.Namespace).Get(ctx, e.installation.Control(), metav1.GetOptions{})
-}
-
-// visit calls do for each item of a list, of which it holds a few pages at most.
-func visit[Item any, List runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), options metav1.ListOptions, do func(*Item)) error {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return list(ctx, options)
-	})
-	pages.PageBufferSize = 1
-	return pages.EachListItem(ctx, options, func(item runtime.Object) error {
-		do(any(item).(*Item))
-		return nil
-	})
 }

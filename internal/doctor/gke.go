@@ -115,7 +115,7 @@ func (e *exam) judgePriority(ctx context.Context, c *Check, set *appsv1.DaemonSe
 		return nil
 	}
 	covered := e.stage == before && len(planned[*corev1.ResourceQuota](e)) > 0
-	err := visit(ctx, e.cluster.CoreV1().ResourceQuotas(set.Namespace).List, metav1.ListOptions{}, func(quota *corev1.ResourceQuota) {
+	err := kube.Each(ctx, e.cluster.CoreV1().ResourceQuotas(set.Namespace).List, metav1.ListOptions{}, func(quota *corev1.ResourceQuota) {
 		for _, scope := range cmp.Or(quota.Spec.ScopeSelector, &corev1.ScopeSelector{}).MatchExpressions {
 			covered = covered || scope.ScopeName == corev1.ResourceQuotaScopePriorityClass && scope.Operator == corev1.ScopeSelectorOpIn && slices.Contains(scope.Values, class)
 		}

@@ -11,6 +11,8 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/clewmesh/clew/internal/kube"
 )
 
 // probeSource is the address from which the kubelet's probes come to an ambient pod. Kubernetes exempts
@@ -53,7 +55,7 @@ func (e *exam) judgeProbes(ctx context.Context, c *Check, pods []ambientPod) err
 		return nil
 	}
 	policies := map[string][]*networkingv1.NetworkPolicy{}
-	if err := visit(ctx, e.cluster.NetworkingV1().NetworkPolicies(e.Namespace).List, metav1.ListOptions{}, func(policy *networkingv1.NetworkPolicy) {
+	if err := kube.Each(ctx, e.cluster.NetworkingV1().NetworkPolicies(e.Namespace).List, metav1.ListOptions{}, func(policy *networkingv1.NetworkPolicy) {
 		// The API server fills in the types.
 		if probed[policy.Namespace] != nil && slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeIngress) {
 			policies[policy.Namespace] = append(policies[policy.Namespace], policy.DeepCopy())

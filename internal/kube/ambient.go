@@ -2,11 +2,6 @@ package kube
 
 import (
 	"path"
-	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/clewmesh/clew/internal/bootstrap"
 )
 
 // What ambient mode adds to a cluster.
@@ -24,11 +19,4 @@ func (i Installation) NodeProxy() string { return i.Revision.Qualify(NodeProxyAp
 // NodeProxySocket is where the node agent hands pods to the node proxy. The path is the same on the node.
 func (i Installation) NodeProxySocket() string {
 	return path.Join(NodeSocketFolder, i.NodeProxy()+".sock")
-}
-
-// HasOwnProxy reports whether a pod runs a sidecar or is a gateway, Clew's or Istio's.
-func HasOwnProxy(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers), func(c corev1.Container) bool {
-		return c.Name == bootstrap.ProxyContainer
-	})
 }

@@ -28,11 +28,17 @@ type Cluster struct {
 	Version apiversion.Info
 }
 
-// Connect returns the clients of a cluster, or says within seconds why it cannot be reached.
-func Connect(ctx context.Context, config *rest.Config) (*Cluster, error) {
+// Configure returns a copy of a client's settings, as one of Clew's programs uses them.
+func Configure(config *rest.Config, program string) *rest.Config {
 	config = rest.CopyConfig(config)
 	// The API server's own priority and fairness is a better brake than a fixed rate.
-	config.QPS, config.UserAgent = -1, "clew/"+version.Get().Version
+	config.QPS, config.UserAgent = -1, program+"/"+version.Get().Version
+	return config
+}
+
+// Connect returns the clients of a cluster, or says within seconds why it cannot be reached.
+func Connect(ctx context.Context, config *rest.Config) (*Cluster, error) {
+	config = Configure(config, "clew")
 	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)

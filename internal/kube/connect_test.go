@@ -44,3 +44,10 @@ func TestASilentClusterIsGivenUpInSeconds(t *testing.T) {
 		}
 	})
 }
+
+// A node's agent makes an Event for each pod of a namespace that is labelled, and gives each a few seconds.
+func TestABurstOfRequestsIsNotHeldToAFixedRate(t *testing.T) {
+	if limiter := serveJSON(t, http.NotFound).EventsV1().RESTClient().GetRateLimiter(); limiter != nil {
+		t.Errorf("Events are limited to %v a second", limiter.QPS())
+	}
+}

@@ -35,7 +35,7 @@ func cutCandidate(whole *corev1.Pod) candidate {
 	c := candidate{
 		labels:   map[string]string{bootstrap.DataplaneLabel: whole.Labels[bootstrap.DataplaneLabel]},
 		ownProxy: kube.HasOwnProxy(whole), hostNetwork: whole.Spec.HostNetwork,
-		ended:             whole.Status.Phase == corev1.PodSucceeded || whole.Status.Phase == corev1.PodFailed,
+		ended:             kube.HasFinished(whole),
 		virtualInterfaces: strings.FieldsFunc(whole.Annotations[virtualInterfacesAnnotation], func(r rune) bool { return r == ',' || r == ' ' }),
 	}
 	c.address, _ = netip.ParseAddr(whole.Status.PodIP)

@@ -12,8 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/identity"
@@ -152,21 +150,14 @@ func (r *Rotator) copiesBehind(ctx context.Context, survey status.Certificates, 
 	return holdups, nil
 }
 
-// runningPods selects those that may have a container running. A native sidecar runs while its pod is Pending.
-const runningPods = "status.phase!=Succeeded,status.phase!=Failed"
-
 // podsBehind also finds the proxies that no replica knows to be running: those of pods that are not
 // ready, of a revision that is gone, or of Istio.
 func (r *Rotator) podsBehind(ctx context.Context, survey status.Certificates, want goal) ([]Holdup, error) {
 	running := map[plan.WorkloadID]bool{}
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return r.Cluster.CoreV1().Pods("").List(ctx, options)
-	})
-	err := pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: runningPods}, func(item runtime.Object) error {
-		if pod, ok := item.(*corev1.Pod); ok && runsProxy(pod) {
+	err := kube.Each(ctx, r.Cluster.CoreV1().Pods("").List, metav1.ListOptions{FieldSelector: kube.UnfinishedPods().String()}, func(pod *corev1.Pod) {
+		if runsProxy(pod) {
 			running[plan.NewWorkloadID(pod.Namespace, pod.Name)] = true
 		}
-		return nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("listing pods: %w", err)

@@ -94,7 +94,7 @@ func (r *Rotator) prepare(ctx context.Context) (*State, error) {
 // checkAlone refuses to start beside a control plane that would go on publishing the old root.
 func (r *Rotator) checkAlone(ctx context.Context) error {
 	pods, err := r.Cluster.CoreV1().Pods("").List(ctx, metav1.ListOptions{
-		LabelSelector: fmt.Sprintf("%s in (istiod,%s)", kube.AppLabel, kube.ControlApp), FieldSelector: runningPods,
+		LabelSelector: fmt.Sprintf("%s in (istiod,%s)", kube.AppLabel, kube.ControlApp), FieldSelector: kube.UnfinishedPods().String(),
 	})
 	if err != nil {
 		return fmt.Errorf("looking for other control planes: %w", err)

@@ -8,12 +8,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/pager"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
+	"github.com/clewmesh/clew/internal/kube"
 	"github.com/clewmesh/clew/internal/plan"
 )
 
@@ -40,18 +39,11 @@ func (l Listing) AddReservations(ctx context.Context, cluster corev1client.PodsG
 	for i := range l.Proxies {
 		proxies[l.Proxies[i].Name] = &l.Proxies[i]
 	}
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return cluster.Pods(namespace).List(ctx, options)
-	})
-	// A pod that has ended reserves nothing.
-	running := metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}
-	err := pages.EachListItem(ctx, running, func(item runtime.Object) error {
-		if pod, ok := item.(*corev1.Pod); ok {
-			if proxy := proxies[plan.NewWorkloadID(pod.Namespace, pod.Name)]; proxy != nil {
-				proxy.Reserves = reservationOf(pod)
-			}
+	// A pod that has finished reserves nothing.
+	err := kube.Each(ctx, cluster.Pods(namespace).List, metav1.ListOptions{FieldSelector: kube.UnfinishedPods().String()}, func(pod *corev1.Pod) {
+		if proxy := proxies[plan.NewWorkloadID(pod.Namespace, pod.Name)]; proxy != nil {
+			proxy.Reserves = reservationOf(pod)
 		}
-		return nil
 	})
 	if err != nil {
 		return fmt.Errorf("listing pods: %w", err)

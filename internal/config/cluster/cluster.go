@@ -12,10 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/kube"
@@ -48,13 +46,7 @@ func newSource[O any](what string, objects cache.ListerWatcher, ref func(types.N
 	return source{
 		what: what,
 		read: func(ctx context.Context, handle func(Update)) error {
-			pages := pager.New(cache.ToListerWithContext(objects).ListWithContext)
-			return pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-				if object, ok := any(item).(*O); ok {
-					handle(cut(object))
-				}
-				return nil
-			})
+			return kube.Each(ctx, cache.ToListerWithContext(objects).ListWithContext, metav1.ListOptions{}, func(object *O) { handle(cut(object)) })
 		},
 		informer: func(handle func(Update)) cache.Controller {
 			return kube.Watch[O, Update]{
@@ -75,10 +67,6 @@ func refOf(kind config.Kind) func(types.NamespacedName) config.Ref {
 // sources lists all but Secrets. Only a reader that is watching asks whether a CRD is really absent.
 func sources(cluster *kube.Cluster, installation kube.Installation, watching bool) []source {
 	core := cluster.CoreV1()
-	// The address of a pod that has ended is soon another's.
-	running := fields.AndSelectors(
-		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodSucceeded)),
-		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodFailed)))
 	cutPod := cutPod
 	if !watching {
 		cutPod = cutPodWithSizing
@@ -89,7 +77,8 @@ func sources(cluster *kube.Cluster, installation kube.Installation, watching boo
 		optional(newSource("configmaps", kube.All(core.ConfigMaps("")), refOf(config.KindConfigMap), cutCABundle)),
 		newSource("the mesh's settings", kube.Named(core.ConfigMaps(installation.Namespace), installation.MeshConfigMap()),
 			func(types.NamespacedName) config.Ref { return config.MeshRef() }, cutMesh),
-		newSource("pods", kube.Select(core.Pods(""), running), refOf(config.KindPod), cutPod),
+		// The address of a pod that has finished is soon another's.
+		newSource("pods", kube.Select(core.Pods(""), kube.UnfinishedPods()), refOf(config.KindPod), cutPod),
 		newSource("services", kube.All(core.Services("")), refOf(config.KindService), cutService),
 		newSource("endpointslices", kube.All(cluster.DiscoveryV1().EndpointSlices("")), refOf(config.KindEndpointSlice), cutEndpointSlice),
 	}
