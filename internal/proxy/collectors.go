@@ -77,7 +77,8 @@ func (p *Proxy) sendToCollector(c *planv1.Collector, request message.Request) (e
 	}
 	x := exchange{session: &session{proxy: p, hop: decide.Hop{Side: decide.Leaving}}, engine: engine, stream: stream, target: target}
 	x.decision.Outcome, x.decision.Timeout, x.start = decide.Forward, c.Timeout.AsDuration(), time.Now()
-	x.policy = engine.RetryOf(decide.Leaving, &x.decision)
+	// Only another endpoint is tried at once. What a collector has answered is for the exporter to judge.
+	x.policy.Retry = &planv1.Retry{Attempts: 2, On: []planv1.Retry_Condition{planv1.Retry_CONNECT_FAILURE, planv1.Retry_REFUSED_STREAM}}
 	x.forward(&stream.request)
 	return stream.reply, x.record.Err
 }

@@ -4,7 +4,9 @@ package export
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,11 +23,17 @@ const (
 	maxFraming = 8
 	// maxHeld bounds what waits for one collector, with the batch that is on its way.
 	maxHeld = 2 << 20
+	// A batch is sent up to maxAttempts times. The pause is at most firstPause, and doubles.
+	maxAttempts = 4
+	firstPause  = time.Second
+	// maxThrottle bounds the pause that a collector can ask for.
+	maxThrottle = 5 * time.Minute
 	// reportInterval keeps a collector that is down from filling the log.
 	reportInterval = time.Minute
 )
 
-// Sender makes one request of a collector, within the collector's timeout.
+// Sender makes one request of a collector, within the collector's timeout. Past that, it fails with
+// [message.ErrTimeout].
 type Sender func(*planv1.Collector, message.Request) (Reply, error)
 
 // Group is a proxy's exporters. It is safe for concurrent use.
@@ -75,6 +83,17 @@ func (g *Group) start(run func()) bool {
 	return !g.closed
 }
 
+// await returns true at a time, or false as soon as the group is closing.
+func (g *Group) await(until time.Time) bool {
+	select {
+	case <-g.closing:
+	case <-time.After(time.Until(until)):
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return !g.closed
+}
+
 func (g *Group) complain(err error) {
 	if last := g.reported.Load(); (last == nil || time.Since(*last) >= reportInterval) && g.reported.CompareAndSwap(last, new(time.Now())) {
 		g.report(err)
@@ -89,6 +108,8 @@ type Exporter struct {
 	lost      *atomic.Uint64
 	// filled is signalled when a batch has no more room.
 	filled chan struct{}
+	// resumeAt is when the next request may go. Only run touches it.
+	resumeAt time.Time
 
 	mu      sync.Mutex
 	batches []batch // the oldest first
@@ -171,15 +192,24 @@ func (e *Exporter) take() batch {
 
 // deliver returns how many items the collector has not taken, and why.
 func (e *Exporter) deliver(b batch) (lost uint64, err error) {
-	reply, err := e.group.send(e.collector, newRequest(e.collector, b.items))
-	if err == nil {
-		err = reply.failure(e.collector.Protocol)
+	for attempt := 1; ; attempt++ {
+		isLast := !e.group.await(e.resumeAt) || attempt == maxAttempts
+		reply, err := e.group.send(e.collector, newRequest(e.collector, b.items))
+		// A collector that is only slow may well have taken the batch.
+		again, wait := !errors.Is(err, message.ErrTimeout), time.Duration(0)
+		if err == nil {
+			if err = reply.failure(e.collector.Protocol); err == nil {
+				return reply.rejected(e.collector.Protocol, b.count)
+			}
+			again, wait = reply.retryable(e.collector.Protocol)
+		}
+		// What the collector has asked for holds for the next batch too.
+		e.resumeAt = time.Now().Add(min(wait, maxThrottle))
+		if !again || isLast {
+			return b.count, err
+		}
+		if pause := firstPause << (attempt - 1); wait < pause/2 {
+			e.resumeAt = time.Now().Add(pause/2 + rand.N(pause/2))
+		}
 	}
-	if err != nil {
-		return b.count, err
-	}
-	if rejected, why := reply.rejections(e.collector.Protocol); rejected > 0 {
-		return min(rejected, b.count), fmt.Errorf("it has rejected %d of %d: %.200q", rejected, b.count, why)
-	}
-	return 0, nil
 }

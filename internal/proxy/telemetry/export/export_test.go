@@ -3,6 +3,7 @@ package export
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,13 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/protoadapt"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/message"
@@ -98,13 +106,13 @@ func TestFailuresAreAllCountedAndToldOnceAMinute(t *testing.T) {
 		for range 45 {
 			r.add(1)
 			r.add(2)
-			r.answers <- errors.New("refused")
+			r.answers <- message.ErrTimeout
 			time.Sleep(2 * time.Second)
 		}
 		if r.lost.Load() != 90 || len(r.reports) != 2 {
 			t.Fatalf("%d were lost, with %d reports", r.lost.Load(), len(r.reports))
 		}
-		if got := (<-r.reports).Error(); got != "cannot export to the collector zipkin:9411: refused" {
+		if got := (<-r.reports).Error(); got != "cannot export to the collector zipkin:9411: "+message.ErrTimeout.Error() {
 			t.Error(got)
 		}
 	})
@@ -151,4 +159,75 @@ func TestWhatACollectorsAnswerMeans(t *testing.T) {
 			t.Errorf("%v, %+v: %d were lost: %v", c.protocol, c.reply, lost, err)
 		}
 	}
+}
+
+func TestABatchIsSentAgainOnlyAsOTLPSays(t *testing.T) {
+	overHTTP := func(status int, retryAfter string) Reply {
+		return Reply{Status: status, Header: message.Header{{Name: "retry-after", Value: retryAfter}}}
+	}
+	overGRPC := func(code codes.Code, details ...protoadapt.MessageV1) Reply {
+		detailed, err := status.New(code, "").WithDetails(details...)
+		encoded, other := proto.Marshal(detailed.Proto())
+		if err := errors.Join(err, other); err != nil {
+			t.Fatal(err)
+		}
+		return Reply{Status: 200, Trailer: message.Header{
+			{Name: "grpc-status", Value: fmt.Sprint(int(code))}, {Name: "grpc-status-details-bin", Value: base64.StdEncoding.EncodeToString(encoded)},
+		}}
+	}
+	const never, soon = 0, firstPause
+	throttle := &errdetails.RetryInfo{RetryDelay: durationpb.New(30 * time.Second)}
+	for name, c := range map[string]struct {
+		first Reply
+		err   error
+		after time.Duration
+	}{
+		"no connection":      {err: errors.New("refused"), after: soon},
+		"a timeout":          {err: message.ErrTimeout, after: never},
+		"400":                {first: overHTTP(400, ""), after: never},
+		"500":                {first: overHTTP(500, "5"), after: never},
+		"502":                {first: overHTTP(502, "shortly"), after: soon},
+		"429 with seconds":   {first: overHTTP(429, "20"), after: 20 * time.Second},
+		"503 with a date":    {first: overHTTP(503, "Sat, 01 Jan 2000 00:01:00 GMT"), after: time.Minute}, // synctest starts that midnight
+		"503 for days":       {first: overHTTP(503, "999999"), after: maxThrottle},
+		"internal":           {first: overGRPC(codes.Internal, throttle), after: never},
+		"unavailable":        {first: overGRPC(codes.Unavailable), after: soon},
+		"exhausted":          {first: overGRPC(codes.ResourceExhausted), after: never},
+		"exhausted, for now": {first: overGRPC(codes.ResourceExhausted, throttle, &errdetails.Help{}), after: 30 * time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			start, sent := time.Now(), 0
+			group := NewGroup(func(*planv1.Collector, message.Request) (Reply, error) {
+				if sent++; sent == 1 {
+					return c.first, c.err
+				}
+				return Reply{Status: 200, Trailer: message.Header{{Name: "grpc-status", Value: "0"}}}, nil
+			}, nil)
+			lost, _ := group.Exporter(&planv1.Collector{Protocol: planv1.Collector_OTLP_GRPC}, nil).deliver(batch{count: 5})
+			if took := time.Since(start); (lost == 5) != (c.after == never) || took != c.after && (c.after != soon || took < soon/2 || took > soon) {
+				t.Errorf("%s: %d were lost, after %d requests and %v", name, lost, sent, took)
+			}
+		})
+	}
+}
+
+func TestThrottlingOutlastsABatchButNotTheProxy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var sent, lost atomic.Uint64
+		group := NewGroup(func(*planv1.Collector, message.Request) (Reply, error) {
+			sent.Add(1)
+			return Reply{Status: 429, Header: message.Header{{Name: "retry-after", Value: "60"}}}, nil
+		}, func(error) {})
+		e := group.Exporter(&planv1.Collector{Protocol: planv1.Collector_OTLP_HTTP}, &lost)
+		e.Add([]byte("first"))
+		time.Sleep((maxAttempts-1)*time.Minute + 2*flushDelay)
+		e.Add([]byte("second"))
+		if time.Sleep(30 * time.Second); sent.Load() != maxAttempts || lost.Load() != 1 {
+			t.Errorf("%d requests, and %d lost", sent.Load(), lost.Load())
+		}
+		start := time.Now()
+		if group.Close(t.Context()); sent.Load() != maxAttempts+1 || lost.Load() != 2 || time.Since(start) != 0 {
+			t.Errorf("closing took %v, with %d requests and %d lost", time.Since(start), sent.Load(), lost.Load())
+		}
+	})
 }

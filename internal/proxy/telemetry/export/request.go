@@ -1,9 +1,7 @@
 package export
 
 import (
-	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -49,47 +47,4 @@ func newRequest(c *planv1.Collector, items []byte) message.Request {
 		r.Header.Set(header.Name, header.Value)
 	}
 	return r
-}
-
-// Reply is a collector's response.
-type Reply struct {
-	Status          int
-	Header, Trailer message.Header
-	// Body may be cut short.
-	Body []byte
-}
-
-// failure returns why the collector has taken nothing, or nil.
-func (r *Reply) failure(protocol planv1.Collector_Protocol) error {
-	if r.Status < http.StatusOK || r.Status >= http.StatusMultipleChoices {
-		return fmt.Errorf("it answered with status %d", r.Status)
-	}
-	if protocol != planv1.Collector_OTLP_GRPC {
-		return nil
-	}
-	switch status := r.field("grpc-status"); status {
-	case "0":
-		return nil
-	case "":
-		return errors.New("its answer is not gRPC")
-	default:
-		return fmt.Errorf("it answered with gRPC status %.10q: %.200q", status, r.field("grpc-message"))
-	}
-}
-
-func (r *Reply) field(name string) string {
-	inTrailer, _ := r.Trailer.Get(name)
-	inHeader, _ := r.Header.Get(name)
-	return cmp.Or(inTrailer, inHeader)
-}
-
-// rejections returns how many items a collector has refused of a batch that it has taken, and why.
-func (r *Reply) rejections(protocol planv1.Collector_Protocol) (count uint64, why string) {
-	switch {
-	case protocol == planv1.Collector_OTLP_GRPC && len(r.Body) > grpcPrefix && r.Body[0] == 0:
-		return otlp.Rejections(r.Body[grpcPrefix:])
-	case protocol == planv1.Collector_OTLP_HTTP && r.field("content-type") == "application/x-protobuf":
-		return otlp.Rejections(r.Body)
-	}
-	return 0, ""
 }

@@ -130,30 +130,6 @@ var ownScope = sync.OnceValue(func() []byte {
 	return appendText(appendText(nil, name, "clew"), ofVersion, version.Get().Version)
 })
 
-// Rejections reads the partial_success of a collector's response. What cannot be read rejects nothing.
-func Rejections(response []byte) (count uint64, why string) {
-	const partialSuccess, rejected, errorMessage = 1, 1, 2
-	partial, _ := protowire.ConsumeBytes(find(response, partialSuccess, protowire.BytesType))
-	count, _ = protowire.ConsumeVarint(find(partial, rejected, protowire.VarintType))
-	why, _ = protowire.ConsumeString(find(partial, errorMessage, protowire.BytesType))
-	return uint64(max(int64(count), 0)), why
-}
-
-// find returns the encoded value of a message's field, or nil.
-func find(message []byte, field protowire.Number, kind protowire.Type) (value []byte) {
-	for len(message) > 0 {
-		number, found, length := protowire.ConsumeField(message)
-		if length < 0 {
-			return nil
-		}
-		if _, _, tag := protowire.ConsumeTag(message); number == field && found == kind {
-			value = message[tag:length]
-		}
-		message = message[length:]
-	}
-	return value
-}
-
 func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
 // sizeOf returns that of a field with a value of the given length. No field here has a tag of more than a byte.
