@@ -2,17 +2,21 @@ package control
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"sync"
 	"time"
 
 	"github.com/clewmesh/clew/internal/compile"
+	"github.com/clewmesh/clew/internal/jwks"
 )
 
 const (
 	defaultKeyRefresh = 20 * time.Minute
 	// After a failure, the wait starts at firstRetry and doubles up to lastRetry.
 	firstRetry, lastRetry = time.Second, time.Minute
+	// maxKeyAge, as in Istio, is how long keys stay in use while they cannot be fetched again.
+	maxKeyAge = 7 * 24 * time.Hour
 	// keyWait is how long a mesh that is starting waits for keys.
 	keyWait = 5 * time.Second
 )
@@ -41,7 +45,9 @@ type keyring struct {
 type keyWatch struct {
 	terms compile.KeyTerms
 	keys  compile.Keys
-	stop  context.CancelFunc
+	// fetched is when the issuer last gave those keys.
+	fetched time.Time
+	stop    context.CancelFunc
 	// tried is closed once the first attempt has ended.
 	tried chan struct{}
 }
@@ -75,7 +81,7 @@ func (k *keyring) follow(sources map[compile.KeySource]compile.KeyTerms) {
 		watch := &keyWatch{terms: terms, stop: stop, tried: make(chan struct{})}
 		if k.watches[source] = watch; old != nil {
 			old.stop()
-			watch.keys = old.keys
+			watch.keys, watch.fetched = old.keys, old.fetched
 		}
 		k.running.Go(func() { k.watch(ctx, source, watch) })
 	}
@@ -103,15 +109,19 @@ func (k *keyring) watch(ctx context.Context, source compile.KeySource, watch *ke
 	}
 }
 
-// record takes the result of an attempt. Keys that were fetched outlast any failure.
+// record takes the result of an attempt. Keys that were fetched outlast a failure, but not the issuer's
+// word that it has none.
 func (k *keyring) record(source compile.KeySource, watch *keyWatch, set string, err error) (isNews bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	keys := compile.Keys{Set: set}
-	if err != nil {
+	if err == nil {
+		watch.fetched = time.Now()
+	} else {
 		keys.Problem = localAddress.ReplaceAllString(err.Error(), "")
 	}
-	if k.watches[source] != watch || k.ctx.Err() != nil || keys == watch.keys || err != nil && watch.keys.Set != "" {
+	outlasts := err != nil && watch.keys.Set != "" && !errors.Is(err, jwks.ErrNoKeys) && time.Since(watch.fetched) < maxKeyAge
+	if k.watches[source] != watch || k.ctx.Err() != nil || keys == watch.keys || outlasts {
 		return false
 	}
 	watch.keys, k.news[source] = keys, keys

@@ -18,6 +18,7 @@ import (
 	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/identity"
+	"github.com/clewmesh/clew/internal/jwks"
 	"github.com/clewmesh/clew/internal/meshtest/configtest"
 	"github.com/clewmesh/clew/internal/plan"
 )
@@ -58,14 +59,16 @@ func (n *fakeNetwork) DialContext(_ context.Context, _, address string) (net.Con
 	return client, nil
 }
 
-func keySet(id string) string { return `{"keys":[{"kty":"oct","kid":"` + id + `","k":"c2VjcmV0"}]}` }
+func keySet(id string) string {
+	return `{"keys":[{"kty":"oct","kid":"` + id + `","k":"` + strings.Repeat("c2VjcmV0", 6) + `"}]}`
+}
 
 func TestKeysAreNotFetchedFromLoopbackOrLinkLocalAddressesUnlessAllowed(t *testing.T) {
 	fetch := func(network *fakeNetwork, source compile.KeySource, allowed string) error {
 		_, err := fetchKeys(t.Context(), network, source, compile.KeyTerms{Timeout: time.Minute, AllowedRanges: allowed})
 		return err
 	}
-	for _, host := range []string{"127.0.0.1", "127.9.9.9", "[::1]", "0.0.0.0", "[::]", "169.254.0.1", "[::ffff:169.254.0.1]", "[fe80::1%25eth0]", "[" + awsMetadata.String() + "]", "inward.test"} {
+	for _, host := range []string{"127.0.0.1", "127.9.9.9", "[::1]", "0.0.0.0", "[::]", "169.254.0.1", "[::ffff:169.254.0.1]", "[fe80::1%25eth0]", "inward.test"} {
 		var direct, redirecting, discovering fakeNetwork
 		inward := "http://" + host + "/keys"
 		redirecting.set(302, "Location: "+inward+"\r\n", "")
@@ -159,5 +162,37 @@ func TestAFailureIsNotNewsForComingFromAnotherLocalPort(t *testing.T) {
 		if isNews := k.record(compile.KeySource{}, watch, "", reset); isNews != want || watch.keys.Problem != "read tcp [::1]:443: reset" {
 			t.Errorf("%v: news is %v, and the problem %q", reset, isNews, watch.keys.Problem)
 		}
+	}
+}
+
+func TestTheGuardKnowsTheCloudsAddressesThatLookPrivate(t *testing.T) {
+	for text, want := range map[string]bool{"fd00:ec2::254": false, "fd20:ce::254": false, "100.100.100.200": false, "fd00::1": true, "100.64.0.1": true} {
+		if got := (guardedDialler{}).permits(netip.MustParseAddr(text)); got != want {
+			t.Errorf("%s: got %v", text, got)
+		}
+	}
+}
+
+func TestKeysGoWhenTheIssuerWithdrawsThemOrIsGoneForAWeek(t *testing.T) {
+	for _, c := range []struct {
+		after time.Duration
+		err   error
+		stay  bool
+	}{
+		{maxKeyAge - time.Hour, errors.New("down"), true},
+		{maxKeyAge + time.Hour, errors.New("down"), false},
+		{0, fmt.Errorf("reading: %w", jwks.ErrSyntax), true},
+		{0, fmt.Errorf("reading: %w", jwks.ErrNoKeys), false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			k, watch := newKeyring(nil, time.Hour, nil), new(keyWatch)
+			defer k.close()
+			k.watches[compile.KeySource{}] = watch
+			k.record(compile.KeySource{}, watch, keySet("a"), nil)
+			time.Sleep(c.after)
+			if isNews := k.record(compile.KeySource{}, watch, "", c.err); isNews == c.stay || (watch.keys.Set != "") != c.stay {
+				t.Errorf("%v after %v: the keys are %+v", c.err, c.after, watch.keys)
+			}
+		})
 	}
 }

@@ -2,7 +2,9 @@
 package jwks
 
 import (
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,7 +19,7 @@ const maxKeys = 100
 // The ways in which a set or a signature is of no use.
 var (
 	ErrSyntax    = errors.New(`it is not a JSON Web Key Set, such as {"keys": [...]}`)
-	ErrNoKeys    = errors.New("the set has no key that can verify a signature")
+	ErrNoKeys    = errors.New("the set has no key that can verify a signature; a shared secret needs 256 bits, and RSA 1024")
 	ErrAlgorithm = errors.New("the token's algorithm is not supported")
 	ErrNoMatch   = errors.New("no key has the token's kid and alg")
 	ErrSignature = errors.New("the token's signature is wrong")
@@ -34,53 +36,62 @@ type Set struct {
 	encoded []string
 }
 
-// verifying is the part of a key that verifying needs. It leaves out private halves, which must not
-// reach a proxy, and certificates, which issuers often get wrong.
-type verifying struct {
-	Type      string `json:"kty"`
-	ID        string `json:"kid,omitempty"`
-	Algorithm string `json:"alg,omitempty"`
-	Use       string `json:"use,omitempty"`
-	Curve     string `json:"crv,omitempty"`
-	N         string `json:"n,omitempty"`
-	E         string `json:"e,omitempty"`
-	X         string `json:"x,omitempty"`
-	Y         string `json:"y,omitempty"`
-	K         string `json:"k,omitempty"`
-}
-
-// Parse reads a set, or a lone key. Keys of other kinds and uses are passed over.
+// Parse reads a set, a lone key, or certificates by their kid. Keys of other kinds and uses are passed over.
 func Parse(text string) (Set, error) {
-	var document struct {
-		Keys []json.RawMessage `json:"keys"`
-		Type string            `json:"kty"`
-	}
-	switch err := json.Unmarshal([]byte(text), &document); {
-	case err != nil || document.Keys == nil && document.Type == "":
-		return Set{}, ErrSyntax
-	case len(document.Keys) > maxKeys:
+	listed, err := listKeys([]byte(text))
+	if err != nil {
+		return Set{}, err
+	} else if len(listed) > maxKeys {
 		return Set{}, fmt.Errorf("the set has more than the limit of %d keys", maxKeys)
-	case document.Keys == nil:
-		document.Keys = []json.RawMessage{[]byte(text)}
 	}
 	var set Set
-	for _, raw := range document.Keys {
-		var part verifying
-		if json.Unmarshal(raw, &part) != nil || part.Use == "enc" {
-			continue
-		}
-		for _, number := range []*string{&part.N, &part.E, &part.X, &part.Y, &part.K} {
-			*number = strings.TrimRight(*number, "=")
-		}
-		var key jose.JSONWebKey
-		if encoded, err := json.Marshal(part); err == nil && key.UnmarshalJSON(encoded) == nil {
-			set.keys, set.encoded = append(set.keys, key), append(set.encoded, string(encoded))
+	for _, raw := range listed {
+		if key, encoded, usable := readKey(raw); usable {
+			set.keys, set.encoded = append(set.keys, key), append(set.encoded, encoded)
 		}
 	}
 	if len(set.keys) == 0 {
 		return set, ErrNoKeys
 	}
 	return set, nil
+}
+
+func listKeys(text []byte) ([]json.RawMessage, error) {
+	var document struct {
+		Keys []json.RawMessage `json:"keys"`
+		Type string            `json:"kty"`
+	}
+	switch err := json.Unmarshal(text, &document); {
+	case err != nil:
+		return nil, ErrSyntax
+	case document.Keys != nil:
+		return document.Keys, nil
+	case document.Type != "":
+		return []json.RawMessage{text}, nil
+	}
+	return listCertified(text)
+}
+
+// listCertified reads the form in which Google publishes keys, and which Envoy takes: {"KID": "PEM"}.
+func listCertified(text []byte) (keys []json.RawMessage, _ error) {
+	var byID map[string]string
+	if json.Unmarshal(text, &byID) != nil || len(byID) == 0 {
+		return nil, ErrSyntax
+	}
+	for id, written := range byID {
+		block, _ := pem.Decode([]byte(written))
+		if block == nil {
+			return nil, ErrSyntax
+		}
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			return nil, ErrSyntax
+		}
+		if key, err := json.Marshal(jose.JSONWebKey{Key: certificate.PublicKey, KeyID: id}); err == nil {
+			keys = append(keys, key)
+		}
+	}
+	return keys, nil
 }
 
 // String returns the set as JSON, which is the same in whatever order its keys came.
