@@ -205,6 +205,20 @@ func TestTheLargestSettingsFit(t *testing.T) {
 	r.call(r.fromApp, r.node.Next(), 80).reaches("outbound")
 }
 
+func TestAsManyLoopbackRangesFit(t *testing.T) {
+	r, settings := newRig(t, pod4), bootstrap.Capture{}
+	for i := range 2000 {
+		settings.OutboundRanges = append(settings.OutboundRanges, netip.PrefixFrom(netip.AddrFrom4([4]byte{127, byte(1 + i>>8), byte(i), 1}), 32))
+	}
+	for i := range 16 {
+		settings.VirtualInterfaces = append(settings.VirtualInterfaces, fmt.Sprint("net", i))
+	}
+	settings.DNS = true
+	r.apply(settings)
+	r.call(r.fromApp, netip.MustParseAddr("127.2.7.1"), 80).reaches("outbound")
+	r.call(r.fromApp, netip.MustParseAddr("127.2.7.2"), 80).reaches("app")
+}
+
 func TestBadSettingsAreNamedAndChangeNothing(t *testing.T) {
 	r := newRig(t, pod4)
 	r.apply(everything)

@@ -126,10 +126,11 @@ func newRuleset(f family, c bootstrap.Capture) ruleset {
 	output.add(ownedByProxy(expr.MetaKeySKGID), goTo(fromProxy))
 	// What stays within the pod passes, but for loopback ranges that are asked for by name.
 	output.add(f.to(netip.PrefixFrom(f.localhost, f.localhost.BitLen())), pass())
-	for _, r := range f.own(c.OutboundRanges) {
-		if r.Addr().IsLoopback() {
-			output.add(f.to(r), goTo(outbound))
-		}
+	sets := []set{proxyPorts, inboundPorts, excludedInboundPorts, outboundPorts, excludedOutboundPorts, outboundRanges, excludedRanges}
+	if named := slices.DeleteFunc(f.own(c.OutboundRanges), func(r netip.Prefix) bool { return !r.Addr().IsLoopback() }); len(named) > 0 {
+		loopbackRanges := f.rangeSet("loopback-ranges", named)
+		sets = append(sets, loopbackRanges)
+		output.add(f.toAddressIn(loopbackRanges), goTo(outbound))
 	}
 	output.add(via(expr.MetaKeyOIFNAME, loopbackInterface), pass())
 	output.add(goTo(outbound))
@@ -137,7 +138,7 @@ func newRuleset(f family, c bootstrap.Capture) ruleset {
 	return ruleset{
 		table:  sidecarTable,
 		family: f,
-		sets:   []set{proxyPorts, inboundPorts, excludedInboundPorts, outboundPorts, excludedOutboundPorts, outboundRanges, excludedRanges},
+		sets:   sets,
 		chains: []chain{inbound, outbound, fromProxy, queries, prerouting, output},
 	}
 }
