@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	cniversion "github.com/containernetworking/cni/pkg/version"
 )
 
 // MaxSize is the limit for a file. Real ones have a few kilobytes.
@@ -40,11 +42,24 @@ type header struct {
 	Name    string   `json:"name"`
 }
 
+// firstWithOthers is the version of CNI that brought cniVersions.
+const firstWithOthers = "1.1.0"
+
+// versions returns those that some runtime would choose. An old one takes cniVersion. Any other takes the
+// highest that it knows, and knows all up to firstWithOthers.
 func (h header) versions() []string {
-	if h.Version == "" && len(h.Others) > 0 {
-		return h.Others
+	isAbove := func(a, b string) bool {
+		above, _ := cniversion.GreaterThan(a, b) // what is no version stays, and is refused
+		return above
 	}
-	return append(h.Others, cmp.Or(h.Version, "0.1.0"))
+	all := append([]string{h.Version}, h.Others...)
+	chosen := slices.DeleteFunc(slices.Clone(h.Others), func(version string) bool {
+		return slices.ContainsFunc(all, func(other string) bool { return isAbove(other, version) && !isAbove(other, firstWithOthers) })
+	})
+	if h.Version == "" && len(chosen) > 0 {
+		return chosen
+	}
+	return append(chosen, cmp.Or(h.Version, "0.1.0"))
 }
 
 func decode[T any](text []byte) (value T, err error) {
@@ -121,6 +136,7 @@ func Wrap(text []byte) (List, error) {
 	if kindOf(text) == "" {
 		return List{}, errors.New("it names no type of plugin")
 	}
+	head.Others = nil // a runtime reads them only in a list
 	wrapped, err := json.MarshalIndent(struct {
 		header
 		Plugins []json.RawMessage `json:"plugins"`

@@ -113,3 +113,18 @@ func FuzzParse(f *testing.F) {
 		same(t, string(bare.Text()), parse(t, string(chained.Text())).Without("clew-node"))
 	})
 }
+
+func TestOnlyTheVersionsThatARuntimeCouldChooseCount(t *testing.T) {
+	for head, want := range map[string][]string{
+		`"cniVersion": "0.3.1", "cniVersions": ["0.2.0", "0.4.0", "1.0.0"]`: {"1.0.0", "0.3.1"},
+		`"cniVersion": "1.0.0", "cniVersions": ["0.2.0"]`:                   {"1.0.0"},
+		`"cniVersions": ["0.2.0", "1.1.0", "1.2.0", "2.0.0", "next"]`:       {"1.1.0", "1.2.0", "2.0.0", "next"},
+	} {
+		if got := parse(t, `{`+head+`, "plugins": [{"type": "bridge"}]}`).Versions; !slices.Equal(got, want) {
+			t.Errorf("%s: got %v", head, got)
+		}
+	}
+	if list, err := conflist.Wrap([]byte(`{"cniVersion": "0.4.0", "cniVersions": ["1.1.0"], "type": "multus"}`)); err != nil || !slices.Equal(list.Versions, []string{"0.4.0"}) {
+		t.Errorf("a single plugin's file gives %v and %v", list.Versions, err)
+	}
+}
