@@ -5,15 +5,10 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const (
@@ -96,43 +91,4 @@ func sleep(ctx context.Context, duration time.Duration) {
 	case <-ctx.Done():
 	case <-time.After(duration):
 	}
-}
-
-// leave takes the plugin off the node, unless another agent is to come. Without an agent the plugin does no harm.
-func (a *agent) leave(ctx context.Context) error {
-	if !a.isUninstalled(ctx) {
-		a.Log.Info("stopped; the CNI plugin stays for the next agent")
-		return nil
-	}
-	if a.members.enrolment.wasOn() {
-		if err := errors.Join(a.members.enrolment.dropHolds(), a.members.dismissAll(ctx)); err != nil {
-			a.Log.Error("some pods stay captured, and are cut off until they are restarted", "error", err)
-		}
-	}
-	err := a.link.Unchain()
-	if time.Sleep(restTime); err != nil {
-		// The file may have been half written.
-		if err := a.link.Unchain(); err != nil {
-			return fmt.Errorf("the CNI plugin stays on the node: %w", err)
-		}
-		time.Sleep(restTime)
-	}
-	// CRI-O takes a pod's network down with the plugins that it was set up with, and fails without one.
-	if _, err := os.Stat(filepath.Join(a.Host.Proc, "1/root/run/crio")); err == nil {
-		a.Log.Info("unchained the CNI plugin; its program stays, since CRI-O needs it to stop the pods that run now")
-		return nil
-	}
-	a.Log.Info("unchained the CNI plugin, and removing its program")
-	return a.link.RemoveProgram()
-}
-
-func (a *agent) isUninstalled(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	set, err := a.Cluster.AppsV1().DaemonSets(a.Self.Namespace).Get(ctx, a.name, metav1.GetOptions{})
-	if err != nil {
-		// Deleting a whole manifest may take the agent's rights before it has stopped.
-		return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)
-	}
-	return set.DeletionTimestamp != nil
 }

@@ -8,10 +8,16 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/containernetworking/cni/libcni"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
@@ -125,5 +131,37 @@ func TestTheAgentTakesThePluginAwayWithItsDaemonSet(t *testing.T) {
 		if sockets, _ := os.ReadDir(r.host.Sockets); r.readNetwork() != network || errors.Is(err, fs.ErrNotExist) == programStays || len(sockets) > 0 {
 			t.Errorf("under %s, it has left %s, the sockets %v and a program (%v)", runtime, r.readNetwork(), sockets, err)
 		}
+	}
+}
+
+func TestARefusedTokenMeansAnUninstallOnlyIfTheAgentsPodIsStillThere(t *testing.T) {
+	for _, forced := range []bool{true, false} {
+		r := newRig(t)
+		if !forced {
+			r.must(r.cluster.Tracker().Add(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "istio-system", Name: "agent"}}))
+		}
+		r.cluster.PrependReactor("get", "daemonsets", func(clienttesting.Action) (bool, runtime.Object, error) {
+			return true, nil, apierrors.NewUnauthorized("")
+		})
+		r.startAgent().stop()
+		if stays := strings.Contains(r.readNetwork(), "clew-node"); stays != forced {
+			t.Errorf("with its pod deleted by force: %v, the plugin stays: %v", forced, stays)
+		}
+	}
+}
+
+func TestThePluginAnswersEveryOtherCommandWithNoAgentAndNoNamespace(t *testing.T) {
+	r := newRig(t)
+	r.writeNetwork(strings.Replace(network, "1.0.0", "1.1.0", 1))
+	r.startAgent().stop()
+	list, sandbox := r.newPod("gone").sandbox()
+	for _, sandbox.NetNS = range []string{"", "", filepath.Join(t.TempDir(), "gone")} {
+		r.must(r.runtime.DelNetworkList(t.Context(), list, sandbox))
+	}
+	r.must(r.runtime.GCNetworkList(t.Context(), list, &libcni.GCArgs{}))
+	r.must(r.runtime.GetStatusNetworkList(t.Context(), list))
+	info, err := r.runtime.GetVersionInfo(t.Context(), "clew-node")
+	if r.must(err); !slices.Equal(info.SupportedVersions(), []string{"0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"}) {
+		t.Error(info.SupportedVersions())
 	}
 }

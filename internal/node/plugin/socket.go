@@ -82,7 +82,8 @@ func ask(socket string, request Request, namespacePath string) (answer reply, er
 	if _, _, err := conn.WriteMsgUnix(text, unix.UnixRights(int(namespace.Fd())), nil); err != nil {
 		return answer, err
 	}
-	return answer, json.NewDecoder(bufio.NewReaderSize(conn, maxMessage)).Decode(&answer)
+	err = json.NewDecoder(bufio.NewReaderSize(conn, maxMessage)).Decode(&answer)
+	return answer, err
 }
 
 // Handler acts on a pod, whose network namespace stays open until it returns.
