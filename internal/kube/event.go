@@ -21,6 +21,12 @@ const (
 	maxEventPrefix = 57
 )
 
+// The control plane and the node agent, as their Events name them.
+const (
+	ControlController = "clew/control"
+	NodeController    = "clew/node"
+)
+
 // Event is something that has happened to an object. Texts that are too long are cut.
 type Event struct {
 	About corev1.ObjectReference

@@ -9,9 +9,6 @@ const (
 	NodeSocketFolder = "/var/run/clew"
 )
 
-// NodeController is the node agent, as its Events name it.
-const NodeController = "clew/node"
-
 // The variables that tell the node agent where it runs, beside its pod's name and namespace.
 const (
 	NodeNameVariable = "NODE_NAME"

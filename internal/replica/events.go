@@ -26,7 +26,7 @@ func newAnnouncer(cfg Config) *announcer { return &announcer{cfg, cache.NewLRUEx
 
 // announce passes over an Event that it has lately made for the same occasion. The message may be anybody's words.
 func (a *announcer) announce(ctx context.Context, event kube.Event, occasion string) {
-	event.Controller, event.Instance, event.Message = "clew/control", a.Name, printable.Line(event.Message)
+	event.Controller, event.Instance, event.Message = kube.ControlController, a.Name, printable.Line(event.Message)
 	key := struct {
 		kube.Event
 		occasion string

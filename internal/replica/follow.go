@@ -6,8 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/client-go/tools/cache"
-
 	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/cluster"
@@ -76,16 +74,6 @@ func (r *replica) publish(heard time.Time, edit func(*compile.Compiler)) control
 		r.Log.Error("some of the plan cannot be encoded, and is left out", "error", err)
 	}
 	return published
-}
-
-// runInformers starts them, and reports whether they synced before ctx ended.
-func runInformers(ctx context.Context, running *sync.WaitGroup, informers ...cache.Controller) bool {
-	synced := make([]cache.InformerSynced, len(informers))
-	for i, informer := range informers {
-		running.Go(func() { informer.RunWithContext(ctx) })
-		synced[i] = informer.HasSynced
-	}
-	return cache.WaitForCacheSync(ctx.Done(), synced...)
 }
 
 // apply takes the slice over.

@@ -85,3 +85,13 @@ func (r *replica) reconcile(ctx context.Context, task string, keys queue, mend f
 		})
 	}
 }
+
+// runInformers starts them, and reports whether they synced before ctx ended.
+func runInformers(ctx context.Context, running *sync.WaitGroup, informers ...cache.Controller) bool {
+	synced := make([]cache.InformerSynced, len(informers))
+	for i, informer := range informers {
+		running.Go(func() { informer.RunWithContext(ctx) })
+		synced[i] = informer.HasSynced
+	}
+	return cache.WaitForCacheSync(ctx.Done(), synced...)
+}

@@ -13,7 +13,7 @@ import (
 // since the condition says the same.
 func (w *Writer) announce(ctx context.Context, resource *cluster.Resource, c condition) {
 	err := kube.Announce(ctx, w.Cluster, kube.Event{
-		Controller: "clew/control", Instance: w.Replica,
+		Controller: kube.ControlController, Instance: w.Replica,
 		Type: corev1.EventTypeWarning, Action: "Set" + string(c.Type), Reason: string(c.Reason), Message: c.Message,
 		About: corev1.ObjectReference{
 			APIVersion: resource.Type.GroupVersion().String(), Kind: string(resource.Kind.Written()),

@@ -26,7 +26,6 @@ const (
 
 	parallelWrites = 8
 	writeTimeout   = 30 * time.Second
-	fieldManager   = "clew-control"
 )
 
 // Writer keeps the status of resources true. Only the leader runs one.
@@ -141,7 +140,7 @@ func (w *Writer) update(ctx context.Context, state *writes, e entry, progress pr
 func (w *Writer) patch(ctx context.Context, e entry, status json.RawMessage) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":%s}`, e.ResourceVersion, status)
 	_, err := w.Cluster.Dynamic.Resource(e.Type).Namespace(e.Namespace).
-		Patch(ctx, e.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager}, "status")
+		Patch(ctx, e.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.ControlApp}, "status")
 	return err
 }
 
