@@ -126,9 +126,10 @@ func (w *Writer) update(ctx context.Context, state *writes, e entry, progress pr
 		for _, c := range d.worse {
 			w.announce(ctx, e.Resource, c)
 		}
-	case apierrors.IsConflict(err): // a newer version is on its way
+	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+		// The ledger will tell of a newer version, or of none. If not, it was an API server that is starting.
 		state.retry(e.Ref)
-	case !apierrors.IsNotFound(err) && context.Cause(ctx) != context.Canceled: //nolint:errorlint // it is never wrapped
+	case context.Cause(ctx) != context.Canceled: //nolint:errorlint // it is never wrapped
 		state.retry(e.Ref)
 		w.Wrote(err)
 		w.Log.Warn("cannot write status", "resource", e.String(), "error", err)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	eventsv1 "k8s.io/api/events/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
 	"k8s.io/client-go/kubernetes/fake"
@@ -36,6 +37,7 @@ type stage struct {
 	version  int
 	proxy    *replicav1.Proxy
 	down     bool
+	starting bool
 	primary  bool
 	log      []string
 }
@@ -84,6 +86,8 @@ func (s *stage) patch(action clienttesting.Action) (_ bool, _ runtime.Object, er
 	defer s.mu.Unlock()
 	if s.down {
 		return true, nil, errors.New("down")
+	} else if s.starting {
+		return true, nil, apierrors.NewNotFound(action.GetResource().GroupResource(), "")
 	}
 	if err := json.Unmarshal(action.(clienttesting.PatchAction).GetPatch(), &patch); err != nil || patch.Metadata.ResourceVersion != s.resource.ResourceVersion {
 		s.t.Errorf("a patch of version %s: %v", patch.Metadata.ResourceVersion, err)
@@ -162,7 +166,7 @@ func TestEachChangeForTheWorseIsOneEvent(t *testing.T) {
 func TestStatusIsWrittenOnceItCanBe(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStage(t)
-		for _, obstacle := range []*bool{&s.down, &s.primary} {
+		for _, obstacle := range []*bool{&s.down, &s.starting, &s.primary} {
 			s.change(func() { *obstacle = !*obstacle })
 			time.Sleep(time.Minute)
 			s.edit()
