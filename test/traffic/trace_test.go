@@ -310,6 +310,22 @@ func TestACollectorThatHangsCostsNoRequestAndIsUsedAgainOnceItAnswers(t *testing
 	}
 }
 
+func TestTheMeshsRetryPolicyDoesNotRepeatWhatACollectorHasRefused(t *testing.T) {
+	t.Parallel()
+	var exports atomic.Int64
+	refusing := httpServer(t, func(w http.ResponseWriter, _ *http.Request) {
+		exports.Add(1)
+		w.Header().Set("grpc-status", "14") // which that policy covers, with any status
+		w.WriteHeader(http.StatusBadRequest)
+	})
+	quietAPI := object("Telemetry", "api", "selector: {matchLabels: {app: api}}, tracing: [{disableSpanReporting: true}]")
+	m := meshtest.Start(t, configtest.Read(t, tracedShop(overHTTP, always, quietAPI)...), local.Options{Attach: map[plan.WorkloadID]string{collectorPod: refusing}})
+	m.Get(web, "http://api/")
+	if m.WantMetric(web, 1, droppedSpans, ""); exports.Load() != 1 {
+		t.Errorf("the batch was sent %d times", exports.Load())
+	}
+}
+
 func TestAProxyThatStopsSendsItsLastSpans(t *testing.T) {
 	t.Parallel()
 	arrived := make(chan struct{})
