@@ -50,7 +50,7 @@ working, and the same command goes on from there.`,
 
   # Your own CA: ca-cert.pem, ca-key.pem, root-cert.pem and cert-chain.pem
   clew ca rotate --from certs/2027`,
-		Args:              cobra.NoArgs,
+		Args:              noArguments("--from"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              flags.run,
 	}

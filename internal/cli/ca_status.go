@@ -32,7 +32,7 @@ what holds it up, and what each proxy holds.
 
 The exit status is 1 if the control plane refuses a CA or a root that it was given.`,
 		Example:           "  clew ca status\n  clew ca status -o json",
-		Args:              cobra.NoArgs,
+		Args:              noArguments(""),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              flags.run,
 	}

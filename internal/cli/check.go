@@ -53,6 +53,7 @@ object's annotation clew/suppress.`,
 
   # Annotate a pull request from GitHub Actions
   clew check -f deploy -o github`,
+		Args:              noArguments("-f"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              flags.run,
 	}
@@ -64,11 +65,8 @@ object's annotation clew/suppress.`,
 	return cmd
 }
 
-func (f *checkFlags) filter(cmd *cobra.Command, args []string) (check.Filter, error) {
+func (f *checkFlags) filter(cmd *cobra.Command) (check.Filter, error) {
 	filter := check.Filter{Suppressed: check.Reasons{}}
-	if len(args) > 0 {
-		return filter, fmt.Errorf("name files with -f, as in -f %s", args[0])
-	}
 	if !slices.Contains(thresholds, f.failOn) {
 		return filter, fmt.Errorf("--fail-on must be error, warning, info or never, not %q", f.failOn)
 	}
@@ -83,8 +81,8 @@ func (f *checkFlags) filter(cmd *cobra.Command, args []string) (check.Filter, er
 	return filter, nil
 }
 
-func (f *checkFlags) run(cmd *cobra.Command, args []string) error {
-	filter, err := f.filter(cmd, args)
+func (f *checkFlags) run(cmd *cobra.Command, _ []string) error {
+	filter, err := f.filter(cmd)
 	if err != nil {
 		return usageError(cmd, err)
 	}

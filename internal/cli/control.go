@@ -35,7 +35,7 @@ func controlCommand() *cobra.Command {
 		Long: `Run one replica of the control plane. It is meant for the pods that clew install
 creates, and takes their name and namespace from POD_NAME and POD_NAMESPACE.`,
 		Example:           "  clew control --revision canary --log-level debug",
-		Args:              cobra.NoArgs,
+		Args:              noArguments(""),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              flags.run,
 	}

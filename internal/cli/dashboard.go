@@ -76,12 +76,7 @@ one namespace. With -f there is no traffic; clew up serves the same page with it
 
   # Files alone; saving one shows at once
   clew dashboard -f examples/shop`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return fmt.Errorf("dashboard takes no arguments; name files with -f, as in -f %s", args[0])
-			}
-			return nil
-		},
+		Args:              noArguments("-f"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              flags.run,
 	}

@@ -37,7 +37,7 @@ The exit status is 1 if a check failed, and otherwise 2 if one could not be made
   # Afterwards
   clew doctor
   clew doctor -n shop -o json`,
-		Args:              cobra.NoArgs,
+		Args:              noArguments(""),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              flags.run,
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -30,12 +29,7 @@ If any of its files is there already, nothing is written.`,
 		Example: `  clew init shop && cd shop
   clew test -f .
   clew up -f .`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 1 {
-				return usageError(cmd, errors.New("name one folder at most"))
-			}
-			return nil
-		},
+		Args: oneAtMost("folder"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			folder, where := ".", "this folder"
 			if len(args) > 0 {

@@ -43,6 +43,7 @@ files and then, with --from-cluster, in the cluster.`,
 
   # Take out Clew's sidecar, or Istio's
   clew inject -f injected.yaml --remove`,
+		Args:              noArguments("-f"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              f.run,
 	}
@@ -58,10 +59,7 @@ files and then, with --from-cluster, in the cluster.`,
 	return cmd
 }
 
-func (f *injectFlags) run(cmd *cobra.Command, args []string) error {
-	if len(args) > 0 {
-		return usageError(cmd, fmt.Errorf("name files with -f, as in -f %s", args[0]))
-	}
+func (f *injectFlags) run(cmd *cobra.Command, _ []string) error {
 	input, err := f.input(cmd)
 	if err != nil {
 		return err

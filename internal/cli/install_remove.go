@@ -31,7 +31,7 @@ install carries on where this one left off. --purge removes them too.`,
 		Example: `  clew uninstall
   clew uninstall --revision canary
   clew uninstall --purge --dry-run`,
-		Args: cobra.NoArgs,
+		Args: noArguments(""),
 		RunE: flags.uninstall,
 	}
 	cmd.Flags().BoolVar(&flags.purge, "purge", false, "also remove the CA, and the namespaces and CRDs that Clew made, with all that is in them")

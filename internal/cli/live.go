@@ -37,17 +37,14 @@ func (f *liveFlags) register(cmd *cobra.Command) {
 }
 
 // checkArgs catches the port of --up where a space has made it an argument.
-func (f *liveFlags) checkArgs(most int) cobra.PositionalArgs {
+func (f *liveFlags) checkArgs(then cobra.PositionalArgs) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		for _, arg := range args {
 			if _, err := upAddress(arg); f.up != "" && err == nil {
 				return fmt.Errorf("did you mean --up=%s?", arg)
 			}
 		}
-		if err := cobra.MaximumNArgs(most)(cmd, args); err != nil {
-			return usageError(cmd, err)
-		}
-		return nil
+		return then(cmd, args)
 	}
 }
 

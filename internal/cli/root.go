@@ -9,10 +9,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/clewmesh/clew/internal/printable"
-	"github.com/clewmesh/clew/internal/suggest"
 	"github.com/clewmesh/clew/internal/version"
 )
 
@@ -76,6 +74,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	root.SetOut(streams.Out)
 	root.SetErr(streams.Err)
 	root.SetFlagErrorFunc(flagError)
+	addCompletion(root)
 	if err := root.ExecuteContext(ctx); errors.Is(err, errAnswerIsNo) {
 		return exitNo
 	} else if status, passed := errors.AsType[exitStatus](err); passed {
@@ -91,28 +90,13 @@ func printError(w io.Writer, err error) {
 	fmt.Fprintln(w, "clew:", printable.Lines(strings.TrimSpace(strings.ReplaceAll(err.Error(), "\t", "  "))))
 }
 
-func flagError(cmd *cobra.Command, err error) error {
-	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
-		var names []string
-		cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
-		if hint := suggest.Hint("--"+unknown.GetSpecifiedName(), names); hint != "" {
-			return fmt.Errorf("%w%s", err, hint)
-		}
-	}
-	return usageError(cmd, err)
-}
-
-func usageError(cmd *cobra.Command, err error) error {
-	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
-}
-
 func versionCommand() *cobra.Command {
 	var format formatFlag
 	cmd := &cobra.Command{
 		Use:               "version",
 		Short:             "Print Clew's version",
 		Example:           "  clew version\n  clew version -o json",
-		Args:              cobra.NoArgs,
+		Args:              noArguments(""),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			info := version.Get()

@@ -27,7 +27,7 @@ func statusCommand() *cobra.Command {
 		Short: "List a cluster's proxies: version, sync state, certificate expiry and what their pods reserve",
 		Example: `  clew status
   clew status -n shop -o json`,
-		Args:              cobra.NoArgs,
+		Args:              noArguments("-n"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              flags.run,
 	}

@@ -45,7 +45,7 @@ running clew up. Credentials and cookies never leave the proxy.`,
 
   # The next ten server errors, for a script
   clew tap --status 5xx --count 10 -o json`,
-		Args:              flags.checkArgs(1),
+		Args:              flags.checkArgs(oneAtMost("workload")),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              flags.run,
 	}

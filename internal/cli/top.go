@@ -51,7 +51,7 @@ running clew up.`,
 
   # Measure for ten seconds, for a script
   clew top --for 10s -o json`,
-		Args:              flags.checkArgs(0),
+		Args:              flags.checkArgs(noArguments("-n")),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              flags.run,
 	}

@@ -57,12 +57,7 @@ A command listens on $PORT, and calls out through $HTTP_PROXY.`,
 
   # Use a server that is running already, and print addresses for a script
   clew up -f examples/shop --attach shop/payments=127.0.0.1:3000 --port 0 -o json`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return fmt.Errorf("up takes no arguments; did you mean -f %s?", args[0])
-			}
-			return nil
-		},
+		Args:              noArguments("-f"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              flags.up,
 	}
