@@ -15,7 +15,7 @@ const initWelcome = `
 In %s, try:
 
   clew check -f .   what is wrong with it, which is nothing yet
-  clew test -f .    whether requests fare as shop.clewtest says
+  clew test         whether requests fare as shop.clewtest says
   clew up -f .      run it; saving a file applies it
 `
 
@@ -27,7 +27,7 @@ func initCommand() *cobra.Command {
 
 If any of its files is there already, nothing is written.`,
 		Example: `  clew init shop && cd shop
-  clew test -f .
+  clew test
   clew up -f .`,
 		Args: oneAtMost("folder"),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -19,11 +20,24 @@ import (
 type meshFlags struct {
 	inputFlags
 	cluster installationFlags
+	// clusterFlagNames are those that make sense only with a cluster.
+	clusterFlagNames []string
 }
 
 func (f *meshFlags) register(cmd *cobra.Command) {
 	f.inputFlags.register(cmd)
+	known := flagNames(cmd.Flags())
 	f.cluster.register(cmd)
+	for name := range flagNames(cmd.Flags()) {
+		if !known[name] {
+			f.clusterFlagNames = append(f.clusterFlagNames, name)
+		}
+	}
+}
+
+// namesSource reports whether any flag says where the mesh is.
+func (f *meshFlags) namesSource(cmd *cobra.Command) bool {
+	return len(f.Paths) > 0 || slices.ContainsFunc(f.clusterFlagNames, cmd.Flags().Changed)
 }
 
 // takeNamespaceFromKubeconfig does as kubectl does without -n.

@@ -28,8 +28,11 @@ func testCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "test [-f PATH] [TESTFILE...]",
 		Short: "Hold the mesh to the answers that you expect",
-		Long: `Hold the mesh to the answers that you expect. Nothing is sent. Without -f, the
-mesh is that of the cluster. The exit status is 1 if a test fails.
+		Long: `Hold the mesh to the answers that you expect. Nothing is sent. The exit status
+is 1 if a test fails.
+
+A bare clew test, in a folder that has a *.clewtest file, is clew test -f .
+Otherwise, without -f, the mesh is that of the cluster.
 
 A TESTFILE is a file, a folder with *.clewtest files, or - for standard input.
 With none, those in the folders of -f are run. A test file is YAML:
@@ -63,6 +66,13 @@ With none, those in the folders of -f are run. A test file is YAML:
 }
 
 func (f *testFlags) run(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 && !f.record && !f.namesSource(cmd) {
+		if !suite.LiesIn(".") {
+			return usageError(cmd, errors.New("this folder has no "+suite.Extension+" file; name the mesh's files with -f, or a test file to run on the cluster"))
+		}
+		sayf(cmd, "Testing the files of this folder, as with -f .")
+		f.Paths = []string{"."}
+	}
 	if len(f.Paths) == 0 {
 		f.takeNamespaceFromKubeconfig(cmd)
 	}

@@ -33,12 +33,22 @@ func Find(folder string) (names []string, err error) {
 			if entry.IsDir() {
 				return fs.SkipDir
 			}
-		case !entry.IsDir() && strings.EqualFold(filepath.Ext(name), Extension):
+		case isTestFile(entry):
 			names = append(names, filepath.Join(folder, filepath.FromSlash(name)))
 		}
 		return nil
 	})
 	return names, err
+}
+
+// LiesIn reports whether a folder itself has a test file. It looks no deeper, since it may be asked of any folder.
+func LiesIn(folder string) bool {
+	entries, _ := os.ReadDir(folder) // one that cannot be read has none to run
+	return slices.ContainsFunc(entries, isTestFile)
+}
+
+func isTestFile(entry fs.DirEntry) bool {
+	return !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && strings.EqualFold(filepath.Ext(entry.Name()), Extension)
 }
 
 func isFolder(path string) bool {
