@@ -56,3 +56,15 @@ func flagError(cmd *cobra.Command, err error) error {
 func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 }
+
+func complete(cmd *cobra.Command, flag string, with cobra.CompletionFunc) {
+	if err := cmd.RegisterFlagCompletionFunc(flag, with); err != nil {
+		panic(err) // only for a flag that does not exist
+	}
+}
+
+func flagNames(flags *pflag.FlagSet) map[string]bool {
+	names := map[string]bool{}
+	flags.VisitAll(func(flag *pflag.Flag) { names[flag.Name] = true })
+	return names
+}

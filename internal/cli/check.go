@@ -3,13 +3,9 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"runtime"
 	"slices"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/clewmesh/clew/internal/check"
 	"github.com/clewmesh/clew/internal/check/render"
@@ -125,20 +121,4 @@ func (f *checkFlags) print(cmd *cobra.Command, report check.Report) error {
 		return nil
 	}
 	return textTo(out).Findings(report)
-}
-
-// textTo uses colour where a terminal will show it, and its user has not said no.
-func textTo(w io.Writer) render.Text {
-	return render.Text{Out: w, Color: terminalOf(w) != nil && os.Getenv("NO_COLOR") == ""}
-}
-
-// terminalOf returns w if it is a terminal that acts on escape codes, and otherwise nil.
-func terminalOf(w io.Writer) *os.File {
-	file, ok := w.(*os.File)
-	// The old console of Windows would print the codes.
-	able := os.Getenv("TERM") != "dumb" && (runtime.GOOS != "windows" || os.Getenv("WT_SESSION") != "")
-	if ok && able && term.IsTerminal(int(file.Fd())) {
-		return file
-	}
-	return nil
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/files"
 	"github.com/clewmesh/clew/internal/gitfiles"
 	"github.com/clewmesh/clew/internal/inspect"
@@ -135,12 +134,7 @@ func (f *diffFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	// What is invalid is left out or fails closed, which would otherwise look like a change that was meant.
-	for _, finding := range meshes[1].Findings() {
-		if finding.Severity == config.Error {
-			printFinding(cmd.ErrOrStderr(), after.Objects, finding)
-		}
-	}
+	printInvalid(cmd, after.Objects, meshes[1].Findings())
 	switch out := cmd.OutOrStdout(); f.format.chosen {
 	case jsonFormat:
 		err = printJSON(out, report, "  ")

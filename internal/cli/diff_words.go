@@ -97,8 +97,6 @@ func describeRequest(c *diff.Change) string {
 	return describeQuestion(q)
 }
 
-func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-
 func describeCallers(c *diff.Change) string {
 	const named = 3
 	if c.OldFrom != "" {

@@ -4,12 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/inspect"
 )
 
@@ -98,14 +96,8 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	// An invalid object may be why no step cites it. A warning matters only where one does.
-	for _, finding := range slices.Concat(read.Findings, mesh.Findings(), mesh.ListenerFindings(answer.Steps)) {
-		if finding.Reason == config.SecretUnusable && len(f.Paths) == 0 {
-			continue // a cluster's Secrets are not read; the Gateway's status tells of them
-		}
-		if finding.Severity == config.Error || slices.ContainsFunc(answer.Steps, func(s inspect.Step) bool { return s.Object == finding.Object }) {
-			printFinding(cmd.ErrOrStderr(), read.Objects, finding)
-		}
+	for _, finding := range mesh.FindingsBehind(answer, read.Findings) {
+		printFinding(cmd.ErrOrStderr(), read.Objects, finding)
 	}
 	if f.format.chosen == jsonFormat {
 		return printJSON(cmd.OutOrStdout(), answer, "  ")

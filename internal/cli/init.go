@@ -2,9 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -35,7 +32,7 @@ If any of its files is there already, nothing is written.`,
 			if len(args) > 0 {
 				folder, where = args[0], "that folder"
 			}
-			written, err := copyAllOrNone(folder, examples.Shop())
+			written, err := examples.WriteShop(folder)
 			if err != nil {
 				return err
 			}
@@ -46,19 +43,4 @@ If any of its files is there already, nothing is written.`,
 			return err
 		},
 	}
-}
-
-func copyAllOrNone(folder string, files fs.FS) (paths []string, _ error) {
-	entries, err := fs.ReadDir(files, ".")
-	if err != nil {
-		return nil, err
-	}
-	for _, entry := range entries {
-		path := filepath.Join(folder, entry.Name())
-		if _, err := os.Lstat(path); err == nil {
-			return nil, fmt.Errorf("%s exists, so nothing was written; name an empty folder, as in: clew init shop", path)
-		}
-		paths = append(paths, path)
-	}
-	return paths, os.CopyFS(folder, files) // which overwrites nothing either
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/clewmesh/clew/internal/printable"
 	"github.com/clewmesh/clew/internal/status"
@@ -66,12 +65,7 @@ func printProxies(out io.Writer, proxies []status.Proxy, now time.Time) error {
 	w := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(w, "POD\tROLE\tSTATE\tVERSION\tCERTIFICATE\tCONTROL PLANE\tCPU (APP+SIDECAR+OVERHEAD)\tMEMORY")
 	for _, p := range proxies {
-		certificate := "-"
-		if left := p.CertificateExpiry.Sub(now); left > 0 {
-			certificate = duration.HumanDuration(left) + " left"
-		} else if !p.CertificateExpiry.IsZero() {
-			certificate = "EXPIRED"
-		}
+		certificate := cmp.Or(timeLeft(p.CertificateExpiry, now), "-")
 		cpu, memory := "-", "-"
 		if p.Reserves != nil {
 			cpu, memory = p.Reserves.CPU.String(), p.Reserves.Memory.String()

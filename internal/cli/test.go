@@ -9,9 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/files"
-	"github.com/clewmesh/clew/internal/inspect"
 	"github.com/clewmesh/clew/internal/inspect/suite"
 	"github.com/clewmesh/clew/internal/printable"
 )
@@ -95,7 +93,7 @@ func (f *testFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	report, err := suite.Run(mesh, tests)
-	printInvalid(cmd, mesh, read)
+	printInvalid(cmd, read.Objects, read.Findings, mesh.Findings())
 	if err != nil {
 		return err
 	}
@@ -126,15 +124,6 @@ func (f *testFlags) testFiles(named []string) (paths []string, err error) {
 	return paths, err
 }
 
-// printInvalid tells of the objects that are left out or fail closed, which may be why a test fails or passes.
-func printInvalid(cmd *cobra.Command, mesh *inspect.Mesh, read files.Result) {
-	for _, finding := range slices.Concat(read.Findings, mesh.Findings()) {
-		if finding.Severity == config.Error {
-			printFinding(cmd.ErrOrStderr(), read.Objects, finding)
-		}
-	}
-}
-
 func (f *testFlags) runRecord(cmd *cobra.Command, args []string) error {
 	switch {
 	case len(args) > 1:
@@ -147,7 +136,7 @@ func (f *testFlags) runRecord(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	recording, err := suite.Record(mesh)
-	printInvalid(cmd, mesh, read)
+	printInvalid(cmd, read.Objects, read.Findings, mesh.Findings())
 	if err != nil {
 		return err
 	}

@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/clewmesh/clew/internal/live"
 	"github.com/clewmesh/clew/internal/printable"
@@ -172,32 +170,4 @@ func formatShare(share float64) string {
 		return fmt.Sprintf("%.0f%%", 100*share)
 	}
 	return fmt.Sprintf("%.1f%%", min(max(100*share, 0.1), 99.9))
-}
-
-// redraw writes text over the lines that were last drawn, and returns how many it has drawn. What
-// was on the screen before stays, and so does the last table.
-func redraw(screen *os.File, drawn int, text string) int {
-	width, height, err := term.GetSize(int(screen.Fd()))
-	if err != nil || width == 0 {
-		width, height = 80, 24
-	}
-	lines := fit(text, width, height-1)
-	var back string
-	if drawn > 0 {
-		back = fmt.Sprintf("\r\x1b[%dA", drawn)
-	}
-	fmt.Fprint(screen, back, strings.Join(lines, "\x1b[K\n"), "\x1b[K\n\x1b[J")
-	return len(lines)
-}
-
-// fit cuts text to a screen, so that no line wraps and none scrolls away.
-func fit(text string, width, height int) []string {
-	lines := strings.Split(strings.TrimRight(text, "\n"), "\n")
-	if height = max(height, 1); len(lines) > height {
-		lines = append(lines[:height-1], fmt.Sprintf("(%d more)", len(lines)-height+1))
-	}
-	for i, line := range lines {
-		lines[i] = printable.Cut(line, max(width-1, 3))
-	}
-	return lines
 }

@@ -3,8 +3,6 @@
 package inspect
 
 import (
-	"slices"
-
 	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/decide"
@@ -30,31 +28,6 @@ func newMesh(cluster *virtual.Cluster) *Mesh {
 	m := &Mesh{cluster: cluster, compiler: compile.New(), engines: map[plan.WorkloadID]*decide.Engine{}}
 	m.compiler.Replace(m.cluster.Objects)
 	return m
-}
-
-// Findings returns those of every object, and of the workloads that questions have touched.
-func (m *Mesh) Findings() []config.Finding {
-	return slices.Concat(m.cluster.Findings, m.compiler.Findings())
-}
-
-// ListenerFindings returns what is wrong with the Gateways of Gateway API's, the ListenerSets and the Ingresses
-// that some steps cite. A cluster's Secrets are not read, and so are not called missing.
-func (m *Mesh) ListenerFindings(steps []Step) (found []config.Finding) {
-	seen := map[config.Ref]bool{}
-	m.compiler.Inquire(func(q *compile.Inquiry) {
-		for _, step := range steps {
-			if kind := step.Object.Kind; seen[step.Object] || kind != config.KindAPIGateway && kind != config.KindListenerSet && kind != config.KindIngress {
-				continue
-			}
-			seen[step.Object] = true
-			for _, reference := range q.References(step.Object) {
-				if !m.cluster.IsObserved() || reference.Missing.Kind != config.KindSecret {
-					found = append(found, reference.Finding)
-				}
-			}
-		}
-	})
-	return found
 }
 
 // Cluster returns the objects, and what Kubernetes makes of them.

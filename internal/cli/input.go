@@ -1,76 +1,16 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/files"
 	"github.com/clewmesh/clew/internal/plan"
-	"github.com/clewmesh/clew/internal/printable"
 	"github.com/clewmesh/clew/internal/virtual"
 )
-
-// outputFormat is the value of -o.
-type outputFormat string
-
-const (
-	textFormat     outputFormat = "text"
-	jsonFormat     outputFormat = "json"
-	markdownFormat outputFormat = "markdown"
-)
-
-// formatFlag is -o.
-type formatFlag struct {
-	chosen  outputFormat
-	choices []string
-}
-
-// register offers text, which is the default, JSON, and any others.
-func (f *formatFlag) register(cmd *cobra.Command, others ...outputFormat) {
-	f.chosen = textFormat
-	for _, format := range append([]outputFormat{textFormat, jsonFormat}, others...) {
-		f.choices = append(f.choices, string(format))
-	}
-	cmd.Flags().VarP(f, "output", "o", "`format` of the output: "+f.inWords())
-	complete(cmd, "output", cobra.FixedCompletions(f.choices, cobra.ShellCompDirectiveNoFileComp))
-}
-
-func (f *formatFlag) inWords() string {
-	last := len(f.choices) - 1
-	return strings.Join(f.choices[:last], ", ") + " or " + f.choices[last]
-}
-
-func (f *formatFlag) String() string { return string(f.chosen) }
-
-func (*formatFlag) Type() string { return "format" }
-
-func (f *formatFlag) Set(value string) error {
-	if f.chosen = outputFormat(value); !slices.Contains(f.choices, value) {
-		return errors.New("must be " + f.inWords())
-	}
-	return nil
-}
-
-func printJSON[T any](w io.Writer, value T, indent string) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", indent)
-	return encoder.Encode(value)
-}
-
-func complete(cmd *cobra.Command, flag string, with cobra.CompletionFunc) {
-	if err := cmd.RegisterFlagCompletionFunc(flag, with); err != nil {
-		panic(err) // only for a flag that does not exist
-	}
-}
 
 // inputFlags say which files to read.
 type inputFlags struct {
@@ -119,14 +59,4 @@ func (in *inputFlags) completeWorkloads(suffix string) cobra.CompletionFunc {
 		}
 		return names, directive
 	}
-}
-
-func printFinding(w io.Writer, objects config.Set, finding config.Finding) {
-	fmt.Fprintln(w, printable.Line(objects.Describe(finding)))
-}
-
-func flagNames(flags *pflag.FlagSet) map[string]bool {
-	names := map[string]bool{}
-	flags.VisitAll(func(flag *pflag.Flag) { names[flag.Name] = true })
-	return names
 }
