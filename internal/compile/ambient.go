@@ -80,7 +80,7 @@ func (c *Compiler) addAmbient(r *memo.Reader, w *config.Workload, workload *plan
 	c.ambient.pods.Keep(r, struct{}{})
 	workload.Layers, workload.CapturesDns = append(workload.Layers, string(plan.PodsLayer)), false
 	workload.Ambient = &planv1.Ambient{Waypoint: c.compileWaypoint(r, c.waypointOfPod(r, w), config.Ref{})}
-	for _, s := range c.index.servicesBySelector.selecting(r, w.Namespace, w.Spec.Labels) {
+	for _, s := range c.index.servicesOf(r, w) {
 		for _, port := range s.ports() {
 			workload.Ambient.Served = append(workload.Ambient.Served, &planv1.ServedPort{Host: string(s.host), Number: port.number, Target: port.target(w)})
 		}
@@ -97,20 +97,14 @@ func (c *Compiler) addAmbient(r *memo.Reader, w *config.Workload, workload *plan
 
 // publishPod returns how an ambient pod reaches the pod at an address, or nil if that is in plain text.
 func (c *Compiler) publishPod(r *memo.Reader, ip netip.Addr) *plan.Entry {
-	mesh := c.index.mesh(r)
-	// One that is ending may still name an address which a newer one has.
-	pods := filter(c.index.workloadsAt.Get(r, ip), func(w *config.Workload) bool { return !w.Spec.HostNetwork })
-	if len(pods) == 0 || mesh.GetEnableAutoMtls() != nil && !mesh.GetEnableAutoMtls().Value {
-		return nil
-	}
-	w := pods[len(pods)-1]
-	if !w.Spec.TakesMutualTLS() || w.Kind == config.KindWorkloadEntry {
+	mesh, w := c.index.mesh(r), c.index.podAt(r, ip)
+	if w == nil || !hasAutoMTLS(mesh) || !w.Spec.TakesMutualTLS() || w.Kind == config.KindWorkloadEntry {
 		return nil
 	}
 	modes := c.peerModes(r, w.Namespace, w.Spec.Labels)
 	pod := &planv1.Endpoint{
 		Workload: string(plan.NewWorkloadID(w.Namespace, config.WorkloadName(w))), Labels: w.Spec.Labels,
-		Identity: config.Identity(mesh, w.Namespace, cmp.Or(w.Spec.ServiceAccount, "default")), EagerMtls: modes.general.mode != planv1.InboundPort_DISABLE,
+		Identity: identityOf(mesh, w), EagerMtls: modes.general.mode != planv1.InboundPort_DISABLE,
 	}
 	if w.Spec.ExplicitProxy {
 		pod.SidecarPort = bootstrap.InboundPort

@@ -17,7 +17,7 @@ import (
 // apiGatewaysOf returns the Gateways of Gateway API's that a workload is a pod of.
 func (c *Compiler) apiGatewaysOf(r *memo.Reader, w *config.Workload) []config.Ref {
 	var services []config.Ref
-	for _, s := range c.index.servicesBySelector.selecting(r, w.Namespace, w.Spec.Labels) {
+	for _, s := range c.index.servicesOf(r, w) {
 		services = append(services, s.meta().Ref)
 	}
 	return c.index.api.GatewaysOf(r, w, services)

@@ -87,7 +87,7 @@ func (c *Compiler) fillAuthorizer(r *memo.Reader, out *planv1.Authorizer, p prov
 		out.Body = &planv1.CheckedBody{MaxBytes: body.MaxRequestBytes, AllowPartial: body.AllowPartialMessage, AsBytes: body.PackAsBytes}
 	}
 	out.Host, out.Port, out.FailOpen, out.StatusOnError = string(host), p.GetPort(), p.GetFailOpen(), uint32(status)
-	out.Timeout = durationpb.New(cmp.Or(max(p.GetTimeout().AsDuration(), 0), defaultAuthorizerTimeout))
+	out.Timeout = durationpb.New(timeoutOr(p.GetTimeout(), defaultAuthorizerTimeout))
 	return nil
 }
 

@@ -29,7 +29,7 @@ func (c *Compiler) addClient(r *memo.Reader, w *config.Workload, workload *planv
 		}
 	}
 	if client.Place.GetZone() != "" {
-		if services := c.index.servicesBySelector.selecting(r, w.Namespace, w.Spec.Labels); len(services) > 0 {
+		if services := c.index.servicesOf(r, w); len(services) > 0 {
 			client.Service = string(services[0].host)
 		}
 	}

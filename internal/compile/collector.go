@@ -39,10 +39,6 @@ type collectorSpec struct {
 	headers  []*meshv1.MeshConfig_ExtensionProvider_HttpHeader
 }
 
-func timeoutOr(set *durationpb.Duration, fallback time.Duration) time.Duration {
-	return cmp.Or(max(set.AsDuration(), 0), fallback)
-}
-
 // collectorOf reports false for a provider that has no collector, or one that Clew does not speak to.
 func collectorOf(p extensionProvider) (collectorSpec, bool) {
 	if z := p.GetZipkin(); z != nil {
@@ -94,7 +90,7 @@ func (c *referenceCheck) collector(p extensionProvider, path config.Path) {
 	}
 	if _, err := c.compileCollector(c.r, spec); err != nil {
 		m := miss{reason: config.ProviderNotFound, message: fmt.Sprintf("the provider %q gets nothing: %v", p.GetName(), err), mend: "correct " + string(p.path) + " in the mesh's settings"}
-		if host := parseHostPattern(spec.service, "").host; spec.service != "" && len(c.index.services.Get(c.r, host)) == 0 {
+		if host := parseHostPattern(spec.service, "").host; spec.service != "" && !c.index.Defines(c.r, host) {
 			m.reason, m.undefined, m.mend = config.HostNotFound, host, m.mend+", or define the collector"
 		}
 		c.warn(path, m)

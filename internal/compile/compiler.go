@@ -14,9 +14,7 @@ import (
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/compile/gatewayapi"
-	"github.com/clewmesh/clew/internal/compile/planpart"
 	"github.com/clewmesh/clew/internal/config"
-	"github.com/clewmesh/clew/internal/config/validate"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/memo"
 	"github.com/clewmesh/clew/internal/plan"
@@ -61,13 +59,6 @@ type Compiler struct {
 	findings  findings
 	standings map[config.Ref]*gatewayapi.Standing // those that have changed since the last commit
 	err       error
-}
-
-// admitted is an object and what became of it.
-type admitted struct {
-	given    config.Object
-	indexed  config.Object // nil if it is left out; a stand-in if it fails closed
-	findings []config.Finding
 }
 
 // New returns a compiler with no configuration.
@@ -172,23 +163,6 @@ func (c *Compiler) Replace(objects config.Set) {
 	}
 }
 
-func admit(object config.Object) admitted {
-	a := admitted{given: object, indexed: object}
-	severity, reason, flaws := config.Error, config.InvalidSpec, validate.Flaws(object)
-	if len(flaws) > 0 {
-		a.indexed = failClosed(object, flaws)
-	} else {
-		severity, reason, flaws = config.Warning, config.Unsupported, validate.Unsupported(object)
-	}
-	for _, flaw := range flaws {
-		a.findings = append(a.findings, config.Finding{
-			Severity: severity, Reason: reason, Object: object.Metadata().Ref, Field: flaw.Field, Message: flaw.Message,
-		})
-	}
-	a.findings = append(a.findings, takeovers(a.indexed)...)
-	return a
-}
-
 // Want has the plan hold all that a workload's proxy needs, whenever there is such a workload.
 func (c *Compiler) Want(id plan.WorkloadID) {
 	if c.wanted[id] == nil {
@@ -285,10 +259,3 @@ func (c *Compiler) Commit() (Output, error) {
 
 // Findings returns those of every object, and of the workloads that are wanted, as of the last commit.
 func (c *Compiler) Findings() []config.Finding { return c.findings.all() }
-
-func origin(ref config.Ref, field config.Path) *planv1.Origin { return planpart.Origin(ref, field) }
-
-// Source returns the object and the field that an origin stands for. o may be nil.
-func Source(o *planv1.Origin) (config.Ref, config.Path) {
-	return config.Ref{Kind: config.Kind(o.GetKind()), Namespace: o.GetNamespace(), Name: o.GetName()}, config.Path(o.GetField())
-}

@@ -9,8 +9,6 @@ import (
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
-	"github.com/clewmesh/clew/internal/memo"
-	"github.com/clewmesh/clew/internal/plan"
 )
 
 // Loss is a part of an object that is not used, since another's takes its place.
@@ -166,14 +164,4 @@ func (q *Inquiry) PeerRival(policy *config.PeerAuthentication, workload map[stri
 		return config.Related{}
 	}
 	return byAge(&used.Meta, &policy.Meta, "spec.selector")
-}
-
-// peerPolicy returns the oldest of a namespace's policies, with a selector or without, that takes a workload.
-func (c *Compiler) peerPolicy(r *memo.Reader, namespace string, withSelector bool, workload labels) *config.PeerAuthentication {
-	for _, policy := range c.index.peerAuthentications.Get(r, namespace) {
-		if selector := policy.Spec.Selector.GetMatchLabels(); len(selector) > 0 == withSelector && plan.Selects(selector, workload) {
-			return policy
-		}
-	}
-	return nil
 }

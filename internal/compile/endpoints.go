@@ -26,8 +26,7 @@ func (c *Compiler) compileEndpoints(r *memo.Reader, key serviceKey) *planv1.Endp
 	out := &planv1.Endpoints{KeptAddressMtls: true}
 	mesh := c.index.mesh(r)
 	// A namespace that disables mutual TLS turns it off for its services, whatever their workloads say.
-	automatic := (mesh.GetEnableAutoMtls() == nil || mesh.GetEnableAutoMtls().Value) &&
-		c.peerModes(r, key.namespace, nil).general.mode != planv1.InboundPort_DISABLE
+	automatic := hasAutoMTLS(mesh) && c.peerModes(r, key.namespace, nil).general.mode != planv1.InboundPort_DISABLE
 
 	definitions := filter(c.index.services.Get(r, key.host), func(s service) bool { return s.meta().Namespace == key.namespace })
 	// The first definition, or a Kubernetes Service, says for all of them whether they are in the mesh.

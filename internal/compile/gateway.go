@@ -100,7 +100,7 @@ func (b *gatewayBuilder) leaveOut(s, winner server, port uint32) {
 // listenPort takes a server's port for that of the gateway's Service if it has one so numbered, and
 // otherwise for the workload's own.
 func (b *gatewayBuilder) listenPort(declared uint32) uint32 {
-	for _, s := range b.index.servicesBySelector.selecting(b.r, b.workload.Namespace, b.workload.Spec.Labels) {
+	for _, s := range b.index.servicesOf(b.r, b.workload) {
 		for _, port := range s.ports() {
 			if port.number == declared && port.target(b.workload) != 0 {
 				return port.target(b.workload)

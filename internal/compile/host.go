@@ -23,9 +23,8 @@ func (c *Compiler) compileHost(r *memo.Reader, key scoped[hostname.Name]) *planv
 
 	o := c.offer.Get(r, key)
 	if o != nil {
-		host.Service, host.AliasFor, host.Headless = origin(o.service, ""), string(o.alias), o.headless
+		host = o.host()
 		for _, port := range o.ports {
-			host.Ports = append(host.Ports, &planv1.HostPort{Number: port.number, Protocol: port.protocol, Http: port.http})
 			if port.http {
 				for _, vs := range closestRoutes(key.key, filter(candidates, httpEgress(listeners, port.number).importsRoutes)) {
 					httpPorts[vs] = append(httpPorts[vs], port.number)

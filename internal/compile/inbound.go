@@ -49,7 +49,7 @@ func (c *Compiler) addInbound(r *memo.Reader, w *config.Workload, sidecar *confi
 		}
 		port.Protocol, port.Carriage = planProtocol(declared), carriage(declared, cmp.Or(listener.ConnectionPool, pool), mesh, true)
 	}
-	for _, s := range c.index.servicesBySelector.selecting(r, w.Namespace, w.Spec.Labels) {
+	for _, s := range c.index.servicesOf(r, w) {
 		for _, port := range s.ports() {
 			if len(spec.GetIngress()) == 0 {
 				add(&planv1.InboundPort{

@@ -2,7 +2,6 @@ package compile
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
 	"slices"
 
@@ -135,7 +134,7 @@ func (x *index) count(object config.Object, delta int) {
 	case *config.VirtualService:
 		for _, host := range routedHosts(o) {
 			x.virtualServices.Count(host, o, delta)
-			if slices.Contains(boundGateways(o), plan.MeshGateway) {
+			if isForSidecars(o) {
 				x.countHost(host, o.Namespace, o.Spec.ExportTo, delta)
 			}
 		}
@@ -243,32 +242,26 @@ func (x *index) Defines(r *memo.Reader, host hostname.Name) bool {
 	return len(x.services.Get(r, host)) > 0
 }
 
+// servicesOf returns those that select a workload, oldest first.
+func (x *index) servicesOf(r *memo.Reader, w *config.Workload) []service {
+	return x.servicesBySelector.selecting(r, w.Namespace, w.Spec.Labels)
+}
+
+// podAt returns the workload whose own address this is, or nil. Of several it is the newest, since a pod
+// that has finished still names the address which it has given back.
+func (x *index) podAt(r *memo.Reader, address netip.Addr) *config.Workload {
+	for _, w := range slices.Backward(x.workloadsAt.Get(r, address)) {
+		if !w.Spec.HostNetwork {
+			return w
+		}
+	}
+	return nil
+}
+
 // lookup returns the valid object with the given identity, or nil.
 func lookup[O config.Object](r *memo.Reader, x *index, ref config.Ref) O {
 	object, _ := x.byRef.First(r, ref).(O)
 	return object
-}
-
-// covering returns host itself and then the wildcards that cover it, the narrowest first.
-func (x *index) covering(r *memo.Reader, host hostname.Name) []hostname.Name {
-	var wildcards []hostname.Name
-	for ancestor := range host.Ancestors() {
-		for _, wildcard := range x.wildcardsUnder.Get(r, ancestor) {
-			if wildcard != host && wildcard.Covers(host) {
-				wildcards = append(wildcards, wildcard)
-			}
-		}
-	}
-	slices.SortFunc(wildcards, func(a, b hostname.Name) int { return len(b) - len(a) })
-	return append([]hostname.Name{host}, wildcards...)
-}
-
-// covered returns the known hosts that a wildcard covers, or just host if it is none.
-func (x *index) covered(r *memo.Reader, host hostname.Name) []hostname.Name {
-	if !host.IsWildcard() {
-		return []hostname.Name{host}
-	}
-	return filter(x.hostsBelow.Get(r, host.Parent()), host.Covers)
 }
 
 // withAliases returns the hosts, and every ExternalName that leads to one of them.
@@ -282,56 +275,6 @@ func (x *index) withAliases(r *memo.Reader, hosts []hostname.Name) []hostname.Na
 		}
 	}
 	return all
-}
-
-// overlapping returns the hosts that share a name with host.
-func (c *Compiler) overlapping(r *memo.Reader, host hostname.Name) []hostname.Name {
-	return sortedSet(slices.Concat(c.covering.Get(r, host), c.index.covered(r, host)))
-}
-
-// Selected returns the workloads of a namespace that a selector takes.
-func (x *index) Selected(r *memo.Reader, namespace string, selector labels) []*config.Workload {
-	return filter(x.workloadsByLabel.Get(r, firstLabel(namespace, selector)), func(w *config.Workload) bool {
-		return plan.Selects(selector, w.Spec.Labels)
-	})
-}
-
-type labels = map[string]string
-
-// labelKey is one label in one namespace. With no label, it stands for the whole namespace.
-type labelKey struct{ namespace, key, value string }
-
-func firstLabel(namespace string, selector labels) labelKey {
-	if len(selector) == 0 {
-		return labelKey{namespace: namespace}
-	}
-	key := slices.Min(slices.Collect(maps.Keys(selector)))
-	return labelKey{namespace, key, selector[key]}
-}
-
-// selectorIndex files each object under one label of its selector, so that a workload finds those
-// that select it without reading the rest of its namespace's.
-type selectorIndex[V comparable] struct {
-	byLabel  *memo.Index[labelKey, V]
-	order    func(a, b V) int
-	selector func(V) labels
-}
-
-func newSelectorIndex[V comparable](g *memo.Graph, order func(a, b V) int, selector func(V) labels) selectorIndex[V] {
-	return selectorIndex[V]{memo.NewIndex[labelKey](g, order), order, selector}
-}
-
-func (x selectorIndex[V]) count(namespace string, value V, delta int) {
-	x.byLabel.Count(firstLabel(namespace, x.selector(value)), value, delta)
-}
-
-func (x selectorIndex[V]) selecting(r *memo.Reader, namespace string, workload labels) []V {
-	found := slices.Clone(x.byLabel.Get(r, labelKey{namespace: namespace}))
-	for key, value := range workload {
-		found = append(found, x.byLabel.Get(r, labelKey{namespace, key, value})...)
-	}
-	slices.SortFunc(found, x.order)
-	return filter(slices.Compact(found), func(v V) bool { return plan.Selects(x.selector(v), workload) })
 }
 
 // filter returns the items to keep, and leaves the given slice alone.

@@ -9,7 +9,6 @@ import (
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/memo"
-	"github.com/clewmesh/clew/internal/plan"
 )
 
 // Inquiry says what applies to whom, compiling no more than each answer needs. What it returns is not
@@ -81,14 +80,12 @@ func (q *Inquiry) IsVisible(vs *config.VirtualService, viewer string) bool {
 
 // RoutesFor returns the VirtualServices for sidecars that name a host exactly, oldest first.
 func (q *Inquiry) RoutesFor(host hostname.Name) []*config.VirtualService {
-	return filter(q.c.index.virtualServices.Get(q.r, host), func(vs *config.VirtualService) bool {
-		return slices.Contains(boundGateways(vs), plan.MeshGateway)
-	})
+	return filter(q.c.index.virtualServices.Get(q.r, host), isForSidecars)
 }
 
 // Defined reports whether any Service or ServiceEntry defines a host, whoever can see it.
 func (q *Inquiry) Defined(host hostname.Name) bool {
-	return len(q.c.index.services.Get(q.r, host)) > 0
+	return q.c.index.Defines(q.r, host)
 }
 
 // Covered returns the known hosts that a wildcard covers.
@@ -102,11 +99,7 @@ func (q *Inquiry) Service(viewer string, host hostname.Name) *planv1.Host {
 	if o == nil {
 		return nil
 	}
-	out := &planv1.Host{Name: string(host), Service: origin(o.service, ""), AliasFor: string(o.alias), Headless: o.headless}
-	for _, port := range o.ports {
-		out.Ports = append(out.Ports, &planv1.HostPort{Number: port.number, Protocol: port.protocol, Http: port.http})
-	}
-	return out
+	return o.host()
 }
 
 // Destination returns a host as the proxies of a namespace send to it, or nil.
@@ -147,7 +140,7 @@ type ServedPort struct {
 // ServedPorts returns those of the services that select a workload. Of those with one target, the
 // first says how its sidecar treats that.
 func (q *Inquiry) ServedPorts(w *config.Workload) (ports []ServedPort) {
-	for _, s := range q.c.index.servicesBySelector.selecting(q.r, w.Namespace, w.Spec.Labels) {
+	for _, s := range q.c.index.servicesOf(q.r, w) {
 		for _, port := range s.ports() {
 			ports = append(ports, ServedPort{s.meta().Ref, s.host, port.number, port.target(w), port.protocol})
 		}

@@ -92,9 +92,7 @@ func (c *Compiler) narrowedReach(r *memo.Reader, s scope) (out reach) {
 // meshRoutes returns the VirtualServices for sidecars that name one of the hosts and that are
 // exported to a scope, in order of precedence.
 func (c *Compiler) meshRoutes(r *memo.Reader, s scope, hosts []hostname.Name) []*config.VirtualService {
-	forSidecars := filter(c.index.routesNaming(r, hosts), func(vs *config.VirtualService) bool {
-		return slices.Contains(boundGateways(vs), plan.MeshGateway)
-	})
+	forSidecars := filter(c.index.routesNaming(r, hosts), isForSidecars)
 	return visibleTo(forSidecars, c.routeVisibility(r, s.namespace))
 }
 

@@ -2,7 +2,6 @@ package compile
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -56,6 +55,15 @@ func (o *offer) port(number uint32) *offeredPort {
 		}
 	}
 	return nil
+}
+
+// host returns the service and its ports in the plan's terms, as yet without routes.
+func (o *offer) host() *planv1.Host {
+	host := &planv1.Host{Name: string(o.rank.host), Service: origin(o.service, ""), AliasFor: string(o.alias), Headless: o.headless}
+	for _, port := range o.ports {
+		host.Ports = append(host.Ports, &planv1.HostPort{Number: port.number, Protocol: port.protocol, Http: port.http})
+	}
+	return host
 }
 
 // definitions returns what defines a host for a namespace's callers, out of the services that accept
@@ -132,145 +140,4 @@ func (c *Compiler) finalAlias(r *memo.Reader, s service) hostname.Name {
 		target = next[0].alias()
 	}
 	return target
-}
-
-// claim is a service's interest in one port of every address, or of some ranges.
-type claim struct {
-	rank         rank
-	http, stream bool
-	subnets      []string
-}
-
-func (o *offer) claims() map[uint32]claim {
-	if o == nil || o.alias != "" {
-		return nil
-	}
-	claims := map[uint32]claim{}
-	for _, port := range o.ports {
-		ranges := filter(port.addresses, func(p netip.Prefix) bool { return !p.IsSingleIP() })
-		switch {
-		case port.protocol == planv1.Protocol_PROTOCOL_HTTP:
-			claims[port.number] = claim{rank: o.rank, http: true}
-		case len(ranges) > 0 || len(port.addresses) == 0 && !port.byEndpoint:
-			stream := claim{rank: o.rank, http: mayBeHTTP(port.protocol), stream: true}
-			for _, subnet := range ranges {
-				stream.subnets = append(stream.subnets, subnet.String())
-			}
-			claims[port.number] = stream
-		}
-	}
-	return claims
-}
-
-// compileClaims gathers the claims of the hosts in a scope's own layer, by port, those to streams first.
-func (c *Compiler) compileClaims(r *memo.Reader, s scope) map[uint32][]claim {
-	streams, others := map[uint32][]claim{}, map[uint32][]claim{}
-	for _, host := range c.reach.Get(r, s).hosts {
-		for port, claim := range c.offer.Get(r, scoped[hostname.Name]{s, host}).claims() {
-			if claim.stream {
-				streams[port] = append(streams[port], claim)
-			} else {
-				others[port] = append(others[port], claim)
-			}
-		}
-	}
-	for port, claims := range others {
-		streams[port] = append(streams[port], claims...)
-	}
-	return streams
-}
-
-// claimsOn returns the claims that a scope's callers see on a port. Those to HTTP alone all say the
-// same, and most services make one, so the first of each layer stands for the rest.
-func (c *Compiler) claimsOn(r *memo.Reader, s scope, port uint32) (claims []claim) {
-	own := c.reach.Get(r, s).hosts
-	for _, layer := range s.stack() {
-		for _, claim := range c.claims.Get(r, layer)[port] {
-			if _, overlaid := slices.BinarySearch(own, claim.rank.host); overlaid && layer != s {
-				continue
-			}
-			if claims = append(claims, claim); !claim.stream {
-				break
-			}
-		}
-	}
-	return claims
-}
-
-func (c *Compiler) compilePort(r *memo.Reader, s scope, number uint32) *planv1.Port {
-	claims := c.claimsOn(r, s, number)
-	if len(claims) == 0 {
-		return nil
-	}
-	port := &planv1.Port{Http: slices.ContainsFunc(claims, func(c claim) bool { return c.http })}
-	streams := filter(claims, func(c claim) bool { return c.stream })
-	slices.SortFunc(streams, func(a, b claim) int { return a.rank.compare(b.rank) })
-	for _, claim := range streams {
-		port.Claims = append(port.Claims, &planv1.PortClaim{Host: string(claim.rank.host), Subnets: claim.subnets})
-	}
-	return port
-}
-
-// fixedAddresses returns the single addresses that are not those of endpoints, in order. o may be nil.
-func (o *offer) fixedAddresses() (addresses []netip.Addr) {
-	if o == nil {
-		return nil
-	}
-	if o.allocated.IsValid() {
-		addresses = append(addresses, o.allocated, inIPv6(o.allocated))
-	}
-	for _, port := range o.ports {
-		for _, address := range filter(port.addresses, netip.Prefix.IsSingleIP) {
-			addresses = append(addresses, address.Addr())
-		}
-	}
-	slices.SortFunc(addresses, netip.Addr.Compare)
-	return slices.Compact(addresses)
-}
-
-// ownAddresses returns the single addresses by which a scope's callers reach a host.
-func (c *Compiler) ownAddresses(r *memo.Reader, host scoped[hostname.Name]) []netip.Addr {
-	o := c.offer.Get(r, host)
-	if o == nil {
-		return nil
-	}
-	found := map[netip.Addr]bool{}
-	for _, ip := range o.fixedAddresses() {
-		found[ip] = true
-	}
-	if slices.ContainsFunc(o.ports, func(p offeredPort) bool { return p.byEndpoint }) {
-		for _, endpoint := range c.endpoints.Get(r, serviceKey{o.service.Namespace, host.key}).Endpoints {
-			if ip, err := netip.ParseAddr(endpoint.Address); err == nil {
-				found[ip] = true
-			}
-		}
-	}
-	return slices.Collect(maps.Keys(found))
-}
-
-func (c *Compiler) compileAddress(r *memo.Reader, s scope, ip netip.Addr) *planv1.Address {
-	hosts := slices.Clone(c.index.hostsAt.Get(r, ip))
-	for _, candidate := range c.index.mayBeAllocated.Get(r, inIPv4(ip)) {
-		hosts = append(hosts, candidate.host)
-	}
-	for _, w := range c.index.workloadsAt.Get(r, ip) {
-		for _, selecting := range c.index.servicesBySelector.selecting(r, w.Namespace, w.Spec.Labels) {
-			hosts = append(hosts, selecting.host)
-		}
-	}
-	var owners []rank
-	for _, host := range sortedSet(hosts) {
-		if key := (scoped[hostname.Name]{s, host}); slices.Contains(c.ownAddresses(r, key), ip) {
-			owners = append(owners, c.offer.Get(r, key).rank)
-		}
-	}
-	if len(owners) == 0 {
-		return nil
-	}
-	slices.SortFunc(owners, rank.compare)
-	address := &planv1.Address{}
-	for _, owner := range owners {
-		address.Hosts = append(address.Hosts, string(owner.host))
-	}
-	return address
 }

@@ -8,6 +8,7 @@ import (
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/memo"
+	"github.com/clewmesh/clew/internal/plan"
 )
 
 // peerMode is a mutual TLS mode, and the setting that chose it.
@@ -61,4 +62,14 @@ func (c *Compiler) peerModes(r *memo.Reader, namespace string, workload labels) 
 		apply(namespace, true)
 	}
 	return modes
+}
+
+// peerPolicy returns the oldest of a namespace's policies, with a selector or without, that takes a workload.
+func (c *Compiler) peerPolicy(r *memo.Reader, namespace string, withSelector bool, workload labels) *config.PeerAuthentication {
+	for _, policy := range c.index.peerAuthentications.Get(r, namespace) {
+		if selector := policy.Spec.Selector.GetMatchLabels(); len(selector) > 0 == withSelector && plan.Selects(selector, workload) {
+			return policy
+		}
+	}
+	return nil
 }

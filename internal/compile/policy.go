@@ -45,7 +45,7 @@ func (c *Compiler) compilePolicy(r *memo.Reader, policy *config.AuthorizationPol
 	}
 
 	mesh := c.index.mesh(r)
-	t := clauseTranslator{policy.Namespace, append([]string{config.TrustDomain(mesh)}, mesh.GetTrustDomainAliases()...)}
+	t := clauseTranslator{policy.Namespace, trustDomains(mesh)}
 	for i, rule := range policy.Spec.Rules {
 		path := config.Path("spec.rules").Index(i)
 		var from, to, when planv1.AnyOf

@@ -83,7 +83,7 @@ func (c *Compiler) sidecarRouteNotes(r *memo.Reader, host scoped[hostname.Name],
 		switch {
 		case used:
 			notes = append(notes, c.routes.Get(r, vs).dropped...)
-		case !slices.Contains(boundGateways(vs), plan.MeshGateway):
+		case !isForSidecars(vs):
 			if named {
 				notes = append(notes, Note{origin(vs.Ref, "spec.gateways"), fmt.Sprintf(`%s is not for sidecars: its gateways lack "mesh"`, vs.Ref)})
 			}

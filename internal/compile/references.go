@@ -59,7 +59,7 @@ func (c *referenceCheck) run() []Reference {
 	switch object := c.index.byRef.First(c.r, c.object).(type) {
 	case *config.VirtualService:
 		c.virtualService(object)
-		if slices.Contains(boundGateways(object), plan.MeshGateway) {
+		if isForSidecars(object) {
 			c.apiRivals(routedHosts(object), "spec.hosts")
 		}
 	case *config.AuthorizationPolicy:
@@ -71,7 +71,7 @@ func (c *referenceCheck) run() []Reference {
 		c.gatewayAPI()
 	case *config.DestinationRule:
 		host := config.FullHost(object.Spec.Host, object.Namespace)
-		defined := func(name hostname.Name) bool { return len(c.index.services.Get(c.r, name)) > 0 }
+		defined := func(name hostname.Name) bool { return c.index.Defines(c.r, name) }
 		if !slices.ContainsFunc(c.index.covered(c.r, host), defined) {
 			c.warn(config.Spec, c.undefinedHost(host))
 		}
@@ -127,7 +127,7 @@ func (c *referenceCheck) undefinedHost(host hostname.Name) miss {
 	full, isShort := hostname.Expand(string(host), "", config.ClusterDomain)
 	switch {
 	case !isShort || host.Parent() == "" || host.IsWildcard():
-	case len(c.index.services.Get(c.r, full)) > 0 || string(host.Parent()) == c.object.Namespace || strings.HasSuffix(string(host), ".svc"):
+	case c.index.Defines(c.r, full) || string(host.Parent()) == c.object.Namespace || strings.HasSuffix(string(host), ".svc"):
 		m.message += "; a name with a dot is not expanded, so a Service needs its full one"
 		m.mend = fmt.Sprintf("write %s for a Service, or add a ServiceEntry", full)
 	default:
@@ -202,7 +202,7 @@ func (c *referenceCheck) unreachable(viewer string, wanted *networking.Destinati
 	host := config.FullHost(wanted.Host, c.object.Namespace)
 	found := c.destinations.get(c.Compiler, c.r, viewer, host)
 	switch {
-	case found == nil && len(c.index.services.Get(c.r, host)) > 0:
+	case found == nil && c.index.Defines(c.r, host):
 		return miss{config.HostNotFound, "host", fmt.Sprintf("%s is not exported to the namespace %s", host, viewer), fmt.Sprintf("add %s to its exportTo", viewer), ""}
 	case found == nil:
 		return c.undefinedHost(host)

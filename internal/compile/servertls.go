@@ -150,7 +150,7 @@ func (b *serverTLSBuilder) addRoots() {
 			return
 		}
 		name, field = names[0], fields[0]
-		if ref, separate := b.secret(name + "-cacert"); separate != nil {
+		if ref, separate := b.secret(name + caSuffix); separate != nil {
 			name = ref.Name
 		}
 	}

@@ -40,10 +40,11 @@ func (s spanSource) variable(name string) string {
 	return cmp.Or(s.own.GetProxyMetadata()[name], s.mesh.GetDefaultConfig().GetProxyMetadata()[name])
 }
 
-func (s spanSource) canonicalName() string {
-	labels := s.Spec.Labels
-	return cmp.Or(labels[label.ServiceCanonicalName.Name], labels[appNameLabel], labels["app"], config.WorkloadName(s.Workload))
+func (s spanSource) canonical(which label.Instance) string {
+	return config.CanonicalLabels(config.WorkloadName(s.Workload), s.Spec.Labels)[which.Name]
 }
+
+func (s spanSource) canonicalName() string { return s.canonical(label.ServiceCanonicalName) }
 
 func (s spanSource) serviceName() string {
 	named := s.own
@@ -80,7 +81,7 @@ func (s spanSource) resource(byConventions bool) (resource []*planv1.Pair) {
 
 // tags returns those that Envoy and, if wanted, Istio give every span.
 func (s spanSource) tags(istio bool, zone string) []*planv1.SpanTag {
-	role, labels := "sidecar", s.Spec.Labels
+	role := "sidecar"
 	if s.Spec.Proxy == config.GatewayProxy {
 		role = "router"
 	}
@@ -90,7 +91,7 @@ func (s spanSource) tags(istio bool, zone string) []*planv1.SpanTag {
 		return tags
 	}
 	return append(tags,
-		&planv1.SpanTag{Name: "istio.canonical_revision", Fallback: cmp.Or(labels[label.ServiceCanonicalRevision.Name], labels[appVersionLabel], labels["version"], "latest")},
+		&planv1.SpanTag{Name: "istio.canonical_revision", Fallback: s.canonical(label.ServiceCanonicalRevision)},
 		&planv1.SpanTag{Name: "istio.canonical_service", Fallback: s.canonicalName()},
 		&planv1.SpanTag{Name: "istio.cluster_id", Fallback: plan.ClusterID},
 		&planv1.SpanTag{Name: "istio.mesh_id", Fallback: config.TrustDomain(s.mesh)},

@@ -6,14 +6,13 @@ import (
 	"strings"
 
 	"github.com/clewmesh/clew/internal/config"
-	"github.com/clewmesh/clew/internal/plan"
 )
 
 // takeovers tells of a VirtualService that routes other namespaces' calls to a Service which is not its
 // own. Istio allows that, so Clew does. Those in the system's namespace are taken to be meant.
 func takeovers(object config.Object) (findings []config.Finding) {
 	vs, ok := object.(*config.VirtualService)
-	if !ok || vs.Namespace == config.SystemNamespace || !slices.Contains(boundGateways(vs), plan.MeshGateway) {
+	if !ok || vs.Namespace == config.SystemNamespace || !isForSidecars(vs) {
 		return nil
 	}
 	if exportTo := vs.Spec.ExportTo; len(exportTo) > 0 && !slices.ContainsFunc(exportTo, func(name string) bool { return name != "." && name != vs.Namespace }) {

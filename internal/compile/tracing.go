@@ -136,7 +136,7 @@ func (c *Compiler) zipkinAt(r *memo.Reader, namespace, address string) extension
 	port, _ := strconv.ParseUint(strings.TrimPrefix(digits, ":"), 10, 16) // no service has the port 0
 	host = strings.TrimSuffix(host, ".")
 	for _, suffix := range []string{"." + namespace + ".svc.", ".svc.", "."} {
-		if full := host + suffix + config.ClusterDomain; len(c.index.services.Get(r, hostname.Name(full))) > 0 {
+		if full := host + suffix + config.ClusterDomain; c.index.Defines(r, hostname.Name(full)) {
 			host = full
 			break
 		}

@@ -3,6 +3,7 @@ package compile
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	networking "istio.io/api/networking/v1alpha3"
@@ -24,15 +25,6 @@ type routes struct {
 	dropped []Note
 }
 
-// written is a part of a VirtualService and where it stands.
-type written[T any] struct {
-	value T
-	owner config.Ref
-	path  config.Path
-}
-
-func (w written[T]) origin() *planv1.Origin { return origin(w.owner, w.path) }
-
 // httpRule is a rule whose matches may come from two resources: a root and its delegate.
 type httpRule struct {
 	written[*networking.HTTPRoute]
@@ -52,6 +44,10 @@ func boundGateways(vs *config.VirtualService) []string {
 		return []string{plan.MeshGateway}
 	}
 	return gatewayNames(vs.Spec.Gateways, vs.Namespace)
+}
+
+func isForSidecars(vs *config.VirtualService) bool {
+	return slices.Contains(boundGateways(vs), plan.MeshGateway)
 }
 
 // gatewayNames gives each as "namespace/name", from that, "name" or the older "name.namespace…".

@@ -82,7 +82,7 @@ func (c *Compiler) waypointsAround(r *memo.Reader, w *config.Workload) (targets 
 	if waypoint := c.waypointOfPod(r, w); waypoint != nil {
 		targets = waypointTargets(waypoint, config.Ref{}, root)
 	}
-	for _, s := range c.index.servicesBySelector.selecting(r, w.Namespace, w.Spec.Labels) {
+	for _, s := range c.index.servicesOf(r, w) {
 		if waypoint := c.waypointOfService(r, s); waypoint != nil {
 			targets = append(targets, waypointTargets(waypoint, s.meta().Ref, root)...)
 		}

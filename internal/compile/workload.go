@@ -3,9 +3,7 @@ package compile
 import (
 	"cmp"
 	"slices"
-	"time"
 
-	"google.golang.org/protobuf/types/known/durationpb"
 	meshv1 "istio.io/api/mesh/v1alpha1"
 	networking "istio.io/api/networking/v1alpha3"
 
@@ -13,13 +11,6 @@ import (
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/memo"
 	"github.com/clewmesh/clew/internal/plan"
-)
-
-const (
-	defaultConnectTimeout = 10 * time.Second
-	// Istio waits for ever, which hangs protocols in which the server speaks first. A short wait would
-	// take slow HTTP clients for TCP.
-	defaultSniffTimeout = 2 * time.Second
 )
 
 // workloadOutput is a workload's own layer.
@@ -38,7 +29,7 @@ func (c *Compiler) compileWorkload(r *memo.Reader, id plan.WorkloadID) (out work
 		Namespace: w.Namespace,
 		Name:      config.WorkloadName(w),
 		Labels:    w.Spec.Labels,
-		Identity:  config.Identity(mesh, w.Namespace, cmp.Or(w.Spec.ServiceAccount, "default")),
+		Identity:  identityOf(mesh, w),
 		Settings:  settings(mesh),
 	}
 	sidecar := c.sidecarOf(r, w)
@@ -74,29 +65,6 @@ func (c *Compiler) compileWorkload(r *memo.Reader, id plan.WorkloadID) (out work
 	return out
 }
 
-func settings(mesh *meshv1.MeshConfig) *planv1.Settings {
-	orDefault := func(set *durationpb.Duration, fallback time.Duration) *durationpb.Duration {
-		return durationpb.New(cmp.Or(max(set.AsDuration(), 0), fallback))
-	}
-	s := &planv1.Settings{
-		Domain:         config.ClusterDomain,
-		TrustDomains:   append([]string{config.TrustDomain(mesh)}, mesh.GetTrustDomainAliases()...),
-		ConnectTimeout: orDefault(mesh.GetConnectTimeout(), defaultConnectTimeout),
-		SniffTimeout:   orDefault(mesh.GetProtocolDetectionTimeout(), defaultSniffTimeout),
-	}
-	switch mesh.GetPathNormalization().GetNormalization() {
-	case meshv1.MeshConfig_ProxyPathNormalization_NONE:
-		s.PathNormalization = planv1.Settings_NONE
-	case meshv1.MeshConfig_ProxyPathNormalization_MERGE_SLASHES:
-		s.PathNormalization = planv1.Settings_MERGE_SLASHES
-	case meshv1.MeshConfig_ProxyPathNormalization_DECODE_AND_MERGE_SLASHES:
-		s.PathNormalization = planv1.Settings_DECODE_SLASHES
-	default:
-		s.PathNormalization = planv1.Settings_BASE
-	}
-	return s
-}
-
 // registryOnly returns the setting that refuses unknown destinations, or nil if they are allowed.
 func registryOnly(mesh *meshv1.MeshConfig, sidecar *config.Sidecar) *planv1.Origin {
 	if sidecar != nil && sidecar.Spec.OutboundTrafficPolicy != nil {
@@ -109,4 +77,8 @@ func registryOnly(mesh *meshv1.MeshConfig, sidecar *config.Sidecar) *planv1.Orig
 		return origin(config.MeshRef(), "outboundTrafficPolicy")
 	}
 	return nil
+}
+
+func identityOf(mesh *meshv1.MeshConfig, w *config.Workload) string {
+	return config.Identity(mesh, w.Namespace, cmp.Or(w.Spec.ServiceAccount, "default"))
 }
