@@ -200,7 +200,7 @@ func leftOut(reason config.Reason, ref config.Ref, what string) problem {
 
 // splitServiceHost takes apart the full name of a Service.
 func splitServiceHost(host hostname.Name) (name, namespace string, ok bool) {
-	short, ok := strings.CutSuffix(string(host), ".svc."+config.ClusterDomain)
+	short, ok := strings.CutSuffix(string(host), config.ServiceSuffix)
 	name, namespace, cut := strings.Cut(short, ".")
 	return name, namespace, ok && cut && !strings.Contains(namespace, ".")
 }

@@ -11,7 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/plan"
 )
 
 // slightShare is the sidecar's request, as a part of what the app is measured against, below which a skew is minor.
@@ -23,16 +25,16 @@ func (c *checker) checkAutoscalers() {
 		return
 	}
 	// A gateway's proxy is the app, so only sidecars count.
-	meshed := map[string][]*config.Workload{}
+	meshed := map[plan.WorkloadID][]*config.Workload{}
 	for _, w := range c.cluster.Pods() {
 		if w.Spec.Proxy == config.SidecarProxy && w.Spec.Sizing != nil && !w.Spec.Ending {
-			meshed[nameOf(w)] = append(meshed[nameOf(w)], w)
+			meshed[compile.OwnerID(w)] = append(meshed[compile.OwnerID(w)], w)
 		}
 	}
 	for _, autoscaler := range autoscalers {
 		target := autoscaler.Spec.Target
 		var pods []*corev1.Pod
-		for _, w := range meshed[target.Namespace+"/"+target.Name] {
+		for _, w := range meshed[plan.NewWorkloadID(target.Namespace, target.Name)] {
 			if pod := c.sizedPod(w); pod != nil && (c.cluster.IsObserved() || w.Ref == target) {
 				pods = append(pods, pod)
 			}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/pattern"
@@ -145,7 +146,7 @@ func (c *checker) checkPlainText(where place, g guard, rule *planv1.PolicyRule) 
 		}
 		for _, port := range c.inboundPorts(p) {
 			if port.Mode != planv1.InboundPort_STRICT && holds(rule, mayHoldOn(port.Number)) {
-				c.report(where, problemf(config.PolicyBypass, "port %d of %s takes plain text, and a caller that sends it has no identity to be kept out by", port.Number, nameOf(p.Workload)).
+				c.report(where, problemf(config.PolicyBypass, "port %d of %s takes plain text, and a caller that sends it has no identity to be kept out by", port.Number, compile.OwnerID(p.Workload)).
 					mendf("make it STRICT with a PeerAuthentication").minorIf(!isAllow))
 				return
 			}

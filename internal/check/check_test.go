@@ -11,6 +11,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/files"
 	"github.com/clewmesh/clew/internal/inspect"
@@ -221,7 +222,7 @@ func TestNoGeneratedMeshOfGatewayAPIsHasARuleCalledDeadThatARequestReaches(t *te
 		dead += len(findings)
 		var callers []string
 		for _, w := range mesh.Cluster().Pods() {
-			callers = append(callers, nameOf(w))
+			callers = append(callers, string(compile.OwnerID(w)))
 		}
 		for range 300 {
 			r := generated.Request(callers)

@@ -61,7 +61,7 @@ func (c *checker) checkExposedPorts(g gateway) {
 	}
 	for _, s := range g.Servers {
 		if !slices.ContainsFunc(served, func(port compile.ServedPort) bool { return port.Target == s.ListenPort }) {
-			c.report(portOf(s), problemf(config.PortNotExposed, "no Service of %s has or leads to port %d", nameOf(g.Workload), s.ListenPort).
+			c.report(portOf(s), problemf(config.PortNotExposed, "no Service of %s has or leads to port %d", compile.OwnerID(g.Workload), s.ListenPort).
 				mendf("add the port to %s, or use one that it has", served[0].Service).see(place{served[0].Service, "spec.ports"}.related("these are its ports")))
 		}
 	}

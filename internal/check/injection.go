@@ -11,9 +11,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/inject"
 	"github.com/clewmesh/clew/internal/kube"
+	"github.com/clewmesh/clew/internal/plan"
 	"github.com/clewmesh/clew/internal/suggest"
 	"github.com/clewmesh/clew/internal/virtual"
 )
@@ -28,12 +30,12 @@ func (c *checker) checkInjection() {
 				problemf(config.NotInjected, "its pods do not get the proxy of the revision %s, since the label %s wins", revision, inject.NamespaceLabel).mendf("remove one of the two labels"))
 		}
 	}
-	told := map[string]bool{}
+	told := map[plan.WorkloadID]bool{}
 	for _, w := range c.cluster.Pods() {
 		if w.Spec.Template != nil && w.Spec.Ambient == config.NotAmbient {
 			c.checkTemplate(w)
-		} else if c.cluster.IsObserved() && !told[nameOf(w)] {
-			told[nameOf(w)] = c.checkRunningPod(w)
+		} else if c.cluster.IsObserved() && !told[compile.OwnerID(w)] {
+			told[compile.OwnerID(w)] = c.checkRunningPod(w)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/suggest"
 )
@@ -100,7 +101,7 @@ func readsCertificate(c *planv1.Condition) bool {
 }
 
 func tokensNotVerified(p *proxy) problem {
-	return problemf(config.TokensNotVerified, "no RequestAuthentication selects %s, so no request has a token's claims there", nameOf(p.Workload)).
+	return problemf(config.TokensNotVerified, "no RequestAuthentication selects %s, so no request has a token's claims there", compile.OwnerID(p.Workload)).
 		mendf("add a RequestAuthentication for the issuer that selects it")
 }
 

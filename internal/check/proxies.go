@@ -19,9 +19,6 @@ type proxy struct {
 	otherPorts *planv1.InboundPort
 }
 
-// nameOf returns a workload's name as people know it.
-func nameOf(w *config.Workload) string { return w.Namespace + "/" + config.WorkloadName(w) }
-
 func (c *checker) checkProxies() {
 	workloads := c.cluster.Pods()
 	for _, entry := range accepted[*config.WorkloadEntry](c) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/proxyless"
@@ -18,7 +19,7 @@ func (c *checker) checkProxylessHop(d *planv1.Destination, settings *planv1.Clie
 	switch server := placeOf(in.ModeOrigin); {
 	case speech == takes || !proxyless.MayBeGRPC(in):
 	case settings != nil:
-		c.report(placeOf(settings.Origin), problemf(config.TLSMismatch, "port %d of the proxyless %s takes only %s, which callers do not use", in.Number, nameOf(w), what).
+		c.report(placeOf(settings.Origin), problemf(config.TLSMismatch, "port %d of the proxyless %s takes only %s, which callers do not use", in.Number, compile.OwnerID(w), what).
 			mendf("use ISTIO_MUTUAL with a PeerAuthentication that is STRICT, or neither").see(place{object: w.Ref}.related("this is proxyless")))
 	case slices.ContainsFunc(c.proxies, func(p *proxy) bool { return !p.Spec.IsProxyless() }) && in.ModeOrigin != nil:
 		c.report(place{object: w.Ref}, problemf(config.TLSMismatch, "its port %d takes only %s, which sidecars and gateways that call %s do not use: they go by its label", in.Number, what, d.Host).
@@ -32,6 +33,6 @@ func (c *checker) checkProxylessCallers(settings *planv1.ClientTLS, w *config.Wo
 		!slices.ContainsFunc(c.proxies, func(p *proxy) bool { return p.Spec.IsProxyless() }) {
 		return
 	}
-	c.report(placeOf(settings.Origin), problemf(config.TLSMismatch, "proxyless callers use mutual TLS, which port %d of %s takes from them only if it is STRICT", in.Number, nameOf(w)).
+	c.report(placeOf(settings.Origin), problemf(config.TLSMismatch, "proxyless callers use mutual TLS, which port %d of %s takes from them only if it is STRICT", in.Number, compile.OwnerID(w)).
 		mendf("have a PeerAuthentication set STRICT for it, or remove tls").see(place{object: w.Ref}.related("this is PERMISSIVE")))
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 )
@@ -21,7 +22,7 @@ func (c *checker) selectProxies(where place, selector map[string]string) (proxie
 	switch {
 	case len(proxies) > 0 || len(selector) == 0:
 	case len(selected) > 0:
-		c.report(where, problemf(config.Ineffective, "selects only workloads with no proxy, such as %s, and so is not enforced", nameOf(selected[0])).
+		c.report(where, problemf(config.Ineffective, "selects only workloads with no proxy, such as %s, and so is not enforced", compile.OwnerID(selected[0])).
 			mendf("give them a sidecar").see(place{object: selected[0].Ref}.related("this has no proxy")))
 	default:
 		c.unmatched(where, selector, "it applies to nothing")
@@ -42,7 +43,7 @@ func (c *checker) checkRivalSelectors(where place, selector map[string]string, p
 		return
 	}
 	for _, p := range proxies {
-		tell(p.Spec.Labels, nameOf(p.Workload))
+		tell(p.Spec.Labels, string(compile.OwnerID(p.Workload)))
 	}
 	tell(selector, "the workloads that it selects")
 }

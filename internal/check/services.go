@@ -63,7 +63,7 @@ func (c *checker) checkSharedPorts(p *proxy) {
 			continue
 		}
 		c.report(place{port.Service, "spec.ports"}, problemf(config.ProtocolConflict, "port %d leads to port %d of %s as %s, but its sidecar takes that as %s, after port %d of %s",
-			port.Number, port.Target, nameOf(p.Workload), protocolName(port.Protocol), protocolName(first.Protocol), first.Number, first.Service).
+			port.Number, port.Target, compile.OwnerID(p.Workload), protocolName(port.Protocol), protocolName(first.Protocol), first.Number, first.Service).
 			mendf("declare the same protocol for both").see(place{first.Service, "spec.ports"}.related("this wins")))
 	}
 }

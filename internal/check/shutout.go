@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 )
 
@@ -19,7 +20,7 @@ func (c *checker) checkShutOut(g guard) {
 	switch {
 	case len(g.Rules) == 0 && g.Action == planv1.Policy_ALLOW:
 		if i := slices.IndexFunc(g.proxies, func(p *proxy) bool { return !slices.ContainsFunc(p.policies, opens) }); i >= 0 {
-			c.report(place{ref, config.Spec}, problemf(config.DeniesEveryone, "with no rules it allows nothing, and no other policy lets anyone into %s", nameOf(g.proxies[i].Workload)).
+			c.report(place{ref, config.Spec}, problemf(config.DeniesEveryone, "with no rules it allows nothing, and no other policy lets anyone into %s", compile.OwnerID(g.proxies[i].Workload)).
 				mendf("add an ALLOW policy for its callers; rules: [{}] allows everyone").minorIf(meant || isForAll(g.object)))
 		}
 	case g.Action == planv1.Policy_DENY:
@@ -86,7 +87,7 @@ func (c *checker) checkDenialsOnTCP(p *proxy, port uint32) {
 				reason, whom = config.DeniesEveryone, "every connection"
 			}
 			c.report(place{placeOf(rule.Origin).object, config.Path(dropped.Field)},
-				problemf(reason, "port %d of %s is not HTTP, so the rule holds there without this field and refuses %s", port, nameOf(p.Workload), whom).
+				problemf(reason, "port %d of %s is not HTTP, so the rule holds there without this field and refuses %s", port, compile.OwnerID(p.Workload), whom).
 					mendf("limit the rule to the HTTP ports with operation.ports"))
 		}
 	}
@@ -107,11 +108,11 @@ func (c *checker) checkAdmissions(p *proxy, port *planv1.InboundPort, isTCP bool
 			where.object = placeOf(rule.Origin).object
 			if field := findCondition(rule, needsHTTP); isTCP && field != nil {
 				where.field = config.Path(field.Field)
-				why = problemf(config.DeniesEveryone, "port %d of %s is not HTTP, so this rule is dropped there, and no other lets anyone in", port.Number, nameOf(p.Workload)).
+				why = problemf(config.DeniesEveryone, "port %d of %s is not HTTP, so this rule is dropped there, and no other lets anyone in", port.Number, compile.OwnerID(p.Workload)).
 					mendf("add a rule for that port with no HTTP fields")
 			} else if !holds(rule, func(c *planv1.Condition) bool { return !needsIdentity(c) }) {
 				where.field = config.Path(findCondition(rule, needsIdentity).Field)
-				why = problemf(config.DeniesEveryone, "mutual TLS is disabled on port %d of %s, so no caller has an identity, and no other rule lets anyone in", port.Number, nameOf(p.Workload)).
+				why = problemf(config.DeniesEveryone, "mutual TLS is disabled on port %d of %s, so no caller has an identity, and no other rule lets anyone in", port.Number, compile.OwnerID(p.Workload)).
 					mendf("turn mutual TLS on, or add a rule for that port").see(placeOf(port.ModeOrigin).related("it is disabled here"))
 			} else {
 				return

@@ -101,7 +101,7 @@ func (c *checker) checkVisibility(vs *config.VirtualService, e entrance, target 
 	host, viewer, who := hostname.Name(target.Host), e.call.Namespace, "callers in other namespaces"
 	switch {
 	case e.proxy != nil:
-		who = "the gateway " + nameOf(e.proxy.Workload)
+		who = "the gateway " + string(compile.OwnerID(e.proxy.Workload))
 	case e.host == "" || !c.IsVisible(vs, viewer) || c.Destination(viewer, e.host) == nil:
 		return
 	case viewer != "":

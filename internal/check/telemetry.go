@@ -3,6 +3,7 @@ package check
 import (
 	"slices"
 
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/expression"
 	"github.com/clewmesh/clew/internal/plan"
@@ -39,7 +40,7 @@ func (c *checker) checkOverriddenTelemetry(where place, t *config.Telemetry, p *
 	for _, later := range applied[slices.IndexFunc(applied, func(other *config.Telemetry) bool { return other.Ref == t.Ref })+1:] {
 		a, b := t.Spec, later.Spec
 		if min(len(a.Metrics), len(b.Metrics))+min(len(a.AccessLogging), len(b.AccessLogging))+min(len(a.Tracing), len(b.Tracing)) > 0 {
-			c.report(where, problemf(config.SelectorConflict, "%s also selects %s, and overrides this one where they differ", later.Ref, nameOf(p.Workload)).
+			c.report(where, problemf(config.SelectorConflict, "%s also selects %s, and overrides this one where they differ", later.Ref, compile.OwnerID(p.Workload)).
 				mendf("merge the two, or have them select different workloads").see(place{later.Ref, "spec.selector"}.related("this is applied later")))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/hostname"
@@ -41,7 +42,7 @@ func (c *checker) checkTLS() {
 		}
 	}
 	for _, service := range accepted[*config.Service](c) {
-		check(service.Namespace, hostname.OfService(service.Name, service.Namespace, config.ClusterDomain))
+		check(service.Namespace, config.ServiceHost(service.Name, service.Namespace))
 	}
 	for _, rule := range rules {
 		check(rule.Namespace, config.FullHost(rule.Spec.Host, rule.Namespace))
@@ -102,7 +103,7 @@ func (c *checker) checkHop(d *planv1.Destination, settings *planv1.ClientTLS, sp
 	if receiver == nil {
 		// Nothing says whether a WorkloadEntry's machine runs a proxy.
 		if speech == decide.MeshTLS && settings != nil && w.Kind != config.KindWorkloadEntry {
-			c.report(placeOf(settings.Origin), problemf(config.TLSMismatch, "callers use mutual TLS, which %s has no sidecar to answer", nameOf(w)).
+			c.report(placeOf(settings.Origin), problemf(config.TLSMismatch, "callers use mutual TLS, which %s has no sidecar to answer", compile.OwnerID(w)).
 				mendf("%s", automatic).see(place{object: w.Ref}.related("this has no sidecar")))
 		}
 		return
@@ -121,13 +122,13 @@ func (c *checker) checkHop(d *planv1.Destination, settings *planv1.ClientTLS, sp
 	server := placeOf(in.ModeOrigin)
 	switch {
 	case speech == decide.TLS && in.Mode != planv1.InboundPort_STRICT:
-		c.report(placeOf(settings.GetOrigin()), problemf(config.TLSMismatch, "callers %s, but port %d of %s is declared as HTTP", sent, port, nameOf(w)).
+		c.report(placeOf(settings.GetOrigin()), problemf(config.TLSMismatch, "callers %s, but port %d of %s is declared as HTTP", sent, port, compile.OwnerID(w)).
 			mendf("%s; or declare the port as HTTPS if the app ends TLS", automatic).see(placeOf(d.Service).below("spec").below("ports").related("the port is declared here")))
 	case settings != nil:
-		c.report(placeOf(settings.Origin), problemf(config.TLSMismatch, "callers %s, which port %d of %s refuses: %s is %s", sent, port, nameOf(w), server.object, in.Mode).
+		c.report(placeOf(settings.Origin), problemf(config.TLSMismatch, "callers %s, which port %d of %s refuses: %s is %s", sent, port, compile.OwnerID(w), server.object, in.Mode).
 			mendf("%s", automatic).see(server.related("the server's mode is set here")))
 	default:
-		c.report(server, problemf(config.TLSMismatch, "port %d of %s is %s, but callers of %s %s: automatic mutual TLS does not follow this setting here", port, nameOf(w), in.Mode, d.Host, sent).
+		c.report(server, problemf(config.TLSMismatch, "port %d of %s is %s, but callers of %s %s: automatic mutual TLS does not follow this setting here", port, compile.OwnerID(w), in.Mode, d.Host, sent).
 			mendf("set tls.mode in a DestinationRule for %s", d.Host))
 	}
 }

@@ -90,7 +90,7 @@ func describeEdit(e diff.Edit) string {
 
 func describeRequest(c *diff.Change) string {
 	q := c.Question
-	q.Method, q.URL = c.Method, strings.Replace(q.URL, ".svc."+config.ClusterDomain, "", 1)
+	q.Method, q.URL = c.Method, strings.Replace(q.URL, config.ServiceSuffix, "", 1)
 	if strings.Contains(q.URL, "://"+survey.UnknownHost) {
 		return describeQuestion(q) + " (any other host)"
 	}
@@ -118,7 +118,7 @@ func describeDifferences(differences []diff.Difference) (lines []string) {
 		for ; i+1 < len(differences) && differences[i+1].Old == d.Old && differences[i+1].New == d.New && strings.HasPrefix(d.What, "at "); i++ {
 			d.What += "," + strings.TrimPrefix(differences[i+1].What, "at")
 		}
-		lines = append(lines, strings.ReplaceAll(d.What+": "+d.Old+" → "+d.New, ".svc."+config.ClusterDomain+":", ":"))
+		lines = append(lines, strings.ReplaceAll(d.What+": "+d.Old+" → "+d.New, config.ServiceSuffix+":", ":"))
 	}
 	return lines
 }

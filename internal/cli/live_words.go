@@ -17,7 +17,7 @@ func partyName(p live.Party) string {
 }
 
 // shortHost leaves out what all of Kubernetes' hosts end in.
-func shortHost(host string) string { return strings.TrimSuffix(host, ".svc."+config.ClusterDomain) }
+func shortHost(host string) string { return strings.TrimSuffix(host, config.ServiceSuffix) }
 
 // formatMillis keeps two or three digits.
 func formatMillis(millis float64) string {

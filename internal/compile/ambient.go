@@ -103,7 +103,7 @@ func (c *Compiler) publishPod(r *memo.Reader, ip netip.Addr) *plan.Entry {
 	}
 	modes := c.peerModes(r, w.Namespace, w.Spec.Labels)
 	pod := &planv1.Endpoint{
-		Workload: string(plan.NewWorkloadID(w.Namespace, config.WorkloadName(w))), Labels: w.Spec.Labels,
+		Workload: string(OwnerID(w)), Labels: w.Spec.Labels,
 		Identity: identityOf(mesh, w), EagerMtls: modes.general.mode != planv1.InboundPort_DISABLE,
 	}
 	if w.Spec.ExplicitProxy {

@@ -44,7 +44,7 @@ func (c *Compiler) withAPITables(r *memo.Reader, host scoped[hostname.Name], o *
 // hostsOfParent returns those of a Service or a ServiceEntry.
 func (c *Compiler) hostsOfParent(r *memo.Reader, parent config.Ref) (hosts []hostname.Name) {
 	if parent.Kind == config.KindService {
-		return []hostname.Name{hostname.OfService(parent.Name, parent.Namespace, config.ClusterDomain)}
+		return []hostname.Name{config.ServiceHost(parent.Name, parent.Namespace)}
 	}
 	if entry := lookup[*config.ServiceEntry](r, c.index, parent); entry != nil {
 		for _, host := range entry.Spec.Hosts {

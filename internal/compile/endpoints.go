@@ -10,7 +10,6 @@ import (
 	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/memo"
-	"github.com/clewmesh/clew/internal/plan"
 )
 
 // backend is a workload, or a bare address, and where a service's ports lead on it.
@@ -40,7 +39,7 @@ func (c *Compiler) compileEndpoints(r *memo.Reader, key serviceKey) *planv1.Endp
 		for _, b := range c.backends(r, s) {
 			endpoint := &planv1.Endpoint{Address: b.address, Labels: b.Spec.Labels, Weight: max(b.Spec.Weight, 1), Place: c.placeOf(r, b.Workload)}
 			if b.Name != "" {
-				endpoint.Workload = string(plan.NewWorkloadID(b.Namespace, config.WorkloadName(b.Workload)))
+				endpoint.Workload = string(OwnerID(b.Workload))
 			}
 			if b.Spec.ServiceAccount != "" {
 				endpoint.Identity = config.Identity(mesh, key.namespace, b.Spec.ServiceAccount)

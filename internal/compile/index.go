@@ -120,13 +120,13 @@ func (x *index) count(object config.Object, delta int) {
 	x.byRef.Count(object.Metadata().Ref, object, delta)
 	switch o := object.(type) {
 	case *config.Service:
-		x.countService(service{host: hostname.OfService(o.Name, o.Namespace, config.ClusterDomain), kubernetes: o}, delta)
+		x.countService(service{host: config.ServiceHost(o.Name, o.Namespace), kubernetes: o}, delta)
 	case *config.ServiceEntry:
 		for _, host := range o.Spec.Hosts {
 			x.countService(service{host: entryHost(host), entry: o}, delta)
 		}
 	case *config.EndpointSlice:
-		host := hostname.OfService(o.Spec.Service, o.Namespace, config.ClusterDomain)
+		host := config.ServiceHost(o.Spec.Service, o.Namespace)
 		x.slices.Count(host, o, delta)
 		for _, ip := range o.Spec.Addresses {
 			x.hostsAt.Count(ip, host, delta)
@@ -209,7 +209,7 @@ func (x *index) countHost(host hostname.Name, namespace string, exportTo []strin
 }
 
 func (x *index) countWorkload(w *config.Workload, delta int) {
-	x.workloads.Count(plan.NewWorkloadID(w.Namespace, w.Name), w, delta)
+	x.workloads.Count(PodID(w), w, delta)
 	if w.Spec.Proxy == config.GatewayProxy {
 		x.gatewaysByLabel.Count(labelKey{}, w, delta)
 		for key, value := range w.Spec.Labels {

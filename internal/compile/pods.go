@@ -7,6 +7,14 @@ import (
 	"github.com/clewmesh/clew/internal/plan"
 )
 
+// PodID returns the name by which the plan knows a workload's proxy. In a cluster, that is a pod's.
+func PodID(w *config.Workload) plan.WorkloadID { return plan.NewWorkloadID(w.Namespace, w.Name) }
+
+// OwnerID returns the name by which people and telemetry know a workload. In a cluster, that is its Deployment's or the like.
+func OwnerID(w *config.Workload) plan.WorkloadID {
+	return plan.NewWorkloadID(w.Namespace, config.WorkloadName(w))
+}
+
 // Pod returns the workload of that name, or nil.
 func (q *Inquiry) Pod(id plan.WorkloadID) *config.Workload { return q.c.index.workloads.First(q.r, id) }
 

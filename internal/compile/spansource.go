@@ -85,7 +85,7 @@ func (s spanSource) tags(istio bool, zone string) []*planv1.SpanTag {
 	if s.Spec.Proxy == config.GatewayProxy {
 		role = "router"
 	}
-	node := strings.Join([]string{role, s.Spec.Address, s.Name + "." + s.Namespace, s.Namespace + ".svc." + config.ClusterDomain}, "~")
+	node := strings.Join([]string{role, s.Spec.Address, s.Name + "." + s.Namespace, s.Namespace + config.ServiceSuffix}, "~")
 	tags := []*planv1.SpanTag{{Name: "node_id", Fallback: node}, {Name: "zone", Fallback: zone}}
 	if !istio {
 		return tags

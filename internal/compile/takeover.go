@@ -19,7 +19,7 @@ func takeovers(object config.Object) (findings []config.Finding) {
 		return nil
 	}
 	for i, host := range routedHosts(vs) {
-		name, isService := strings.CutSuffix(string(host), ".svc."+config.ClusterDomain)
+		name, isService := strings.CutSuffix(string(host), config.ServiceSuffix)
 		if owner := name[strings.LastIndexByte(name, '.')+1:]; isService && owner != vs.Namespace || host.Covers("*.svc."+config.ClusterDomain) {
 			findings = append(findings, config.Finding{
 				Severity: config.Warning, Reason: config.HostTakenOver, Object: vs.Ref, Field: config.Path("spec.hosts").Index(i),

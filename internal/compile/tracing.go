@@ -135,8 +135,8 @@ func (c *Compiler) zipkinAt(r *memo.Reader, namespace, address string) extension
 	host, digits := hostname.SplitAuthority(address)
 	port, _ := strconv.ParseUint(strings.TrimPrefix(digits, ":"), 10, 16) // no service has the port 0
 	host = strings.TrimSuffix(host, ".")
-	for _, suffix := range []string{"." + namespace + ".svc.", ".svc.", "."} {
-		if full := host + suffix + config.ClusterDomain; c.index.Defines(r, hostname.Name(full)) {
+	for _, suffix := range config.SearchSuffixes(namespace) {
+		if full := host + suffix; c.index.Defines(r, hostname.Name(full)) {
 			host = full
 			break
 		}

@@ -10,6 +10,8 @@ import (
 const (
 	SystemNamespace = "istio-system"
 	ClusterDomain   = "cluster.local"
+	// ServiceSuffix ends the full name of every Service.
+	ServiceSuffix = ".svc." + ClusterDomain
 )
 
 // DefaultMeshConfig returns what written settings are laid over. It has those defaults that are not a zero

@@ -8,7 +8,7 @@ import (
 	meshv1 "istio.io/api/mesh/v1alpha1"
 )
 
-// The keys of proxyMetadata that bear on DNS.
+// The keys of proxyMetadata that Clew reads.
 const (
 	DNSCaptureKey = "ISTIO_META_DNS_CAPTURE"
 	// DNSAllocationKey asks for what is now always done.

@@ -3,8 +3,6 @@ package config
 import (
 	"net/netip"
 	"strings"
-
-	"github.com/clewmesh/clew/internal/hostname"
 )
 
 // SplitList returns the items of an annotation's comma-separated list.
@@ -35,14 +33,4 @@ func EntrySubnets(entry *ServiceEntry) (subnets []netip.Prefix) {
 		}
 	}
 	return subnets
-}
-
-// FullHost returns the host that a rule in the given namespace means. Only a name with no dot is
-// expanded, so "reviews.shop" names no Service.
-func FullHost(host, namespace string) hostname.Name {
-	host = strings.ToLower(host)
-	if host == "*" || strings.ContainsAny(host, ".:") {
-		return hostname.Name(host)
-	}
-	return hostname.OfService(host, namespace, ClusterDomain)
 }

@@ -8,6 +8,7 @@ import (
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/compile"
+	"github.com/clewmesh/clew/internal/compile/planpart"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/hostname"
@@ -55,7 +56,7 @@ func (m *Mesh) answer(question Question, probe *decide.Probe) (*Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &inquiry{Mesh: m, call: parsed, id: plan.NewWorkloadID(caller.Namespace, caller.Name), caller: caller}
+	q := &inquiry{Mesh: m, call: parsed, id: compile.PodID(caller), caller: caller}
 	q.answer = Answer{Outcome: decide.Reject.String(), Protocol: TCP, Destinations: []Destination{}}
 	if q.trace.Probe = probe; probe != nil {
 		probe.Sent = parsed.copy().request
@@ -75,7 +76,7 @@ func (m *Mesh) answer(question Question, probe *decide.Probe) (*Answer, error) {
 }
 
 func (q *inquiry) engineOf(w *config.Workload) *decide.Engine {
-	engine, err := q.engine(plan.NewWorkloadID(w.Namespace, w.Name))
+	engine, err := q.engine(compile.PodID(w))
 	q.err = errors.Join(q.err, err)
 	return engine
 }
@@ -111,17 +112,13 @@ func (q *inquiry) reached(rules ...*planv1.Origin) {
 	}
 }
 
-func originOf(meta *config.Meta) *planv1.Origin {
-	return &planv1.Origin{Kind: string(meta.Kind), Namespace: meta.Namespace, Name: meta.Name}
-}
-
 // resolve plays the client's DNS look-up.
 func (q *inquiry) resolve() virtual.Resolution {
 	found := q.cluster.Resolve(q.caller.Namespace, q.host)
 	addresses := found.Addresses
 	switch service := q.cluster.Service(found.Name); {
 	case service != nil && len(addresses) > 0:
-		q.trace.Add(originOf(&service.Meta), "%s resolves to %s", q.host, service.Ref)
+		q.trace.Add(planpart.Origin(service.Ref, ""), "%s resolves to %s", q.host, service.Ref)
 	case len(addresses) > 0:
 	case found.Within.IsValid():
 		q.trace.Add(nil, "%s is taken to resolve within %s, as its ServiceEntry says", q.host, found.Within)
@@ -216,7 +213,7 @@ func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decisio
 
 // withoutSidecar follows a caller that only DNS and kube-proxy guide.
 func (q *inquiry) withoutSidecar() {
-	q.trace.Add(originOf(&q.caller.Meta), "%s has no sidecar, so no route applies and it sends plain text", q.caller.Ref)
+	q.trace.Add(planpart.Origin(q.caller.Ref, ""), "%s has no sidecar, so no route applies and it sends plain text", q.caller.Ref)
 	found := q.resolve()
 	service := cmp.Or(q.cluster.Service(found.Name), q.cluster.Service(found.Name.Parent()), q.cluster.ServiceAt(q.dialled[0].Addr()))
 	if q.opening.Speech == decide.HTTP {
@@ -229,10 +226,10 @@ func (q *inquiry) withoutSidecar() {
 		return
 	case service == nil:
 	case !service.Spec.Headless && !slices.ContainsFunc(service.Spec.Ports, func(p config.ServicePort) bool { return p.Number == destination.Port }):
-		q.trace.Add(originOf(&service.Meta), "%s has no port %d, so the connection fails", service.Ref, q.port)
+		q.trace.Add(planpart.Origin(service.Ref, ""), "%s has no port %d, so the connection fails", service.Ref, q.port)
 		return
 	default:
-		destination.Host = string(hostname.OfService(service.Name, service.Namespace, config.ClusterDomain))
+		destination.Host = string(config.ServiceHost(service.Name, service.Namespace))
 	}
 	q.flush("")
 	var endpoints []decide.Endpoint

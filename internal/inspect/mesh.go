@@ -39,7 +39,7 @@ func (m *Mesh) Compiler() *compile.Compiler { return m.compiler }
 // Plan compiles for every workload.
 func (m *Mesh) Plan() (plan.Set, error) {
 	for _, w := range m.cluster.Pods() {
-		m.compiler.Want(plan.NewWorkloadID(w.Namespace, w.Name))
+		m.compiler.Want(compile.PodID(w))
 	}
 	out, err := m.compiler.Commit()
 	return out.Plan, err

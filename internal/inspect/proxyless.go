@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile/planpart"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/hostname"
@@ -23,7 +24,7 @@ func (q *inquiry) throughGRPC(engine *decide.Engine) {
 		q.withoutSidecar()
 		return
 	}
-	q.trace.Add(originOf(&q.caller.Meta), "%s is proxyless, so this is taken for a gRPC call to xds:///%s:%d; its other clients pass the mesh by", q.caller.Ref, q.host, q.port)
+	q.trace.Add(planpart.Origin(q.caller.Ref, ""), "%s is proxyless, so this is taken for a gRPC call to xds:///%s:%d; its other clients pass the mesh by", q.caller.Ref, q.host, q.port)
 	q.request.Method, q.request.Target = "POST", q.request.Path()
 	q.request.Header.Set("content-type", "application/grpc")
 	channel := engine.Channel(q.host, uint32(q.port), &q.trace)
@@ -65,13 +66,13 @@ func (q *inquiry) receiveByGRPC(out *Receiver, w *config.Workload, from decide.C
 	inbound, r := engine.Inbound(port), sent.copy().request
 	if !sent.byGRPC && (sent.opening.Speech != decide.HTTP || !proxyless.MayBeGRPC(inbound.InboundPort)) {
 		if out.Allowed = !out.MTLS; out.Allowed {
-			q.trace.Add(originOf(&w.Meta), "%s is proxyless, and this is not gRPC, so no policy binds it", w.Ref)
+			q.trace.Add(planpart.Origin(w.Ref, ""), "%s is proxyless, and this is not gRPC, so no policy binds it", w.Ref)
 		} else {
-			q.trace.Add(originOf(&w.Meta), "%s is proxyless, and only its gRPC can answer mutual TLS", w.Ref)
+			q.trace.Add(planpart.Origin(w.Ref, ""), "%s is proxyless, and only its gRPC can answer mutual TLS", w.Ref)
 		}
 		return ""
 	}
-	q.trace.Add(originOf(&w.Meta), "%s is proxyless, so its port %d is taken to be that of an xDS server of gRPC's; no policy binds any other", w.Ref, port)
+	q.trace.Add(planpart.Origin(w.Ref, ""), "%s is proxyless, so its port %d is taken to be that of an xDS server of gRPC's; no policy binds any other", w.Ref, port)
 	q.noteGaps(engine, plan.WorkloadKey, func(gap proxyless.Gap) bool {
 		return gap.Effect != proxyless.NotPermissive && !proto.Equal(gap.Origin, engine.Workload().Settings.GetRetry().GetOrigin())
 	})

@@ -8,9 +8,10 @@ import (
 	"strconv"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile"
+	"github.com/clewmesh/clew/internal/compile/planpart"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/decide"
-	"github.com/clewmesh/clew/internal/plan"
 )
 
 const badRequest = 400
@@ -33,7 +34,7 @@ func (q *inquiry) deliver(destination *Destination, endpoints []decide.Endpoint,
 	for _, endpoint := range endpoints {
 		for _, address := range q.cluster.Backends(netip.AddrPortFrom(endpoint.IP, endpoint.Port)) {
 			w := q.cluster.WorkloadAt(address.Addr())
-			if endpoint.Workload != "" && (w == nil || nameOf(w) != endpoint.Workload) {
+			if endpoint.Workload != "" && (w == nil || compile.OwnerID(w) != endpoint.Workload) {
 				w, _ = q.cluster.Workload(endpoint.Workload)
 			}
 			if w == nil {
@@ -42,17 +43,13 @@ func (q *inquiry) deliver(destination *Destination, endpoints []decide.Endpoint,
 			}
 			if !judged[w] {
 				judged[w] = true
-				receiver := Receiver{Name: nameOf(w), MTLS: endpoint.Security == planv1.ClientTLS_MESH}
+				receiver := Receiver{Name: compile.OwnerID(w), MTLS: endpoint.Security == planv1.ClientTLS_MESH}
 				receiver.Protocol = q.receive(&receiver, w, address, endpoint, sent)
 				q.list(destination, w, receiver)
 			}
 		}
 	}
 	slices.SortFunc(destination.Workloads, func(a, b Receiver) int { return cmp.Compare(a.Name, b.Name) })
-}
-
-func nameOf(w *config.Workload) plan.WorkloadID {
-	return plan.NewWorkloadID(w.Namespace, config.WorkloadName(w))
 }
 
 // list names the pods of a workload as one. A pod that fares differently from the first, as may happen
@@ -63,7 +60,7 @@ func (q *inquiry) list(destination *Destination, w *config.Workload, receiver Re
 		return
 	}
 	if slices.ContainsFunc(destination.Workloads, func(r Receiver) bool { return r.Name == receiver.Name }) {
-		receiver.Name = plan.NewWorkloadID(w.Namespace, w.Name)
+		receiver.Name = compile.PodID(w)
 	}
 	q.flush(receiver.Name)
 	destination.Workloads = append(destination.Workloads, receiver)
@@ -91,14 +88,14 @@ func (q *inquiry) receive(out *Receiver, w *config.Workload, address netip.AddrP
 		out.Status = sent.refusal.Refusal.Status
 		return ""
 	case out.MTLS && engine == nil:
-		q.trace.Add(originOf(&w.Meta), "%s has no sidecar to answer mutual TLS", w.Ref)
+		q.trace.Add(planpart.Origin(w.Ref, ""), "%s has no sidecar to answer mutual TLS", w.Ref)
 		return ""
 	case engine == nil:
-		q.trace.Add(originOf(&w.Meta), "%s has no sidecar, so no policy binds it", w.Ref)
+		q.trace.Add(planpart.Origin(w.Ref, ""), "%s has no sidecar, so no policy binds it", w.Ref)
 		out.Allowed = true
 		return ""
 	case w.Spec.ExplicitProxy && !out.MTLS && engine.Bound(address, true) == nil:
-		q.trace.Add(originOf(&w.Meta), "the traffic of %s is not captured, so without mutual TLS this passes its sidecar by, and no policy binds it", w.Ref)
+		q.trace.Add(planpart.Origin(w.Ref, ""), "the traffic of %s is not captured, so without mutual TLS this passes its sidecar by, and no policy binds it", w.Ref)
 		out.Allowed = true
 		return ""
 	case engine.IsGateway():
@@ -108,7 +105,7 @@ func (q *inquiry) receive(out *Receiver, w *config.Workload, address netip.AddrP
 		q.reached(decision.Rule, decision.Policy)
 		return protocolOf(isHTTP)
 	case out.MTLS && !endpoint.Identities.AllowsUnder(engine.Workload().Settings.GetTrustDomains(), engine.Workload().Identity):
-		q.trace.Add(originOf(&w.Meta), "it proves the identity %s, but the caller expects %s", engine.Workload().Identity, endpoint.Identities)
+		q.trace.Add(planpart.Origin(w.Ref, ""), "it proves the identity %s, but the caller expects %s", engine.Workload().Identity, endpoint.Identities)
 		return ""
 	case engine.IsProxyless():
 		return q.receiveByGRPC(out, w, from, outer.Speech, sent)

@@ -9,7 +9,6 @@ import (
 	"github.com/clewmesh/clew/internal/compile/gatewayapi"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
-	"github.com/clewmesh/clew/internal/plan"
 	"github.com/clewmesh/clew/internal/virtual"
 )
 
@@ -33,7 +32,7 @@ func (l *lackedSecrets) addListeners(cluster *virtual.Cluster) {
 				for _, reference := range q.References(server.Listener.Owner) {
 					isOwn := strings.HasPrefix(string(reference.Field), string(server.Listener.Path))
 					if secret := reference.Missing; isOwn && secret.Kind == config.KindSecret && cluster.Objects[secret] == nil {
-						made := MadeServer{Gateway: plan.NewWorkloadID(w.Namespace, w.Name), Port: server.Listener.Port, Mutual: server.Listener.TLS.Clients == planv1.ServerTLS_VERIFIED}
+						made := MadeServer{Gateway: compile.PodID(w), Port: server.Listener.Port, Mutual: server.Listener.TLS.Clients == planv1.ServerTLS_VERIFIED}
 						l.add(made, secret, listenerNames(server.Listener))
 					}
 				}

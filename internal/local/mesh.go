@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/clewmesh/clew/internal/agent"
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/files"
 	"github.com/clewmesh/clew/internal/control"
@@ -217,7 +218,7 @@ type rollout struct {
 func (m *Mesh) placePods(cluster *virtual.Cluster) (change rollout, err error) {
 	wanted := map[plan.WorkloadID]*config.Workload{}
 	for _, w := range cluster.Pods() {
-		wanted[plan.NewWorkloadID(w.Namespace, w.Name)] = w
+		wanted[compile.PodID(w)] = w
 	}
 	for id, p := range m.pods {
 		if wanted[id] == nil {

@@ -12,6 +12,7 @@ import (
 
 	networking "istio.io/api/networking/v1alpha3"
 
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/validate"
 	"github.com/clewmesh/clew/internal/hostname"
@@ -103,7 +104,7 @@ func (l *lackedSecrets) addServers(cluster *virtual.Cluster) {
 					if cluster.Objects[ref] != nil {
 						continue
 					}
-					made := MadeServer{Gateway: plan.NewWorkloadID(w.Namespace, w.Name), Port: server.Port.Number, Mutual: server.Tls.Mode == networking.ServerTLSSettings_MUTUAL}
+					made := MadeServer{Gateway: compile.PodID(w), Port: server.Port.Number, Mutual: server.Tls.Mode == networking.ServerTLSSettings_MUTUAL}
 					l.add(made, ref, servedNames(server, cluster.Objects))
 				}
 			}

@@ -63,7 +63,7 @@ func newCluster(given config.Set) *Cluster {
 	}
 	c.pods = sync.OnceValue(c.listPods)
 	for _, slice := range valid[*config.EndpointSlice](given) {
-		host := hostname.OfService(slice.Spec.Service, slice.Namespace, config.ClusterDomain)
+		host := config.ServiceHost(slice.Spec.Service, slice.Namespace)
 		c.slices[host] = append(c.slices[host], slice)
 	}
 	for _, entry := range valid[*config.ServiceEntry](given) {
@@ -216,7 +216,7 @@ func (c *Cluster) addService(service *config.Service) {
 }
 
 func (c *Cluster) indexService(service *config.Service) hostname.Name {
-	host := hostname.OfService(service.Name, service.Namespace, config.ClusterDomain)
+	host := config.ServiceHost(service.Name, service.Namespace)
 	label := c.rarestLabel(service)
 	c.services[host], c.selectors[label] = service, append(c.selectors[label], service)
 	for _, ip := range service.Spec.Addresses {
@@ -261,7 +261,7 @@ func (c *Cluster) Workload(id plan.WorkloadID) (*config.Workload, error) {
 		}
 	}
 	var all, alike []string
-	service := c.services[hostname.OfService(name, namespace, config.ClusterDomain)]
+	service := c.services[config.ServiceHost(name, namespace)]
 	for _, known := range slices.Sorted(maps.Keys(c.workloads)) {
 		w := c.workloads[known]
 		all = append(all, w.Namespace+"/"+config.WorkloadName(w))

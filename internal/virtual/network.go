@@ -32,9 +32,8 @@ func (c *Cluster) Resolve(namespace, name string) Resolution {
 		return Resolution{Name: hostname.Name(name), Addresses: []netip.Addr{ip.Unmap()}}
 	}
 	name, absolute := strings.CutSuffix(strings.ToLower(name), ".")
-	search := []string{"." + namespace + ".svc." + config.ClusterDomain, ".svc." + config.ClusterDomain, "." + config.ClusterDomain}
 	if !absolute {
-		for _, suffix := range search {
+		for _, suffix := range config.SearchSuffixes(namespace) {
 			if found, ok := c.resolveFull(hostname.Name(name + suffix)); ok {
 				return found
 			}
@@ -130,7 +129,7 @@ func (c *Cluster) Backends(address netip.AddrPort) (backends []netip.AddrPort) {
 		return []netip.AddrPort{address}
 	}
 	for _, port := range service.Spec.Ports {
-		for _, slice := range c.slices[hostname.OfService(service.Name, service.Namespace, config.ClusterDomain)] {
+		for _, slice := range c.slices[config.ServiceHost(service.Name, service.Namespace)] {
 			if target := slice.Spec.Ports[port.Name]; port.Number == uint32(address.Port()) && target != 0 {
 				for _, ip := range slice.Spec.Addresses {
 					backends = append(backends, netip.AddrPortFrom(ip, uint16(target)))

@@ -33,7 +33,7 @@ func unsupportedAddress(gateway *config.APIGateway) *Problem {
 // Gateway's own namespace, since a Gateway must not program another's pods.
 func serviceNamed(gateway *config.APIGateway, address gatewayv1.GatewaySpecAddress) (config.Ref, bool) {
 	name, _, _ := strings.Cut(address.Value, ".")
-	own := hostname.OfService(name, gateway.Namespace, config.ClusterDomain)
+	own := config.ServiceHost(name, gateway.Namespace)
 	full, _ := hostname.Expand(address.Value, gateway.Namespace, config.ClusterDomain)
 	return config.Ref{Kind: config.KindService, Namespace: gateway.Namespace, Name: name},
 		typeOf(address) == gatewayv1.HostnameAddressType && (full == own || hostname.Name(address.Value) == own)
@@ -116,7 +116,7 @@ func addressesOf(service *config.Service) (addresses []gatewayv1.GatewayStatusAd
 		for _, ip := range service.Spec.Addresses {
 			values = append(values, ip.String())
 		}
-		values = append(values, string(hostname.OfService(service.Name, service.Namespace, config.ClusterDomain)))
+		values = append(values, string(config.ServiceHost(service.Name, service.Namespace)))
 	}
 	for _, value := range values {
 		kind := gatewayv1.IPAddressType

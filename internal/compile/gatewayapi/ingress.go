@@ -83,7 +83,7 @@ func (x *Resolver) ingressBackend(r *memo.Reader, at place, backend networkingv1
 		}
 		number = ports[i].number
 	}
-	host := hostname.OfService(ref.Name, ref.Namespace, config.ClusterDomain)
+	host := config.ServiceHost(ref.Name, ref.Namespace)
 	return &planv1.Target{Origin: at.origin(), Host: string(host), Port: number, Weight: 1}, x.lacksPort(r, at, ref, number)
 }
 

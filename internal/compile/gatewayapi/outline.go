@@ -94,7 +94,7 @@ func NamedBackend(object config.Object, field config.Path) (host hostname.Name, 
 			}
 			ref := backendOf(route.Namespace, backend.BackendObjectReference)
 			if host = hostname.Name(ref.Name); ref.Kind == config.KindService {
-				host = hostname.OfService(ref.Name, ref.Namespace, config.ClusterDomain)
+				host = config.ServiceHost(ref.Name, ref.Namespace)
 			}
 			return host, uint32(ptr.Deref(backend.Port, 0))
 		}

@@ -145,7 +145,7 @@ func (b *ruleBuilder) backend(at place, named gatewayv1.BackendObjectReference) 
 				return nil, problem
 			}
 		}
-		target.Host = string(hostname.OfService(ref.Name, ref.Namespace, config.ClusterDomain))
+		target.Host = string(config.ServiceHost(ref.Name, ref.Namespace))
 		return target, b.lacksPort(b.r, at, ref, target.Port)
 	default:
 		return nil, at.problem(config.InvalidKind, "name a Service", "a backend is a Service, or a Hostname of %s, and not of the kind %s", config.NetworkingGroup, ref.Kind)

@@ -7,6 +7,7 @@ import (
 
 	"istio.io/api/label"
 
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/plan"
@@ -69,10 +70,6 @@ type Detail struct {
 	Policies         []*Policy         `json:"policies,omitempty"`
 }
 
-func idOf(w *config.Workload) plan.WorkloadID {
-	return plan.NewWorkloadID(w.Namespace, config.WorkloadName(w))
-}
-
 func (b *builder) addWorkloads() {
 	for _, pod := range b.cluster.Pods() {
 		if w := b.workload(pod); b.cluster.IsObserved() {
@@ -85,7 +82,7 @@ func (b *builder) addWorkloads() {
 
 // workload returns the one that a pod belongs to, and adds it if it is new.
 func (b *builder) workload(pod *config.Workload) *Workload {
-	id := idOf(pod)
+	id := compile.OwnerID(pod)
 	if known := b.workloads[id]; known != nil {
 		return known
 	}
@@ -109,7 +106,7 @@ func (b *builder) workload(pod *config.Workload) *Workload {
 
 func (b *builder) addServices() {
 	for _, given := range config.All[*config.Service](b.cluster.Objects) {
-		s := &Service{Host: hostname.OfService(given.Name, given.Namespace, config.ClusterDomain), Name: given.Name, Namespace: given.Namespace, Role: App}
+		s := &Service{Host: config.ServiceHost(given.Name, given.Namespace), Name: given.Name, Namespace: given.Namespace, Role: App}
 		if given.Spec.ExternalName != "" {
 			s.Role = External
 		}

@@ -96,7 +96,7 @@ func refusedShare(a *inspect.Answer) float64 {
 // of one, which is not there.
 func unlessStranded(mesh *inspect.Mesh, change *Change, answer *inspect.Answer) *inspect.Answer {
 	host, port := hostname.SplitAuthority(authorityOf(change.URL))
-	if answer == nil || answer.Outcome != decide.Passthrough.String() || !strings.HasSuffix(host, ".svc."+config.ClusterDomain) {
+	if answer == nil || answer.Outcome != decide.Passthrough.String() || !strings.HasSuffix(host, config.ServiceSuffix) {
 		return answer
 	}
 	service := mesh.Cluster().Service(hostname.Name(host))

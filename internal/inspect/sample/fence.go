@@ -30,14 +30,14 @@ func newFence(mesh *inspect.Mesh, shunned map[plan.WorkloadID]bool) *fence {
 	mesh.Compiler().Inquire(func(q *compile.Inquiry) {
 		// A gateway or an outside authorizer would carry a request further.
 		leadsOn := func(w *config.Workload) bool {
-			if cluster.Objects[w.Ref] == nil || w.Kind == config.KindWorkloadEntry || w.Spec.Proxy == config.GatewayProxy || shunned[idOf(w)] {
+			if cluster.Objects[w.Ref] == nil || w.Kind == config.KindWorkloadEntry || w.Spec.Proxy == config.GatewayProxy || shunned[compile.PodID(w)] {
 				return true
 			}
 			policies, _ := q.Guards(w)
 			return slices.ContainsFunc(policies, func(p *planv1.Policy) bool { return p.Action == planv1.Policy_CUSTOM })
 		}
 		for _, service := range config.All[*config.Service](cluster.Objects) {
-			host := hostname.OfService(service.Name, service.Namespace, config.ClusterDomain)
+			host := config.ServiceHost(service.Name, service.Namespace)
 			if destination := q.Destination(service.Namespace, host); destination != nil && service.Spec.ExternalName == "" {
 				backends := q.Backends(destination)
 				f.inside[host] = len(backends) > 0 && !slices.ContainsFunc(backends, leadsOn)

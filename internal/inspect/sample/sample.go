@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/inspect"
@@ -112,7 +113,7 @@ func (c *caster) castBetweenApps(way survey.Sample) {
 	apps := map[string]bool{}
 	for _, caller := range c.likeliest(way.Callers, service) {
 		app := caller.Namespace + "/" + appOf(caller)
-		if !apps[app] && !c.add(idOf(caller), way) {
+		if !apps[app] && !c.add(compile.PodID(caller), way) {
 			return
 		}
 		if apps[app] = true; len(apps) == wanted {
@@ -173,8 +174,6 @@ func receivers(answer *inspect.Answer) (all []inspect.Receiver) {
 	}
 	return all
 }
-
-func idOf(w *config.Workload) plan.WorkloadID { return plan.NewWorkloadID(w.Namespace, w.Name) }
 
 // appOf is the same for all versions of an app.
 func appOf(w *config.Workload) string {

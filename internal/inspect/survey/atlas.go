@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/plan"
@@ -49,7 +50,7 @@ func newAtlas(sides []side) *atlas {
 	for i, own := range sides {
 		owners := map[plan.Layer]plan.WorkloadID{}
 		for _, w := range own.Cluster().Pods() {
-			owners[plan.NewWorkloadID(w.Namespace, w.Name).Layer()] = nameOf(w)
+			owners[compile.PodID(w).Layer()] = compile.OwnerID(w)
 		}
 		other := sides[len(sides)-1-i]
 		for layer := range own.plan.Layers() {
@@ -65,15 +66,11 @@ func newAtlas(sides []side) *atlas {
 		// A workload with no proxy is in no plan.
 		for _, w := range config.All[*config.Workload](own.Cluster().Objects) {
 			if w.Spec.Proxy == config.NoProxy && !w.Equal(other.Cluster().Objects[w.Ref]) {
-				a.site(receiverPlace(nameOf(w))).changed = true
+				a.site(receiverPlace(compile.OwnerID(w))).changed = true
 			}
 		}
 	}
 	return a
-}
-
-func nameOf(w *config.Workload) plan.WorkloadID {
-	return plan.NewWorkloadID(w.Namespace, config.WorkloadName(w))
 }
 
 func (a *atlas) site(at place) *site {

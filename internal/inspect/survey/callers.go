@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/plan"
@@ -41,12 +42,12 @@ func (s *survey) callers() (apps, gateways []*caller) {
 	all := map[plan.WorkloadID]*caller{}
 	for i, side := range s.sides {
 		for _, w := range side.Cluster().Pods() {
-			id := nameOf(w)
+			id := compile.OwnerID(w)
 			if all[id] == nil {
 				all[id] = &caller{id: id, namespace: w.Namespace, selves: make([]*self, len(s.sides))}
 			}
 			if pod, _ := side.Cluster().Workload(id); pod == w {
-				proxy := side.plan.Workload(plan.NewWorkloadID(w.Namespace, w.Name))
+				proxy := side.plan.Workload(compile.PodID(w))
 				all[id].selves[i] = &self{w, proxy, decide.Connection{Source: w.Spec.IP(), Peer: decide.NewPeer(proxy.GetIdentity())}}
 			}
 		}
@@ -77,7 +78,7 @@ func (s *survey) callers() (apps, gateways []*caller) {
 func (c *caller) names() (ids []plan.WorkloadID) {
 	for _, s := range c.selves {
 		if s != nil {
-			ids = append(ids, nameOf(s.pod))
+			ids = append(ids, compile.OwnerID(s.pod))
 		}
 	}
 	return slices.Compact(ids)

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/inspect"
@@ -56,7 +57,7 @@ func newExploration(s *survey, to target, scheme scheme, class []*caller, odd bo
 		e.callers = append(e.callers, member.id)
 	}
 	e.callers = slices.Compact(e.callers)
-	if short, isService := strings.CutSuffix(to.name, ".svc."+config.ClusterDomain); isService && to.namespace != "" {
+	if short, isService := strings.CutSuffix(to.name, config.ServiceSuffix); isService && to.namespace != "" {
 		if e.names = append(e.names, short+".svc", short); e.from.namespace == to.namespace {
 			e.names = append(e.names, strings.TrimSuffix(short, "."+to.namespace))
 		}
@@ -174,7 +175,7 @@ func (e *exploration) try(r predicate.Request, again bool) (tests []predicate.Pr
 			continue
 		}
 		question := sample.Question
-		if question.From = nameOf(e.from.selves[i].pod); question.From != e.from.id {
+		if question.From = compile.OwnerID(e.from.selves[i].pod); question.From != e.from.id {
 			sample.OldFrom = question.From
 		}
 		answer, probe, err := side.Probe(question)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/plan"
@@ -23,7 +24,7 @@ func (s *survey) resolvePairs(given []Pair) (pairs []Pair, _ error) {
 			if err != nil {
 				return nil, fmt.Errorf("the %s gateway of a pair: %w", []string{"old", "new"}[i], err)
 			}
-			*id = nameOf(w)
+			*id = compile.OwnerID(w)
 		}
 		pairs = append(pairs, pair)
 	}
@@ -44,7 +45,10 @@ func (s *survey) paired(gateways []*caller) (all []*caller) {
 
 // isPairedHalf reports whether a gateway is in a pair, and only one side has it.
 func (s *survey) isPairedHalf(id plan.WorkloadID) bool {
-	lacks := func(side side) bool { w, err := side.Cluster().Workload(id); return err != nil || nameOf(w) != id }
+	lacks := func(side side) bool {
+		w, err := side.Cluster().Workload(id)
+		return err != nil || compile.OwnerID(w) != id
+	}
 	return slices.ContainsFunc(s.pairs, func(p Pair) bool { return p.Old == id || p.New == id }) && slices.ContainsFunc(s.sides, lacks)
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/plan"
@@ -150,7 +151,7 @@ func (o offers) addServices(cluster *virtual.Cluster) {
 		ports[key.host] = append(ports[key.host], key.port)
 	}
 	for _, service := range config.All[*config.Service](cluster.Objects) {
-		host := hostname.OfService(service.Name, service.Namespace, config.ClusterDomain)
+		host := config.ServiceHost(service.Name, service.Namespace)
 		found := cluster.Resolve("", string(host)+".")
 		if found.Name != host { // an alias need not declare its target's ports
 			for _, port := range ports[found.Name] {
@@ -219,7 +220,7 @@ func (s *survey) locate(to *target) {
 			ends[i], to.roots = slices.Concat(ends[i], backends, []netip.AddrPort{dialled}), append(to.roots, shared(plan.AddressKey(ip)))
 			for _, backend := range backends {
 				if w := cluster.WorkloadAt(backend.Addr()); w != nil {
-					to.roots = append(to.roots, receiverPlace(nameOf(w)))
+					to.roots = append(to.roots, receiverPlace(compile.OwnerID(w)))
 				}
 			}
 		}
