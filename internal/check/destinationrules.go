@@ -6,6 +6,7 @@ import (
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/plan"
 )
@@ -68,7 +69,7 @@ next:
 			consequence = "what is routed to it fails with 503"
 		}
 		c.report(place{rule.Ref, config.Path("spec.subsets").Index(i)},
-			problemf(config.SubsetEmpty, "no workload of %s has the labels %s; %s", d.Host, describeLabels(subset.Labels), consequence).
+			problemf(config.SubsetEmpty, "no workload of %s has the labels %s; %s", d.Host, decide.Labels(subset.Labels), consequence).
 				mendf("deploy pods with these labels, or correct them").minorIf(!used))
 	}
 }

@@ -8,6 +8,7 @@ import (
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/plan"
 )
@@ -29,7 +30,7 @@ func (c *checker) checkGateways() {
 		if p.Spec.Proxy != config.GatewayProxy {
 			continue
 		}
-		key := p.Namespace + " " + describeLabels(p.Spec.Labels)
+		key := p.Namespace + " " + decide.Labels(p.Spec.Labels)
 		if seen[key] {
 			continue
 		}

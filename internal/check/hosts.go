@@ -147,3 +147,10 @@ func (c *checker) checkServerNames(vs *config.VirtualService, routes compile.Rou
 			mendf("list each name that callers use, under both hosts and sniHosts").minorIf(missed[0] != string(host)))
 	}
 }
+
+// splitServiceHost takes apart the full name of a Service.
+func splitServiceHost(host hostname.Name) (name, namespace string, ok bool) {
+	short, ok := strings.CutSuffix(string(host), config.ServiceSuffix)
+	name, namespace, cut := strings.Cut(short, ".")
+	return name, namespace, ok && cut && !strings.Contains(namespace, ".")
+}

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -8,7 +9,10 @@ import (
 
 	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/hostname"
+	"github.com/clewmesh/clew/internal/plan"
+	"github.com/clewmesh/clew/internal/suggest"
 )
 
 // selectProxies returns those that an object's selector takes in its own namespace, and tells of one that takes none.
@@ -92,4 +96,49 @@ func (c *checker) checkAuthentications() {
 			c.selectProxies(place{policy.Ref, "spec.selector"}, policy.Spec.Selector.GetMatchLabels())
 		}
 	}
+}
+
+// unmatched tells of a selector that takes no workload.
+func (c *checker) unmatched(where place, selector map[string]string, consequence string) {
+	namespace := where.object.Namespace
+	among := "in the namespace " + namespace
+	if namespace == config.RootNamespace(c.Mesh()) && where.object.Kind.Guards() {
+		among = "of the mesh"
+	}
+	p := problemf(config.SelectorUnmatched, "no workload %s has the labels %s, so %s", among, decide.Labels(selector), consequence)
+	switch {
+	case c.cluster.IsObserved() || c.inventory.accounts[namespace] != nil:
+		// A Service's pods come and go.
+		c.report(where, p.mendf("%s", mendLabels(selector, labelsOf(c.Selected(namespace, nil)))).minorIf(c.cluster.IsObserved() && where.object.Kind == config.KindService))
+	case len(c.inventory.accounts) == 0:
+		c.absent("workloads", p.at(where))
+	default:
+		c.absent("workloads in the namespace "+namespace, p.at(where))
+	}
+}
+
+func labelsOf(workloads []*config.Workload) (labels []map[string]string) {
+	for _, w := range workloads {
+		labels = append(labels, w.Spec.Labels)
+	}
+	return labels
+}
+
+// mendLabels looks for one value of a selector whose correction would have it take a candidate.
+func mendLabels(selector map[string]string, candidates []map[string]string) string {
+	for _, key := range slices.Sorted(maps.Keys(selector)) {
+		rest := maps.Clone(selector)
+		delete(rest, key)
+		var values []string
+		for _, labels := range candidates {
+			if value, has := labels[key]; has && plan.Selects(rest, labels) {
+				values = append(values, value)
+			}
+		}
+		slices.Sort(values)
+		if meant, ok := suggest.Closest(selector[key], slices.Compact(values)); ok {
+			return fmt.Sprintf("did you mean %s: %s?", key, meant)
+		}
+	}
+	return "use labels of the pod template, not those of the Deployment itself"
 }

@@ -38,15 +38,6 @@ func (e *Engine) dropClaimHeaders(r *message.Request) {
 	}
 }
 
-func isCORSPreflight(r *message.Request) bool {
-	if r.Method != "OPTIONS" {
-		return false
-	}
-	origin, _ := r.Header.Get("origin")
-	method, _ := r.Header.Get("access-control-request-method")
-	return origin != "" && method != ""
-}
-
 // acceptance is a token, and the rule that has verified it.
 type acceptance struct {
 	rule  *tokenRule

@@ -78,16 +78,6 @@ func (e Endpoint) withParty() Endpoint {
 	return e
 }
 
-// Identities lists the names of which a server must prove one. It is comparable, to key pools with.
-// An empty list takes any that the roots vouch for.
-type Identities string
-
-// List returns the names.
-func (i Identities) List() []string { return strings.Fields(string(i)) }
-
-// Allows reports whether a server with the given name will do.
-func (i Identities) Allows(name string) bool { return i == "" || slices.Contains(i.List(), name) }
-
 // Same reports whether two clusters were made from the same parts of a plan, as they are across
 // versions that change only others. other may be nil.
 func (c *Cluster) Same(other *Cluster) bool {
@@ -210,7 +200,7 @@ func (e *Engine) cluster(destination *planv1.Destination, port uint32, target *p
 	}
 	subset := variant.Subsets[i]
 	if subset.Origin != nil {
-		trace.Add(subset.Origin, "%s defines the subset %s as %s", Resource(subset.Origin), subset.Name, describeLabels(subset.Labels))
+		trace.Add(subset.Origin, "%s defines the subset %s as %s", Resource(subset.Origin), subset.Name, Labels(subset.Labels))
 	}
 	cluster := &Cluster{
 		Host: destination.Host, Port: port, Subset: subset, Service: destination.Service,

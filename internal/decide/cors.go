@@ -39,7 +39,7 @@ func (p *corsPolicy) apply(d *Decision, r *message.Request, trace *Trace) {
 		return
 	}
 	method, _ := r.Header.Get("access-control-request-method")
-	preflight, allowed := r.Method == "OPTIONS" && method != "", p.allows(origin)
+	preflight, allowed := isCORSPreflight(r), p.allows(origin)
 	if preflight && (allowed || p.AnswerUnmatched) {
 		d.Outcome, d.Status, d.Refusal, d.Targets, d.Mirrors = Respond, statusOK, Refusal{}, nil, nil
 	}
@@ -72,4 +72,13 @@ func (p *corsPolicy) apply(d *Decision, r *message.Request, trace *Trace) {
 	permit("allow-headers", headers)
 	permit("max-age", p.MaxAge)
 	trace.Add(p.Origin, "CORS allows the origin %q, and the proxy answers this preflight", origin)
+}
+
+func isCORSPreflight(r *message.Request) bool {
+	if r.Method != "OPTIONS" {
+		return false
+	}
+	origin, _ := r.Header.Get("origin")
+	method, _ := r.Header.Get("access-control-request-method")
+	return origin != "" && method != ""
 }

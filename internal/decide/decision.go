@@ -130,3 +130,12 @@ func (d *Decision) Pick(random uint64) *Target {
 	}
 	return nil
 }
+
+// RateLimit returns the rule's, or nil.
+func (d *Decision) RateLimit() *planv1.RateLimit { return d.rule.GetRateLimit() }
+
+// Permission returns the headers that CORS adds to the response.
+func (d *Decision) Permission() message.Header { return d.permission }
+
+// HTTPRule returns the rule that has decided, or nil.
+func (d *Decision) HTTPRule() *planv1.HTTPRule { return d.rule }

@@ -3,9 +3,7 @@
 package decide
 
 import (
-	"cmp"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
@@ -108,29 +106,3 @@ func (e *Engine) find(key plan.Key) *resource {
 }
 
 func (e *Engine) host(name string) *resource { return e.get(plan.HostKey(hostname.Name(name))) }
-
-// maxCached bounds each cache, since callers choose some of the keys.
-const maxCached = 1024
-
-// cache remembers what an engine has worked out. The zero value is ready to use.
-type cache[K comparable, V any] struct {
-	mu     sync.RWMutex
-	values map[K]V
-	limit  int // maxCached if it is 0
-}
-
-func (c *cache[K, V]) get(key K) (V, bool) {
-	c.mu.RLock()
-	value, ok := c.values[key]
-	c.mu.RUnlock()
-	return value, ok
-}
-
-func (c *cache[K, V]) put(key K, value V) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.values == nil || len(c.values) == cmp.Or(c.limit, maxCached) {
-		c.values = map[K]V{}
-	}
-	c.values[key] = value
-}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
-	"github.com/clewmesh/clew/internal/message"
 	"github.com/clewmesh/clew/internal/plan"
 )
 
@@ -35,12 +34,3 @@ func (d *Decision) Abort(random uint64) bool {
 	}
 	return true
 }
-
-// RateLimit returns the rule's, or nil.
-func (d *Decision) RateLimit() *planv1.RateLimit { return d.rule.GetRateLimit() }
-
-// Permission returns the headers that CORS adds to the response.
-func (d *Decision) Permission() message.Header { return d.permission }
-
-// HTTPRule returns the rule that has decided, or nil.
-func (d *Decision) HTTPRule() *planv1.HTTPRule { return d.rule }

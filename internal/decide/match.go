@@ -2,7 +2,6 @@ package decide
 
 import (
 	"fmt"
-	"maps"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -217,7 +216,7 @@ func (m *httpMatch) describe(r *message.Request) string {
 func describeCaller(caller *planv1.Caller) string {
 	var limits []string
 	if len(caller.Labels) > 0 {
-		limits = append(limits, "callers labelled "+describeLabels(caller.Labels))
+		limits = append(limits, "callers labelled "+Labels(caller.Labels))
 	}
 	if caller.Namespace != "" {
 		limits = append(limits, "callers in the namespace "+caller.Namespace)
@@ -235,14 +234,6 @@ func describeCaller(caller *planv1.Caller) string {
 func describeMisfit(caller *planv1.Caller, call plan.Call) string {
 	limits := []*planv1.Caller{{Port: caller.Port}, {Gateways: caller.Gateways}, {Namespace: caller.Namespace}, {Labels: caller.Labels}}
 	return "it is only " + describeCaller(limits[slices.IndexFunc(limits, func(limit *planv1.Caller) bool { return !call.Fits(limit) })])
-}
-
-func describeLabels(labels map[string]string) string {
-	var pairs []string
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		pairs = append(pairs, key+"="+labels[key])
-	}
-	return strings.Join(pairs, ",")
 }
 
 func parseSubnets(texts []string) (subnets []netip.Prefix) {

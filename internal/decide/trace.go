@@ -2,6 +2,8 @@ package decide
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
@@ -54,4 +56,13 @@ func partOf(part, whole *planv1.Origin) string {
 		return Field(part)
 	}
 	return Field(part) + " of " + Resource(part)
+}
+
+// Labels returns a selector as kubectl takes it, such as "app=web,version=v1".
+func Labels(labels map[string]string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, key+"="+labels[key])
+	}
+	return strings.Join(pairs, ",")
 }

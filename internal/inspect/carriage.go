@@ -2,10 +2,7 @@ package inspect
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
-
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/decide"
@@ -38,21 +35,11 @@ func (q *inquiry) noteCarriage(engine *decide.Engine, d *decide.Decision, cluste
 }
 
 func describeTerms(c *planv1.Carriage) string {
-	var terms []string
-	count := func(n uint32, format string) {
-		if n > 0 {
-			terms = append(terms, fmt.Sprintf(format, n))
-		}
-	}
-	period := func(d *durationpb.Duration, format string) {
-		if d.AsDuration() > 0 {
-			terms = append(terms, fmt.Sprintf(format, d.AsDuration()))
-		}
-	}
-	count(c.MaxRequests, "is closed after request number %d")
-	period(c.IdleTimeout, "is closed once idle for %s")
-	period(c.MaxAge, "takes no request once %s old")
-	count(c.MaxStreams, "carries at most %d at once in HTTP/2")
-	period(c.PingInterval, "is pinged every %s in HTTP/2")
+	var terms whereSet
+	terms.count(c.MaxRequests, "is closed after request number %d")
+	terms.duration(c.IdleTimeout.AsDuration(), "is closed once idle for %s")
+	terms.duration(c.MaxAge.AsDuration(), "takes no request once %s old")
+	terms.count(c.MaxStreams, "carries at most %d at once in HTTP/2")
+	terms.duration(c.PingInterval.AsDuration(), "is pinged every %s in HTTP/2")
 	return strings.Join(terms, ", and ")
 }

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/clewmesh/clew/internal/agent"
-	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/config/files"
 	"github.com/clewmesh/clew/internal/control"
@@ -207,55 +206,6 @@ func (m *Mesh) apply(ctx context.Context, input files.Result) (rollout, error) {
 	return change, errors.Join(errs...)
 }
 
-// rollout is what one version of the files starts and ends.
-type rollout struct {
-	added, replaced []*instance
-	removed         []*pod
-	planChanged     bool
-}
-
-// placePods gives each workload a pod that is as the workload describes it.
-func (m *Mesh) placePods(cluster *virtual.Cluster) (change rollout, err error) {
-	wanted := map[plan.WorkloadID]*config.Workload{}
-	for _, w := range cluster.Pods() {
-		wanted[compile.PodID(w)] = w
-	}
-	for id, p := range m.pods {
-		if wanted[id] == nil {
-			m.agent.Remove(id)
-			delete(m.pods, id)
-			change.removed = append(change.removed, p)
-		}
-	}
-	for id, w := range wanted {
-		if m.pods[id] == nil {
-			p, err := m.newPod(id)
-			if err != nil {
-				return change, fmt.Errorf("starting %s: %w", id, err)
-			}
-			m.pods[id] = p
-		}
-		m.pods[id].place(w, cluster, &change)
-	}
-	return change, nil
-}
-
-// roll ends what is no longer wanted, and starts the new commands once the old ones have given up their ports.
-func (m *Mesh) roll(change rollout) {
-	var old []*app
-	for _, i := range change.replaced {
-		old = append(old, i.app)
-		m.running.Go(i.retire)
-	}
-	for _, p := range change.removed {
-		old = append(old, p.instance.Load().app)
-		m.running.Go(p.close)
-	}
-	for _, i := range change.added {
-		m.running.Go(func() { i.run(old) })
-	}
-}
-
 // Close ends everything that the mesh has started.
 func (m *Mesh) Close() {
 	m.stop()
@@ -274,4 +224,29 @@ func (m *Mesh) Close() {
 	}
 	m.secrets.close()
 	m.log.sync()
+}
+
+// Follow applies each save of the files until ctx ends. After each, it tells saved why some or all of
+// that is not in force, or nil.
+func (m *Mesh) Follow(ctx context.Context, inputs *Files, saved func(problem error)) {
+	for input, err := range inputs.Saves(ctx) {
+		if err != nil {
+			m.log.say("%v\nthe last good mesh stays in place", err)
+			saved(err)
+			continue
+		}
+		changed, err := m.Apply(ctx, input)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			m.log.say("%v", err)
+		case changed:
+			m.log.say("applied the saved files")
+		default:
+			m.log.say("the saved files change nothing for the proxies")
+		}
+		m.log.sync()
+		saved(errors.Join(err, m.refused))
+	}
 }

@@ -2,7 +2,6 @@ package local
 
 import (
 	"context"
-	"errors"
 	"iter"
 	"os"
 	"path/filepath"
@@ -109,30 +108,5 @@ func (f *Files) Saves(ctx context.Context) iter.Seq2[files.Result, error] {
 				return
 			}
 		}
-	}
-}
-
-// Follow applies each save of the files until ctx ends. After each, it tells saved why some or all of
-// that is not in force, or nil.
-func (m *Mesh) Follow(ctx context.Context, inputs *Files, saved func(problem error)) {
-	for input, err := range inputs.Saves(ctx) {
-		if err != nil {
-			m.log.say("%v\nthe last good mesh stays in place", err)
-			saved(err)
-			continue
-		}
-		changed, err := m.Apply(ctx, input)
-		switch {
-		case ctx.Err() != nil:
-			return
-		case err != nil:
-			m.log.say("%v", err)
-		case changed:
-			m.log.say("applied the saved files")
-		default:
-			m.log.say("the saved files change nothing for the proxies")
-		}
-		m.log.sync()
-		saved(errors.Join(err, m.refused))
 	}
 }

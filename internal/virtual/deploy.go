@@ -102,20 +102,3 @@ func (c *Cluster) onIngressGateway() (gateways []*config.Gateway) {
 	}
 	return gateways
 }
-
-// podOfGateway returns one that serves a Gateway of Gateway API's, a ready one if it can, or nil.
-func (c *Cluster) podOfGateway(namespace, name string) (found *config.Workload) {
-	gateway, _ := c.Objects[config.Ref{Kind: config.KindAPIGateway, Namespace: namespace, Name: name}].(*config.APIGateway)
-	if gateway == nil || len(validate.Flaws(gateway)) > 0 {
-		return nil
-	}
-	for _, ref := range gatewayapi.ServicesOf(gateway) {
-		service, _ := c.Objects[ref].(*config.Service)
-		for _, w := range c.pods() {
-			if service != nil && w.Spec.Proxy == config.GatewayProxy && selects(service, w) && (found == nil || found.Spec.Unready) {
-				found = w
-			}
-		}
-	}
-	return found
-}
