@@ -34,6 +34,11 @@ type Server struct {
 	Reads config.Path
 	// Redirects is set where every request is sent to HTTPS, and none is routed.
 	Redirects bool
+	// Hosts are those that it takes, of whichever namespace.
+	Hosts []hostname.Name
+	// Secrets have the certificates with which one of Istio's ends TLS. Mutual is set if it demands one of its clients.
+	Secrets []config.Ref
+	Mutual  bool
 	// Bound are the VirtualServices that it takes, in the order in which it does.
 	Bound []config.Ref
 	// Listener is set for one of Gateway API's or of an Ingress, which takes no VirtualService.
@@ -60,6 +65,10 @@ func (q *Inquiry) Gateway(w *config.Workload) Gateway {
 				Origin: s.origin(), ListenPort: listener.Port, Call: s.call, Reads: s.reads(), Listener: s.listener,
 				Redirects: s.protocol.IsHTTP() && s.value.GetTls().GetHttpsRedirect(),
 			}
+			for _, pattern := range s.hosts {
+				described.Hosts = append(described.Hosts, pattern.host)
+			}
+			described.Secrets, described.Mutual = s.secretsIn(w.Namespace), s.value.GetTls().GetMode() == networking.ServerTLSSettings_MUTUAL
 			for _, route := range b.boundRoutes(s) {
 				ref, _ := Source(route.origin)
 				described.Bound = append(described.Bound, ref)
@@ -79,6 +88,17 @@ func (b *gatewayBuilder) widerThan(host *virtualHost) *virtualHost {
 		}
 	}
 	return nil
+}
+
+func (s server) secretsIn(namespace string) (secrets []config.Ref) {
+	if mode := s.value.GetTls().GetMode(); mode == networking.ServerTLSSettings_PASSTHROUGH || mode == networking.ServerTLSSettings_AUTO_PASSTHROUGH {
+		return nil
+	}
+	names, _ := serverCredentials(s.value.Tls, s.path)
+	for _, name := range names {
+		secrets = append(secrets, config.Ref{Kind: config.KindSecret, Namespace: namespace, Name: name})
+	}
+	return secrets
 }
 
 func (s server) reads() config.Path {

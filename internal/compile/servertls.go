@@ -81,19 +81,19 @@ func (b *serverTLSBuilder) fail(field config.Path, format string, args ...any) {
 	})
 }
 
-// credentials returns the names of the Secrets with the server's certificates, and the field of each.
-func (b *serverTLSBuilder) credentials() (names []string, fields []config.Path) {
-	if b.value.CredentialName != "" {
-		return []string{b.value.CredentialName}, []config.Path{b.path.Field("credentialName")}
+// serverCredentials returns the names of the Secrets with a server's certificates, and the field of each.
+func serverCredentials(tls *networking.ServerTLSSettings, path config.Path) (names []string, fields []config.Path) {
+	if tls.CredentialName != "" {
+		return []string{tls.CredentialName}, []config.Path{path.Field("credentialName")}
 	}
-	for i := range b.value.CredentialNames {
-		fields = append(fields, b.path.Field("credentialNames").Index(i))
+	for i := range tls.CredentialNames {
+		fields = append(fields, path.Field("credentialNames").Index(i))
 	}
-	return b.value.CredentialNames, fields
+	return tls.CredentialNames, fields
 }
 
 func (b *serverTLSBuilder) addKeyPairs() {
-	names, fields := b.credentials()
+	names, fields := serverCredentials(b.value, b.path)
 	for i, name := range names {
 		ref, secret := b.secret(name)
 		if secret == nil {
@@ -144,7 +144,7 @@ func (b *serverTLSBuilder) addRoots() {
 	}
 	name, field := b.value.CaCertCredentialName, b.path.Field("caCertCredentialName")
 	if name == "" {
-		names, fields := b.credentials()
+		names, fields := serverCredentials(b.value, b.path)
 		if len(names) == 0 {
 			b.out.Roots = &planv1.PEM{File: b.value.CaCertificates}
 			return

@@ -10,12 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	networking "istio.io/api/networking/v1alpha3"
-
-	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
-	"github.com/clewmesh/clew/internal/config/validate"
-	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/identity"
 	"github.com/clewmesh/clew/internal/plan"
 	"github.com/clewmesh/clew/internal/virtual"
@@ -59,9 +54,7 @@ func (m *Mesh) withMadeSecrets(cluster *virtual.Cluster) (config.Set, error) {
 		return cluster.Objects, nil
 	}
 	made, objects := &m.secrets, maps.Clone(cluster.Objects)
-	lacked := lackedSecrets{names: map[config.Ref][]string{}}
-	lacked.addServers(cluster)
-	lacked.addListeners(cluster)
+	lacked := findLackedSecrets(cluster)
 	kept := map[config.Ref]madeSecret{}
 	for ref, names := range lacked.names {
 		slices.Sort(names)
@@ -78,75 +71,6 @@ func (m *Mesh) withMadeSecrets(cluster *virtual.Cluster) (config.Set, error) {
 	}
 	made.servers, made.secrets = lacked.servers, kept
 	return objects, nil
-}
-
-// lackedSecrets has the servers that lack a Secret, and the names that each of those must have.
-type lackedSecrets struct {
-	servers []MadeServer
-	names   map[config.Ref][]string
-}
-
-func (l *lackedSecrets) add(server MadeServer, secret config.Ref, names []string) {
-	server.Secret, server.Host = secret.Namespace+"/"+secret.Name, strings.Replace(names[0], "*", "www", 1)
-	l.servers, l.names[secret] = append(l.servers, server), append(l.names[secret], names...)
-}
-
-// addServers adds those of Istio's Gateways.
-func (l *lackedSecrets) addServers(cluster *virtual.Cluster) {
-	for _, gateway := range config.All[*config.Gateway](cluster.Objects) {
-		for _, w := range cluster.Pods() {
-			if w.Spec.Proxy != config.GatewayProxy || !plan.Selects(gateway.Spec.Selector, w.Spec.Labels) || len(validate.Flaws(gateway)) > 0 {
-				continue
-			}
-			for _, server := range gateway.Spec.Servers {
-				for _, name := range secretNames(server.Tls) {
-					ref := config.Ref{Kind: config.KindSecret, Namespace: w.Namespace, Name: name}
-					if cluster.Objects[ref] != nil {
-						continue
-					}
-					made := MadeServer{Gateway: compile.PodID(w), Port: server.Port.Number, Mutual: server.Tls.Mode == networking.ServerTLSSettings_MUTUAL}
-					l.add(made, ref, servedNames(server, cluster.Objects))
-				}
-			}
-		}
-	}
-}
-
-func secretNames(tls *networking.ServerTLSSettings) []string {
-	switch mode := tls.GetMode(); {
-	case mode == networking.ServerTLSSettings_PASSTHROUGH || mode == networking.ServerTLSSettings_AUTO_PASSTHROUGH:
-		return nil
-	case tls.CredentialName != "":
-		return []string{tls.CredentialName}
-	}
-	return tls.CredentialNames
-}
-
-// servedNames returns those of a server's names that routes have, then its own, then localhost.
-func servedNames(server *networking.Server, objects config.Set) []string {
-	var own, routed []hostname.Name
-	for _, host := range server.Hosts {
-		own = append(own, hostname.Name(strings.ToLower(host[strings.IndexByte(host, '/')+1:])))
-	}
-	for _, vs := range config.All[*config.VirtualService](objects) {
-		for _, host := range vs.Spec.Hosts {
-			name := hostname.Name(strings.ToLower(host))
-			if len(vs.Spec.Gateways) > 0 && len(validate.Flaws(vs)) == 0 && slices.ContainsFunc(own, func(host hostname.Name) bool { return host.Covers(name) }) {
-				routed = append(routed, name)
-			}
-		}
-	}
-	return certifiable(append(routed, own...))
-}
-
-// certifiable returns those of some names that a certificate and a command can have, and then localhost.
-func certifiable(all []hostname.Name) (names []string) {
-	for _, name := range all {
-		if plain := strings.TrimSuffix(strings.TrimPrefix(string(name), "*."), "."); plain != "" && shellSafe.MatchString(plain) {
-			names = append(names, strings.TrimSuffix(string(name), "."))
-		}
-	}
-	return append(names, "localhost")
 }
 
 func (s *madeSecrets) issue(names []string) (*config.SecretSpec, error) {
