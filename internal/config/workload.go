@@ -73,6 +73,9 @@ type WorkloadSpec struct {
 	GRPCAgent bool
 }
 
+// GatewayTemplate is the value of inject.istio.io/templates for a gateway.
+const GatewayTemplate = "gateway"
+
 // AutoImage is the image of a container that the injector is to fill in.
 const AutoImage = "auto"
 
@@ -163,8 +166,9 @@ func NewPodSpec(pod *corev1.PodTemplateSpec) *WorkloadSpec {
 		inject = pod.Annotations[annotation.SidecarInject.Name]
 	}
 	if spec.Proxy == NoProxy && inject != "false" && !pod.Spec.HostNetwork {
-		spec.Proxy, spec.GRPCAgent = SidecarProxy, slices.Contains(SplitList(pod.Annotations[annotation.InjectTemplates.Name]), ProxylessTemplate)
-		if slices.Contains(SplitList(pod.Annotations[annotation.InjectTemplates.Name]), "gateway") {
+		templates := SplitList(pod.Annotations[annotation.InjectTemplates.Name])
+		spec.Proxy, spec.GRPCAgent = SidecarProxy, slices.Contains(templates, ProxylessTemplate)
+		if slices.Contains(templates, GatewayTemplate) {
 			spec.Proxy = GatewayProxy
 		}
 	}

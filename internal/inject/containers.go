@@ -37,11 +37,7 @@ func containers(pod *corev1.Pod) (all []placed) {
 
 // apps returns the containers that are not the mesh's.
 func apps(pod *corev1.Pod) []placed {
-	return slices.DeleteFunc(containers(pod), func(c placed) bool { return isInjected(c.Name) })
-}
-
-func isInjected(name string) bool {
-	return name == bootstrap.ProxyContainer || name == bootstrap.CaptureContainer || name == bootstrap.ValidationContainer
+	return slices.DeleteFunc(containers(pod), func(c placed) bool { return bootstrap.IsMeshContainer(c.Name) })
 }
 
 // proxyOf returns the pod's istio-proxy, or nil.

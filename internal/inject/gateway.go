@@ -7,6 +7,8 @@ import (
 	"istio.io/api/annotation"
 	"istio.io/api/label"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/clewmesh/clew/internal/config"
 )
 
 // Gateway is [Injector.Inject] for the pod of a gateway that Clew itself deploys, and that the webhook
@@ -15,7 +17,7 @@ func (in Injector) Gateway(pod *corev1.Pod, workload string) (Result, error) {
 	in.Settings.Annotations = nil
 	pod = pod.DeepCopy()
 	delete(pod.Labels, label.SidecarInject.Name)
-	put(&pod.Annotations, annotation.InjectTemplates.Name, gatewayTemplate)
+	put(&pod.Annotations, annotation.InjectTemplates.Name, config.GatewayTemplate)
 	result, err := newInjection(in, pod, workload).run()
 	if err != nil {
 		return Result{}, err

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
+	"github.com/clewmesh/clew/internal/config"
 )
 
 // The variables in which Istio's injector keeps what it rewrote.
@@ -27,7 +28,7 @@ func isIstioHelper(name string) bool { return name == "enable-core-dump" }
 // a sidecar is also known by a variable that no author writes.
 func runsIstio(pod *corev1.Pod) bool {
 	proxy := proxyOf(pod)
-	if proxy == nil || proxy.Image == autoImage || runsClew(pod) {
+	if proxy == nil || proxy.Image == config.AutoImage || runsClew(pod) {
 		return false
 	}
 	_, hasStatus := pod.Annotations[annotation.SidecarStatus.Name]
@@ -123,8 +124,8 @@ func (t *traces) guessRecord(pod *corev1.Pod, workload string) {
 	}
 	for i := range t.overrides {
 		// Istio saves an override in the list that it moved it to, and without the image auto.
-		if own := &t.overrides[i]; isInjected(own.Name) {
-			own.Image = cmp.Or(own.Image, autoImage)
+		if own := &t.overrides[i]; bootstrap.IsMeshContainer(own.Name) {
+			own.Image = cmp.Or(own.Image, config.AutoImage)
 			put(&t.record.Places, own.Name, place{Init: own.Name != bootstrap.ProxyContainer || own.RestartPolicy != nil, Index: len(containers(pod))})
 		}
 	}

@@ -32,9 +32,9 @@ type status struct {
 
 func (s *status) noteContainers(pod *corev1.Pod) {
 	for _, c := range containers(pod) {
-		if isInjected(c.Name) && c.Init {
+		if bootstrap.IsMeshContainer(c.Name) && c.Init {
 			s.InitContainers = append(s.InitContainers, c.Name)
-		} else if isInjected(c.Name) {
+		} else if bootstrap.IsMeshContainer(c.Name) {
 			s.Containers = append(s.Containers, c.Name)
 		}
 	}
@@ -109,7 +109,7 @@ func derivedLabels(own map[string]string, workload string, takesMutualTLS bool) 
 // defaultContainer returns the one that kubectl exec and logs should choose, or "" if there is only the proxy.
 func defaultContainer(pod *corev1.Pod) string {
 	for _, c := range pod.Spec.Containers {
-		if !isInjected(c.Name) {
+		if !bootstrap.IsMeshContainer(c.Name) {
 			return c.Name
 		}
 	}

@@ -16,11 +16,8 @@ import (
 	"github.com/clewmesh/clew/internal/suggest"
 )
 
-// The values of inject.istio.io/templates.
-const (
-	sidecarTemplate = "sidecar"
-	gatewayTemplate = "gateway"
-)
+// sidecarTemplate is the default of inject.istio.io/templates.
+const sidecarTemplate = "sidecar"
 
 // options are what a pod's annotations ask for, with the installation's defaults filled in.
 type options struct {
@@ -83,7 +80,7 @@ func readOptions(in Injector, own map[string]string, chooseWay func() captureWay
 	merge := in.Mesh.GetEnablePrometheusMerge()
 	template := read(a, annotation.InjectTemplates, parseTemplate, sidecarTemplate)
 	o := options{
-		gateway:       template == gatewayTemplate,
+		gateway:       template == config.GatewayTemplate,
 		proxyless:     template == config.ProxylessTemplate,
 		image:         a.image(in.Settings),
 		logLevel:      read(a, annotation.SidecarLogLevel, ParseLogLevel, slog.LevelInfo),

@@ -51,7 +51,7 @@ func (j *injection) applicable(theirs override) corev1.Container {
 	own.RestartPolicy = nil // that is for sidecar.istio.io/nativeSidecar to say
 	own.Env = j.withoutOurVariables(own.Env, theirs.path.Field("env"))
 	switch {
-	case own.Image == autoImage || own.Image == "":
+	case own.Image == config.AutoImage || own.Image == "":
 		// Before any webhook is asked, the API server fills in Always for an image with no tag, along
 		// with its other defaults. Only where it has not been at work is that the author's choice.
 		if own.ImagePullPolicy == corev1.PullAlways && own.TerminationMessagePath != "" {

@@ -7,11 +7,9 @@ import (
 	"istio.io/api/annotation"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/config"
 )
-
-// autoImage stands for the proxy's image in a container that overrides ours, since each needs one.
-const autoImage = "auto"
 
 // override is an istio-proxy or an istio-init of the pod's author, whose fields win over ours.
 type override struct {
@@ -41,14 +39,14 @@ func (j *injection) takeOverrides() map[string]override {
 	annotated, refusal := readOverrides(j.pod)
 	j.refusal = append(j.refusal, refusal...)
 	for _, c := range annotated {
-		if !isInjected(c.Name) {
+		if !bootstrap.IsMeshContainer(c.Name) {
 			j.warnOfAnnotation(annotation.ProxyOverrides.Name, fmt.Sprintf("has no effect on container %q", c.Name))
 		}
 		overrides[c.Name] = override{c, annotationPath(annotation.ProxyOverrides.Name)}
 	}
 	var saved savedOverrides
 	for _, c := range containers(j.pod) {
-		if !isInjected(c.Name) {
+		if !bootstrap.IsMeshContainer(c.Name) {
 			continue
 		}
 		if _, twice := j.record.Places[c.Name]; twice {
@@ -65,7 +63,7 @@ func (j *injection) takeOverrides() map[string]override {
 	if len(j.record.Places) > 0 {
 		j.annotate(annotation.ProxyOverrides.Name, toJSON(saved))
 	}
-	removeContainers(j.pod, isInjected)
+	removeContainers(j.pod, bootstrap.IsMeshContainer)
 	return overrides
 }
 

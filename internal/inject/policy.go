@@ -24,7 +24,7 @@ func systemNamespaces() []string {
 // whySkip returns the reason why a pod takes no proxy, or "" if it takes one.
 func (s *Settings) whySkip(pod *corev1.Pod) string {
 	choice, _ := ownChoice(pod)
-	gateway := slices.Contains(config.SplitList(pod.Annotations[annotation.InjectTemplates.Name]), gatewayTemplate)
+	gateway := slices.Contains(config.SplitList(pod.Annotations[annotation.InjectTemplates.Name]), config.GatewayTemplate)
 	switch {
 	case len(pod.Spec.Containers) == 0:
 		return "it has no containers"
@@ -35,7 +35,7 @@ func (s *Settings) whySkip(pod *corev1.Pod) string {
 	case choice == "false":
 		return "it opts out with " + label.SidecarInject.Name
 	case !gateway && runsOwnGateway(pod):
-		return "it runs a gateway's proxy of its own; for Clew's, annotate it with " + annotation.InjectTemplates.Name + ": " + gatewayTemplate
+		return "it runs a gateway's proxy of its own; for Clew's, annotate it with " + annotation.InjectTemplates.Name + ": " + config.GatewayTemplate
 	case choice == "true":
 		return ""
 	case selects(s.Never, pod):

@@ -75,7 +75,7 @@ func volumesOfTheProxy(pod *corev1.Pod) (names []string) {
 }
 
 func (t *traces) undo(pod *corev1.Pod) {
-	removeContainers(pod, func(name string) bool { return isInjected(name) || isIstioHelper(name) })
+	removeContainers(pod, func(name string) bool { return bootstrap.IsMeshContainer(name) || isIstioHelper(name) })
 	restoreProbes(pod, t.probes)
 	t.removeVariables(pod)
 	t.removeMounts(pod)

@@ -164,7 +164,7 @@ func parseInterceptionMode(text string) (interceptionMode, error) {
 
 func parseTemplate(text string) (string, error) {
 	templates := slices.Compact(config.SplitList(text))
-	if len(templates) != 1 || !slices.Contains([]string{sidecarTemplate, gatewayTemplate, config.ProxylessTemplate}, templates[0]) {
+	if len(templates) != 1 || !slices.Contains([]string{sidecarTemplate, config.GatewayTemplate, config.ProxylessTemplate}, templates[0]) {
 		return "", errors.New(`it must be "sidecar", "gateway" or "grpc-agent"; Clew has no other templates`)
 	}
 	return templates[0], nil
