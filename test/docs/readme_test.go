@@ -158,8 +158,9 @@ func (r reader) command(words ...string) *exec.Cmd {
 	}
 	cmd := exec.CommandContext(ctx, program, words[1:]...)
 	// Under a git hook, git's variables would lead to the real repository.
-	env := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GIT_") })
-	cmd.Dir, cmd.Env = r.folder, append(env, "HOME="+r.folder, "KUBECONFIG="+filepath.Join(r.folder, "none"), "KUBERNETES_SERVICE_HOST=")
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GIT_") })
+	cmd.Env = append(cmd.Env, "HOME="+r.folder, "KUBECONFIG="+filepath.Join(r.folder, "none"), "KUBERNETES_SERVICE_HOST=")
+	cmd.Dir = r.folder
 	return cmd
 }
 
