@@ -25,7 +25,7 @@ type census struct {
 func (in *Installer) takeCensus(ctx context.Context, r *Removal) (census, error) {
 	c := census{inhabited: map[string]bool{}, needRoots: map[string]bool{}}
 	err := each(ctx, in.client, podKind, "", metav1.ListOptions{}, func(pod *corev1.Pod) {
-		if r.removes(pod) || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		if r.removes(pod) || kube.HasFinished(pod) {
 			return
 		}
 		c.inhabited[pod.Namespace] = true

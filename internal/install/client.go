@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -22,6 +23,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/clewmesh/clew/internal/install/manifest"
+	"github.com/clewmesh/clew/internal/kube"
 )
 
 // fieldManager differs from the control plane's, so that neither takes the other's fields.
@@ -91,22 +93,18 @@ func get[T any](ctx context.Context, c client, ref manifest.Ref) (*T, error) {
 
 // each visits the objects of a kind in a namespace, or with "" in all, a page at a time.
 func each[T any](ctx context.Context, c client, kind schema.GroupVersionKind, namespace string, options metav1.ListOptions, visit func(*T)) error {
-	for options.Limit = pageSize; ; {
-		page, err := c.resource(kind, namespace).List(ctx, options)
-		if err != nil {
-			return fmt.Errorf("listing %s: %w", manifest.Resource(kind).Resource, err)
-		}
-		for i := range page.Items {
-			item, err := convert[T](&page.Items[i])
-			if err != nil {
-				return err
-			}
+	options.Limit = pageSize
+	var unreadable error
+	err := kube.Each(ctx, c.resource(kind, namespace).List, options, func(object *unstructured.Unstructured) {
+		item, err := convert[T](object)
+		if unreadable = cmp.Or(unreadable, err); unreadable == nil {
 			visit(item)
 		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
-			return nil
-		}
+	})
+	if err != nil {
+		return fmt.Errorf("listing %s: %w", manifest.Resource(kind).Resource, err)
 	}
+	return unreadable
 }
 
 // list returns the objects of a kind that a label selector, which may be empty, selects.

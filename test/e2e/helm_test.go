@@ -44,15 +44,14 @@ func TestHelmInstallsUpgradesAndUninstalls(t *testing.T) {
 	ambient.deploy(workload{name: "caller"})
 	ambient.wantMutualTLS(ambient.pod("caller").reach("http://server."+n.name+"/"), "caller")
 	release().fails(t, ambient.name, "still in ambient mode")
-	kubectl(t, "label", "namespace", ambient.name, "istio.io/dataplane-mode-")
-	eventually(t, func() error {
-		return unless(ambient.pod("caller").Annotations["clew/ambient"] == "", "the pod is still captured")
-	})
 
 	helm("uninstall", "clew").must(t)
 	n.kubectl("get", "peerauthentication", "default")
 	client.want("http://server/", http.StatusOK)
+	// The node agent releases what it has captured as it leaves, and new pods start without it.
+	kubectl(t, "-n", system, "wait", "--for=delete", "pods", "--all", timeout)
 	ambient.deploy(workload{name: "later"})
+	ambient.pod("caller").reach("http://later/")
 	// The CA and the CRDs were kept, and the next release takes them up.
 	release().must(t)
 	n.program(resource("AuthorizationPolicy", "nobody", ""))
