@@ -18,6 +18,7 @@ import (
 	"github.com/google/cel-go/parser"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/pattern"
 )
 
 const (
@@ -221,35 +222,28 @@ func (c *compiler) membership(item, collection ast.Expr) (*planv1.Expression, er
 	return nil, errors.New("in, other than before a list or between a quoted key and an attribute")
 }
 
-func (c *compiler) match(subject, pattern ast.Expr) (*planv1.Expression, error) {
-	text, ok := quoted(pattern)
+var errTooManySteps = fmt.Errorf("patterns of over %d steps in one expression", maxRegexSteps)
+
+func (c *compiler) match(subject, regex ast.Expr) (*planv1.Expression, error) {
+	text, ok := quoted(regex)
 	if !ok {
 		return nil, errors.New("matches() with a pattern that is computed")
+	}
+	if c.regexSteps += pattern.ParsingSteps(text); c.regexSteps > maxRegexSteps {
+		return nil, errTooManySteps
 	}
 	parsed, err := syntax.Parse(text, syntax.Perl)
 	if err != nil {
 		return nil, fmt.Errorf("the pattern %.80q (%w)", text, err)
 	}
-	if c.regexSteps += steps(parsed); c.regexSteps > maxRegexSteps {
-		return nil, fmt.Errorf("patterns of over %d steps in one expression", maxRegexSteps)
+	if c.regexSteps += pattern.Steps(parsed); c.regexSteps > maxRegexSteps {
+		return nil, errTooManySteps
 	}
 	out, err := c.apply(planv1.Expression_MATCHES, subject)
 	if err == nil {
 		out.Text = text
 	}
 	return out, err
-}
-
-// steps returns about how many a pattern compiles to. It does not write repeats out, which may take megabytes.
-func steps(pattern *syntax.Regexp) int {
-	n := 0
-	if pattern.Op == syntax.OpLiteral {
-		n = len(pattern.Rune) - 1
-	}
-	for _, part := range pattern.Sub {
-		n += steps(part)
-	}
-	return 1 + n*max(1, pattern.Min, pattern.Max)
 }
 
 // quoted returns the text of a constant that is a string.

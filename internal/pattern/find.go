@@ -15,6 +15,9 @@ var (
 const (
 	// maxVisits bounds one search. Telling two expressions apart can take time exponential in their length.
 	maxVisits = 20_000
+	// maxWork bounds the instructions that it visits, since a state of a large expression has thousands. It is
+	// halved, down to minWork, by each search that uses it up: where there is one such, there are many.
+	maxWork, minWork = 16 << 20, 128 << 10
 	// maxKept bounds the states that a machine keeps from one search to the next.
 	maxKept = 2000
 	// alphabet is printable ASCII, the most readable first.
@@ -25,12 +28,14 @@ const (
 // is not safe for concurrent use.
 type Finder struct {
 	machines map[Pattern]*machine
+	// work is that of the current search, and exhausted counts those that had too much.
+	work, exhausted int
 }
 
 func (f *Finder) machine(p Pattern) *machine {
 	m := f.machines[p]
 	if m == nil || len(m.states) > maxKept {
-		if m = newMachine(p); f.machines == nil {
+		if m = newMachine(p, &f.work); f.machines == nil {
 			f.machines = map[Pattern]*machine{}
 		}
 		f.machines[p] = m
@@ -72,6 +77,7 @@ func (f *Finder) Find(want, avoid []Pattern) (string, error) {
 	slices.Sort(wide)
 	characters := append([]rune(alphabet), slices.Compact(wide)...)
 
+	f.work = 0
 	queue, seen := []*visit{first}, map[string]bool{}
 	states, key := make([]*state, len(machines)), []byte(nil)
 	for ; len(queue) > 0; queue = queue[1:] {
@@ -85,6 +91,10 @@ func (f *Finder) Find(want, avoid []Pattern) (string, error) {
 		}
 	nextCharacter:
 		for _, c := range characters {
+			if f.work > max(maxWork>>f.exhausted, minWork) {
+				f.exhausted++
+				return "", ErrTooHard
+			}
 			key = key[:0]
 			for i, m := range machines {
 				if states[i] = m.step(at.states[i], c); i < len(want) && states[i].dead() {

@@ -15,6 +15,11 @@ type machine struct {
 	states  map[string]*state
 	// wide holds a character from each side of every edge that the pattern has beyond ASCII.
 	wide []rune
+	// work counts the instructions that have been visited, by other machines too.
+	work *int
+	// visitedIn has, for each instruction, the last of the rounds that came to it.
+	visitedIn []int
+	rounds    int
 }
 
 type state struct {
@@ -30,8 +35,8 @@ type state struct {
 
 func (s *state) dead() bool { return len(s.threads) == 0 }
 
-func newMachine(p Pattern) *machine {
-	m := &machine{states: map[string]*state{}}
+func newMachine(p Pattern, work *int) *machine {
+	m := &machine{states: map[string]*state{}, work: work}
 	parsed, err := syntax.Parse(p.expression, syntax.Perl)
 	if err == nil {
 		m.program, err = syntax.Compile(parsed.Simplify())
@@ -40,18 +45,24 @@ func newMachine(p Pattern) *machine {
 		m.start = m.state(nil, -1, 0)
 		return m
 	}
-	for _, instruction := range m.program.Inst {
-		for _, edge := range instruction.Rune {
-			for c := max(edge-1, utf8.RuneSelf); c <= edge+1; c++ {
-				if unicode.IsGraphic(c) {
-					m.wide = append(m.wide, c)
-				}
-			}
-		}
-	}
+	m.wide, m.visitedIn = appendWide(nil, parsed), make([]int, len(m.program.Inst))
 	led := m.walk(m.state([]uint32{uint32(m.program.Start)}, -1, 0), p.lead)
 	m.start = m.state(led.threads, led.before, p.skip)
 	return m
+}
+
+func appendWide(wide []rune, parsed *syntax.Regexp) []rune {
+	for _, edge := range parsed.Rune {
+		for c := max(edge-1, utf8.RuneSelf); c <= edge+1; c++ {
+			if unicode.IsGraphic(c) {
+				wide = append(wide, c)
+			}
+		}
+	}
+	for _, sub := range parsed.Sub {
+		wide = appendWide(wide, sub)
+	}
+	return wide
 }
 
 func (m *machine) state(threads []uint32, before rune, skip int) *state {
@@ -73,13 +84,15 @@ func (m *machine) state(threads []uint32, before rune, skip int) *state {
 
 // waiting returns the instructions that a state reaches without a character, given the next one.
 func (m *machine) waiting(s *state, next rune) (found []*syntax.Inst) {
-	context, seen := syntax.EmptyOpContext(s.before, next), map[uint32]bool{}
+	context := syntax.EmptyOpContext(s.before, next)
+	m.rounds++
 	for pending := slices.Clone(s.threads); len(pending) > 0; {
 		place := pending[len(pending)-1]
-		if pending = pending[:len(pending)-1]; seen[place] {
+		if pending = pending[:len(pending)-1]; m.visitedIn[place] == m.rounds {
 			continue
 		}
-		seen[place] = true
+		m.visitedIn[place] = m.rounds
+		*m.work++
 		switch i := &m.program.Inst[place]; i.Op {
 		case syntax.InstAlt, syntax.InstAltMatch:
 			pending = append(pending, i.Out, i.Arg)

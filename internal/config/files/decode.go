@@ -11,7 +11,7 @@ import (
 // One of Gateway API's, or an Ingress, is taken to have passed that server, whose version may not be Clew's.
 func Decode(text []byte) (config.Object, error) {
 	r := reader{result: Result{Objects: config.Set{}}, stored: true}
-	if err := parse("object", text, 0, r.document); err != nil {
+	if err := parse("object", text, r.document); err != nil {
 		return nil, err
 	}
 	for _, object := range r.result.Objects {
@@ -26,7 +26,7 @@ func Decode(text []byte) (config.Object, error) {
 // DecodeMesh reads mesh-wide settings, which may be empty. Positions and errors go by the given name.
 func DecodeMesh(name string, text []byte) (*config.Mesh, error) {
 	r := reader{result: Result{Objects: config.Set{}}}
-	if err := parse(name, text, 0, r.meshDocument); err != nil {
+	if err := parseInner(name, string(text), 0, r.meshDocument); err != nil {
 		return nil, err
 	}
 	mesh, _ := r.result.Objects[config.MeshRef()].(*config.Mesh)

@@ -152,7 +152,7 @@ func (r *reader) configMap(m *manifest) error {
 	if mesh.kind != stringNode {
 		return &Error{m.Position("data.mesh"), "data.mesh must be a string; write it as `mesh: |`"}
 	}
-	return parse(m.file, []byte(mesh.text), mesh.line-1, r.meshDocument)
+	return parseInner(m.file, mesh.text, mesh.line-1, r.meshDocument)
 }
 
 // meshDocument reads mesh settings. They bear on everything, so a bad one is an error.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -79,7 +78,7 @@ func (p *jsonParser) value(depth int) (*node, error) {
 
 func (p *jsonParser) children(n *node, depth int) error {
 	if depth > maxDepth {
-		return fmt.Errorf("nested deeper than the limit of %d levels", maxDepth)
+		return errTooDeep
 	}
 	for p.More() {
 		p.countTo(len(p.data) - len(bytes.TrimLeft(p.data[p.InputOffset():], ", \t\n")))

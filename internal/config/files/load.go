@@ -70,7 +70,7 @@ func Load(in Input) (Result, error) { return NewLoader(in).Load() }
 // An object with a bad field is no error: it is returned with its flaws.
 func (l *Loader) Load() (Result, error) {
 	return l.load(func(r *reader, name string, data []byte) error {
-		return parseUnless(r.recaller(name), name, data, 0, r.document)
+		return new(parser).parseUnless(r.recaller(name), name, data, 0, r.document)
 	})
 }
 
@@ -149,7 +149,7 @@ func expand(path string) ([]string, error) {
 }
 
 func (l *Loader) file(name string, each func(document) error) error {
-	return l.content(name, func(name string, data []byte) error { return parse(name, data, 0, each) })
+	return l.content(name, func(name string, data []byte) error { return parse(name, data, each) })
 }
 
 // content calls use with a file's bytes, and the name by which messages know it.

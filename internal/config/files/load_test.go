@@ -120,7 +120,7 @@ func TestUnreadableTextNamesThePlaceAndTheCause(t *testing.T) {
 		"a: &a [*a]\n": `<stdin>:1: the anchor "a" holds itself`,
 		bomb:           "aliases add more than the limit of 32 MiB",
 		strings.Repeat("[", 300) + strings.Repeat("]", 300): "nested deeper than the limit of 200 levels",
-		strings.Repeat("[", 200_000):                        "depth",
+		strings.Repeat("[", 200_000):                        "nested deeper than the limit of 200 levels",
 		"kind: ConfigMap\nmetadata: {name: istio, namespace: istio-system}\ndata:\n  mesh: |\n    outboundTrafficPolicy:\n      mode: REGISTRY_ONY\n": `<stdin>:6: mesh settings: outboundTrafficPolicy.mode must be one of`,
 	} {
 		if _, err := load(text); err == nil || !strings.Contains(err.Error(), want) {

@@ -17,26 +17,30 @@ type syntaxError struct {
 	cause string
 }
 
-// parse calls each for every document in data that can be read. offset is the number of the file's
-// lines that come before data.
-func parse(file string, data []byte, offset int, each func(document) error) error {
-	return parseUnless(nil, file, data, offset, each)
+// parse calls each for every document in data that can be read.
+func parse(file string, data []byte, each func(document) error) error {
+	return new(parser).parseUnless(nil, file, data, 0, each)
+}
+
+// parseInner is parse for a string in another document. offset is the number of the file's lines before it.
+func parseInner(file, text string, offset int, each func(document) error) error {
+	inner := parser{full: yamlConverter{innerSize: len(text)}}
+	return inner.parseUnless(nil, file, []byte(text), offset, each)
 }
 
 // parseUnless is parse, but passes over the passages that known, unless it is nil, has dealt with.
-func parseUnless(known func(*passage) bool, file string, data []byte, offset int, each func(document) error) error {
+func (r *parser) parseUnless(known func(*passage) bool, file string, data []byte, offset int, each func(document) error) error {
 	data, failure := toUTF8(data)
 	if failure != nil {
 		return &Error{config.Position{File: file}, failure.cause}
 	}
 	var errs []error
-	var parser parser
 	isTemplate := false
 	for p := range passages(data, offset) {
 		if known != nil && known(p) {
 			continue
 		}
-		roots, failure := parser.parse(file, p)
+		roots, failure := r.parse(file, p)
 		if len(roots) == 1 && failure == nil {
 			p.sole = roots[0]
 		}

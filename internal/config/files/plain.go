@@ -24,7 +24,7 @@ func ReadPlain(name string, stdin io.Reader) (all []Plain, err error) {
 
 // ParsePlain is [ReadPlain] for text that is at hand.
 func ParsePlain(name string, text []byte) (all []Plain, err error) {
-	err = parse(name, text, 0, collectPlain(&all))
+	err = parse(name, text, collectPlain(&all))
 	return all, err
 }
 

@@ -12,7 +12,7 @@ import (
 // over fields that a ProxyConfig does not have; those at the top are returned as unknown.
 func ParseProxyConfig(text string) (parsed *meshv1.ProxyConfig, unknown []string, err error) {
 	var roots []*node
-	err = parse("", []byte(text), 0, func(doc document) error {
+	err = parseInner("", text, 0, func(doc document) error {
 		roots = append(roots, doc.root)
 		return nil
 	})

@@ -44,7 +44,7 @@ func LoadFiles(in Input) (Result, []File, error) {
 	result, err := NewLoader(in).load(func(r *reader, name string, data []byte) error {
 		file := File{Name: name}
 		file.Text, _ = recode(data) // parse reports it
-		err := parse(name, data, 0, func(doc document) error {
+		err := parse(name, data, func(doc document) error {
 			file.Documents = append(file.Documents, r.source(doc))
 			return r.document(doc)
 		})
@@ -56,7 +56,7 @@ func LoadFiles(in Input) (Result, []File, error) {
 
 // Parse returns the documents of a text, without their workloads.
 func Parse(name string, text []byte) (documents []Document, err error) {
-	err = parse(name, text, 0, func(doc document) error {
+	err = parse(name, text, func(doc document) error {
 		documents = append(documents, Document{Source: doc, JSON: doc.root.appendJSON(nil)})
 		return nil
 	})

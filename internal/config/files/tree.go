@@ -13,6 +13,8 @@ import (
 // maxDepth bounds the nesting of lists and maps.
 const maxDepth = 200
 
+var errTooDeep = fmt.Errorf("nested deeper than the limit of %d levels", maxDepth)
+
 type nodeKind uint8
 
 const (

@@ -15,11 +15,17 @@ import (
 const (
 	// maxAliasBytes bounds how much a file's aliases may add to it.
 	maxAliasBytes = 32 << 20
-	// nodeBytes is what any value counts for, beside its text.
-	nodeBytes = 16
+	// maxInnerGrowth bounds it for text that is a string in another document, as a multiple of its size.
+	// A file may have any number of those.
+	maxInnerGrowth = 32
+	// nodeBytes is what any value counts for, beside its text. Even {} takes more once it is typed.
+	nodeBytes = 64
 )
 
 type yamlConverter struct {
+	// innerSize is that of the whole text, if it is a string in another document.
+	innerSize int
+
 	offset   int
 	size     int // of all that has been converted, with aliases expanded
 	repeated int // the part of size that aliases added
@@ -60,6 +66,9 @@ func yamlError(err error, offset int) *syntaxError {
 	if !ok {
 		return &syntaxError{cause: err.Error()}
 	}
+	if strings.Contains(load.Message, "max depth") { // the library has a limit of its own, which is far higher
+		return &syntaxError{load.Mark.Line, errTooDeep.Error()}
+	}
 	failure := &syntaxError{load.Mark.Line, load.Message}
 	if start := load.ContextMark.Line; start != 0 && start != failure.line {
 		if strings.Contains(load.ContextMsg, "block") {
@@ -79,7 +88,7 @@ func (c *yamlConverter) convert(y *yaml.Node, depth int) (*node, *syntaxError) {
 	}
 	known, repeat := c.anchors[target]
 	if c.deepest = max(c.deepest, depth+known.height); c.deepest > maxDepth {
-		return nil, &syntaxError{y.Line, fmt.Sprintf("nested deeper than the limit of %d levels", maxDepth)}
+		return nil, &syntaxError{y.Line, errTooDeep.Error()}
 	}
 	switch {
 	case repeat && known.node == nil:
@@ -88,6 +97,9 @@ func (c *yamlConverter) convert(y *yaml.Node, depth int) (*node, *syntaxError) {
 		c.size += known.size
 		if c.repeated += known.size; c.repeated > maxAliasBytes {
 			return nil, &syntaxError{y.Line, fmt.Sprintf("aliases add more than the limit of %d MiB", maxAliasBytes>>20)}
+		}
+		if c.innerSize > 0 && c.repeated/maxInnerGrowth > c.innerSize {
+			return nil, &syntaxError{y.Line, fmt.Sprintf("aliases add more than the limit of %d times the text's own size", maxInnerGrowth)}
 		}
 		return known.node, nil
 	case target.Anchor == "":

@@ -1,7 +1,6 @@
 package validate
 
 import (
-	"regexp/syntax"
 	"strings"
 
 	"google.golang.org/protobuf/types/known/structpb"
@@ -31,9 +30,8 @@ func (c *checker) envoyFilter(filter *networking.EnvoyFilter) {
 
 func (c *checker) envoyMatch(match *networking.EnvoyFilter_EnvoyConfigObjectMatch, applyTo networking.EnvoyFilter_ApplyTo, path config.Path) {
 	// Istio passes over a longer one.
-	if version := match.GetProxy().GetProxyVersion(); len(version) <= maxRegexLength {
-		_, err := syntax.Parse(version, syntax.Perl)
-		c.require(err == nil, path.Field("proxy").Field("proxyVersion"), "%v", err)
+	if version := match.GetProxy().GetProxyVersion(); version != "" && len(version) <= maxRegexLength {
+		c.regex(version, path.Field("proxy").Field("proxyVersion"))
 	}
 	if match.GetObjectTypes() == nil {
 		return

@@ -1,7 +1,6 @@
 package validate
 
 import (
-	"regexp/syntax"
 	"time"
 	"unicode/utf8"
 
@@ -10,13 +9,7 @@ import (
 	"github.com/clewmesh/clew/internal/config"
 )
 
-const (
-	maxRegexLength = 1024
-	// maxRegexSteps is for all of an object's expressions. A repeat such as {1000} is written out, so a
-	// short one can take megabytes in the control plane and in a gateway that others share.
-	maxRegexSteps = 500_000
-	maxPort       = 65535
-)
+const maxPort = 65535
 
 func (c *checker) port(port uint32, path config.Path) {
 	if port == 0 || port > maxPort {
@@ -61,25 +54,6 @@ func (c *checker) maxEntries(count, limit int, path config.Path) {
 func (c *checker) maxLength(text string, limit int, path config.Path) {
 	if utf8.RuneCountInString(text) > limit {
 		c.fail(path, "is longer than the limit of %d characters", limit)
-	}
-}
-
-func (c *checker) regex(pattern string, path config.Path) {
-	if !c.require(pattern != "", path, "must not be empty") ||
-		!c.require(len(pattern) <= maxRegexLength, path, "is longer than the limit of %d characters", maxRegexLength) {
-		return
-	}
-	if !c.require(pattern[0] != '*', path, "%q is not a regular expression: write .* for any text", pattern) {
-		return
-	}
-	parsed, err := syntax.Parse(pattern, syntax.Perl)
-	if !c.require(err == nil, path, "%v", err) || c.regexSteps > maxRegexSteps {
-		return
-	}
-	program, err := syntax.Compile(parsed.Simplify())
-	if c.require(err == nil, path, "%v", err) {
-		c.regexSteps += len(program.Inst)
-		c.require(c.regexSteps <= maxRegexSteps, path, "takes this object's regular expressions over the limit of %d steps; shorten repeats such as {1000}", maxRegexSteps)
 	}
 }
 

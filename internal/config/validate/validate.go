@@ -93,9 +93,10 @@ func Spec(meta *config.Meta, spec proto.Message) []config.Flaw {
 }
 
 type checker struct {
-	meta       *config.Meta
-	flaws      []config.Flaw
-	regexSteps int
+	meta            *config.Meta
+	flaws           []config.Flaw
+	regexes         Regexes
+	hasTooManySteps bool
 }
 
 // require records a flaw unless ok, and returns ok.
