@@ -47,6 +47,22 @@ func (c *Compiler) ownAddresses(r *memo.Reader, host scoped[hostname.Name]) []ne
 	return slices.Collect(maps.Keys(found))
 }
 
+// ownsAddress reports whether ip is among [Compiler.ownAddresses]. It is asked for each of those, and so lists none.
+func (c *Compiler) ownsAddress(r *memo.Reader, host scoped[hostname.Name], ip netip.Addr) bool {
+	o, single := c.offer.Get(r, host), netip.PrefixFrom(ip, ip.BitLen())
+	if o == nil {
+		return false
+	}
+	if o.allocated == inIPv4(ip) || slices.ContainsFunc(o.ports, func(p offeredPort) bool { return slices.Contains(p.addresses, single) }) {
+		return true
+	}
+	return slices.ContainsFunc(o.ports, func(p offeredPort) bool { return p.byEndpoint }) &&
+		slices.ContainsFunc(c.endpoints.Get(r, serviceKey{o.service.Namespace, host.key}).Endpoints, func(endpoint *planv1.Endpoint) bool {
+			parsed, err := netip.ParseAddr(endpoint.Address)
+			return err == nil && parsed == ip
+		})
+}
+
 func (c *Compiler) compileAddress(r *memo.Reader, s scope, ip netip.Addr) *planv1.Address {
 	hosts := slices.Clone(c.index.hostsAt.Get(r, ip))
 	for _, candidate := range c.index.mayBeAllocated.Get(r, inIPv4(ip)) {
@@ -59,7 +75,7 @@ func (c *Compiler) compileAddress(r *memo.Reader, s scope, ip netip.Addr) *planv
 	}
 	var owners []rank
 	for _, host := range sortedSet(hosts) {
-		if key := (scoped[hostname.Name]{s, host}); slices.Contains(c.ownAddresses(r, key), ip) {
+		if key := (scoped[hostname.Name]{s, host}); c.ownsAddress(r, key, ip) {
 			owners = append(owners, c.offer.Get(r, key).rank)
 		}
 	}

@@ -158,7 +158,7 @@ func (c *referenceCheck) virtualService(vs *config.VirtualService) {
 		audience = append(audience, c.gatewayNamespaces.Get(c.r, ref)...)
 	}
 	rules := httpRules(vs)
-	delegates := c.delegates(c.r, rules)
+	delegates := c.delegates(c.r, vs, rules)
 	for _, rule := range rules {
 		if rule.value.Delegate != nil {
 			if to := delegates[delegateRef(rule)]; to.delegate == nil {

@@ -70,7 +70,7 @@ func gatewayNames(names []string, namespace string) (full []string) {
 
 func (c *Compiler) compileRoutes(r *memo.Reader, vs *config.VirtualService) (out routes) {
 	roots := httpRules(vs)
-	delegates := c.delegates(r, roots)
+	delegates := c.delegates(r, vs, roots)
 	for _, root := range roots {
 		rules := []httpRule{root}
 		if root.value.Delegate != nil {

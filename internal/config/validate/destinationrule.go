@@ -15,6 +15,7 @@ const maxMaglevSize = 5000011
 func (c *checker) destinationRule(rule *networking.DestinationRule) {
 	c.host(rule.Host, "spec.host")
 	c.exportTo(rule.ExportTo, false)
+	c.subsetCopies(rule)
 	if rule.WorkloadSelector != nil {
 		c.selector(rule.WorkloadSelector, "spec.workloadSelector")
 		for i, namespace := range rule.ExportTo {

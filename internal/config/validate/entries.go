@@ -14,6 +14,7 @@ func (c *checker) serviceEntry(entry *networking.ServiceEntry) {
 	c.entryHosts(entry)
 	c.entryPorts(entry)
 	c.entryEndpoints(entry)
+	c.entryCopies(entry)
 	c.exportTo(entry.ExportTo, true)
 	c.workloadSelector(entry.WorkloadSelector)
 

@@ -16,6 +16,7 @@ func (c *checker) gateway(gateway *networking.Gateway) {
 		c.require(isLabel(c.meta.Name), "metadata.name", "a Gateway's name must be at most 63 letters, digits and -, with no dots")
 	}
 	c.require(len(gateway.Servers) > 0, "spec.servers", "is required")
+	listedHosts(c, gateway.Servers, "spec.servers")
 	var names distinct[string]
 	for i, server := range gateway.Servers {
 		path := config.Path("spec.servers").Index(i)
@@ -123,6 +124,8 @@ func (c *checker) sidecarPort(port *networking.SidecarPort, taken *distinct[uint
 }
 
 func (c *checker) egressListeners(listeners []*networking.IstioEgressListener) {
+	c.maxEntries(len(listeners), maxEgressListeners, "spec.egress")
+	listedHosts(c, listeners, "spec.egress")
 	var ports distinct[uint32]
 	var sockets distinct[string]
 	for i, egress := range listeners {

@@ -14,7 +14,8 @@ func (c *checker) virtualService(vs *networking.VirtualService) {
 	isDelegate := len(vs.Hosts) == 0
 	c.require(!isDelegate || len(vs.Gateways)+len(vs.Tcp)+len(vs.Tls) == 0, "spec.hosts", "is required, except in a delegate, which has only http rules")
 	c.require(len(vs.Http)+len(vs.Tcp)+len(vs.Tls) > 0, config.Spec, "needs http, tcp or tls rules")
-	forSidecars := len(vs.Gateways) == 0 || slices.Contains(vs.Gateways, "mesh")
+	c.routeCopies(vs)
+	forSidecars := isForSidecars(vs)
 	hosts := c.routedHosts(vs, forSidecars)
 	c.gatewayNames(vs.Gateways, "spec.gateways")
 	c.exportTo(vs.ExportTo, false)
@@ -50,6 +51,10 @@ func (c *checker) virtualService(vs *networking.VirtualService) {
 		}
 		destinations(c, rule.Route, path.Field("route"))
 	}
+}
+
+func isForSidecars(vs *networking.VirtualService) bool {
+	return len(vs.Gateways) == 0 || slices.Contains(vs.Gateways, "mesh")
 }
 
 // caller is what all kinds of match say of where a request comes from.
