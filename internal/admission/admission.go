@@ -24,6 +24,8 @@ import (
 const (
 	// maxReviewSize leaves room for two versions of the largest object that an API server takes, 3 MiB.
 	maxReviewSize = 7 << 20
+	// maxValues is above what fits, with any meaning, in the 1.5 MiB that etcd stores.
+	maxValues = 250_000
 	// maxLines bounds a refusal, and the warnings.
 	maxLines = 20
 )
@@ -107,6 +109,9 @@ type version struct {
 
 // read leaves out the metadata that has no bearing on the mesh, of which a newer cluster may have more.
 func read(text []byte, namespace string) (version, error) {
+	if err := kube.CheckValueCount(text, maxValues); err != nil {
+		return version{}, err
+	}
 	var bare struct {
 		metav1.TypeMeta
 		Metadata struct {

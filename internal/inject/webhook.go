@@ -18,6 +18,9 @@ import (
 // maxReviewSize leaves room for the largest object that an API server takes, 3 MiB, and its envelope.
 const maxReviewSize = 4 << 20
 
+// maxValues leaves a pod room for thousands of variables.
+const maxValues = 50_000
+
 // Outcome is what the webhook did with a pod.
 type Outcome string
 
@@ -65,6 +68,9 @@ func (in Injector) admit(request *admissionv1.AdmissionRequest) (*admissionv1.Ad
 }
 
 func (in Injector) patch(request *admissionv1.AdmissionRequest) ([]tree.Operation, []config.Flaw, error) {
+	if err := kube.CheckValueCount(request.Object.Raw, maxValues); err != nil {
+		return nil, nil, fmt.Errorf("the pod cannot be read: %w", err)
+	}
 	var pod corev1.Pod
 	written, err := tree.ParseJSON(request.Object.Raw)
 	if err = cmp.Or(err, json.Unmarshal(request.Object.Raw, &pod)); err != nil {

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -36,6 +37,25 @@ func Refuse(why string) *admissionv1.AdmissionResponse {
 	return &admissionv1.AdmissionResponse{Result: &metav1.Status{
 		Status: metav1.StatusFailure, Code: http.StatusBadRequest, Reason: metav1.StatusReasonBadRequest, Message: why,
 	}}
+}
+
+// CheckValueCount refuses valid JSON with more than about limit values. Typed, even {} takes hundreds of bytes.
+func CheckValueCount(text []byte, limit int) error {
+	values, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch b := text[i]; {
+		case b == '\\':
+			i++
+		case b == '"':
+			quoted = !quoted
+		case !quoted && (b == ',' || b == '[' || b == '{' && !bytes.HasPrefix(text[i:], []byte("{}"))):
+			values++
+		}
+	}
+	if values > limit {
+		return fmt.Errorf("it has more than the limit of %d values", limit)
+	}
+	return nil
 }
 
 // readReview returns the request, or an HTTP status and the reason for it.
