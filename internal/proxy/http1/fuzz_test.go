@@ -4,9 +4,11 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -73,22 +75,60 @@ func FuzzNetHTTPFramesRequestsAsClewDid(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		sent, bodies := forward(strings.NewReader(text))
-		if _, trickled := forward(iotest.OneByteReader(strings.NewReader(text))); strings.Join(trickled, "|") != strings.Join(bodies, "|") || len(trickled) != len(bodies) {
-			t.Fatalf("whole, the bodies are %q; a byte at a time, %q", bodies, trickled)
+	// Refusing more than Clew does, such as a bad escape, misleads nobody.
+	f.Fuzz(func(t *testing.T, text string) { compareFraming(t, text) })
+}
+
+// compareFraming has net/http read each request that Clew forwards for a text, and counts those that it takes.
+func compareFraming(t *testing.T, text string) (forwarded, taken int) {
+	t.Helper()
+	sent, bodies := forward(strings.NewReader(text))
+	if _, trickled := forward(iotest.OneByteReader(strings.NewReader(text))); strings.Join(trickled, "|") != strings.Join(bodies, "|") || len(trickled) != len(bodies) {
+		t.Fatalf("whole, the bodies are %q; a byte at a time, %q", bodies, trickled)
+	}
+	for i, request := range sent {
+		reader := bufio.NewReaderSize(strings.NewReader(request), 2*len(request))
+		parsed, err := http.ReadRequest(reader)
+		if err != nil {
+			continue
 		}
-		for i, request := range sent {
-			reader := bufio.NewReaderSize(strings.NewReader(request), 2*MaxHead)
-			parsed, err := http.ReadRequest(reader)
-			if err != nil {
-				continue // refusing more than Clew does, such as a bad escape, misleads nobody
-			}
-			if body, err := io.ReadAll(parsed.Body); err != nil || string(body) != bodies[i] || reader.Buffered() > 0 {
-				t.Errorf("%q: net/http read the body %q (%v) and left %d bytes; Clew read %q", request, body, err, reader.Buffered(), bodies[i])
+		taken++
+		if body, err := io.ReadAll(parsed.Body); err != nil || string(body) != bodies[i] || reader.Buffered() > 0 {
+			t.Errorf("%q: net/http read the body %q (%v) and left %d bytes; Clew read %q", request, body, err, reader.Buffered(), bodies[i])
+		}
+	}
+	return len(sent), taken
+}
+
+func TestNetHTTPFramesEachMixOfFieldsAndBodiesAsClewDid(t *testing.T) {
+	const next = "GET /next HTTP/1.1\r\nHost: a\r\n\r\n"
+	fields := []string{
+		"", "Content-Length: 0", "Content-Length: 5", "content-length: 05", "Content-Length:\t5 ", "Content-Length: 5, 5", "Content-Length: -5", "Content-Length : 5",
+		"Content_Length: 5", "Transfer-Encoding: chunked", "transfer-encoding:\tCHUNKED ", "Transfer-Encoding: identity", "Transfer-Encoding: chunked, chunked",
+		"Transfer-Encoding:", "Transfer-Encoding: \vchunked", "A: b\nContent-Length: 5", "Connection: content-length", "Connection: transfer-encoding", "Trailer: X",
+	}
+	bodies := []string{
+		"", "hello", "0\r\n\r\n", "5\r\nhello\r\n0\r\n\r\n", "05;a=\"b\"\r\nhello\r\n00\r\nX: y\r\n\r\n", "5\nhello\n0\n\n", "5 \r\nhello\r\n0\r\n\r\n",
+		"0\r\nContent-Length: 5\r\n\r\n", fmt.Sprintf("%x\r\n%s\r\n0\r\n\r\n", len(next), next),
+	}
+	compared := 0
+	for _, method := range []string{"GET", "POST"} {
+		for _, first := range fields {
+			for _, second := range fields {
+				lines := slices.DeleteFunc([]string{method + " / HTTP/1.1", first, "Host: a", second}, func(line string) bool { return line == "" })
+				for _, body := range bodies {
+					text := strings.Join(lines, "\r\n") + "\r\n\r\n" + body + next
+					forwarded, taken := compareFraming(t, text)
+					if compared += taken; taken != forwarded {
+						t.Errorf("%q: net/http took %d of the %d requests that Clew made of it", text, taken, forwarded)
+					}
+				}
 			}
 		}
-	})
+	}
+	if compared < 1000 {
+		t.Errorf("only %d requests were forwarded", compared)
+	}
 }
 
 func FuzzNetHTTPFramesResponsesAsClewDid(f *testing.F) {
