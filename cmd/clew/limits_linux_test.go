@@ -35,9 +35,8 @@ const (
 
 var meshCommands = []string{checkInput, explainInput, testInput, injectInput, diffInput, upInput}
 
-// wantRefusal runs each command, which must name the input and say why. It logs what that took.
-func wantRefusal(t *testing.T, input, why string, commands ...string) {
-	t.Helper()
+// soundFolder has the input beside a mesh and a test that are sound.
+func soundFolder(t *testing.T, input string) string {
 	dir := t.TempDir()
 	for name, text := range map[string]string{
 		"in.yaml": input, "mesh.yaml": configtest.App("web"),
@@ -47,6 +46,17 @@ func wantRefusal(t *testing.T, input, why string, commands ...string) {
 			t.Fatal(err)
 		}
 	}
+	return dir
+}
+
+func wantRefusal(t *testing.T, input, why string, commands ...string) {
+	t.Helper()
+	wantRefusalIn(t, soundFolder(t, input), why, commands...)
+}
+
+// wantRefusalIn runs each command, which must name the input and say why. It logs what that took.
+func wantRefusalIn(t *testing.T, dir, why string, commands ...string) {
+	t.Helper()
 	for _, command := range commands {
 		ctx, cancel := context.WithTimeout(t.Context(), meshtest.Patience)
 		cmd, began := exec.CommandContext(ctx, *limitedBinary, strings.Fields(command)...), time.Now()
@@ -80,7 +90,7 @@ func multiplyingAliases(levels int) string {
 	return text
 }
 
-// unreadableTexts has texts by the limit that they are past.
+// unreadableTexts has, by name, a text and the limit that it is past.
 func unreadableTexts(depth int) map[string][2]string {
 	const tooDeep = "limit of 200 levels"
 	merges := "a0: &a0 {x: y}\n"
@@ -100,10 +110,14 @@ func unreadableTexts(depth int) map[string][2]string {
 
 func indent(text string) string { return "\n      " + strings.ReplaceAll(text, "\n", "\n      ") }
 
-func TestTextPastALimitIsRefusedByEveryCommand(t *testing.T) {
+func TestLimitsOfNestingAndAliasesHoldForEveryCommand(t *testing.T) {
 	for name, c := range unreadableTexts(200_000) {
 		t.Run(name, func(t *testing.T) {
-			wantRefusal(t, c[0], c[1], append(meshCommands, inputAsTests, installInput)...)
+			wantRefusal(t, c[0], c[1], append(meshCommands, inputAsTests)...)
+			if len(c[0]) > 256<<10 {
+				wantRefusal(t, c[0], "limit of 256 KiB", installInput)
+			}
+			wantRefusal(t, unreadableTexts(30_000)[name][0], c[1], installInput)
 		})
 		t.Run(name+" in the mesh's settings", func(t *testing.T) {
 			wantRefusal(t, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: istio, namespace: istio-system}\ndata:\n  mesh: |"+indent(c[0]), c[1], meshCommands...)
@@ -115,7 +129,7 @@ func TestTextPastALimitIsRefusedByEveryCommand(t *testing.T) {
 	}
 }
 
-func TestAnnotationsOfJSONAreRefusedIfTheyNestTooDeep(t *testing.T) {
+func TestLimitsHoldForAnnotationsOfJSON(t *testing.T) {
 	deep := strings.Repeat(`{"a":`, 200_000) + "1" + strings.Repeat("}", 200_000)
 	for _, name := range []string{"sidecar.istio.io/userVolume", "sidecar.istio.io/userVolumeMount", "sidecar.istio.io/statsHistogramBuckets"} {
 		pod := strings.Replace(configtest.Pod("app", ""), "labels: {}", "annotations: {"+name+": '"+deep+"'}", 1)
@@ -124,21 +138,23 @@ func TestAnnotationsOfJSONAreRefusedIfTheyNestTooDeep(t *testing.T) {
 }
 
 // Aliases that stay just within their limit are expanded, and the result is then judged.
-func TestWhatAliasesMakeWithinTheirLimitIsStillJudged(t *testing.T) {
+func TestLimitsLeaveWhatAliasesMakeSmallEnoughToJudge(t *testing.T) {
 	many := func(item string) string { return "[" + strings.Repeat(item+",", 700) + "]" }
 	rules := "apiVersion: networking.istio.io/v1\nkind: VirtualService\nmetadata: {name: web}\nstatus: {a: &a {match: " + many("{}") + "}}\nspec: {hosts: [web], http: " + many("*a") + "}"
 	wantRefusal(t, rules, "needs route", checkInput, explainInput)
 	wantRefusal(t, "a: &a "+many("x")+"\nb: "+many("*a"), "limit of 256 KiB", installInput)
 }
 
-func TestAFilePastTheLimitOfSizeIsRefused(t *testing.T) {
-	cmd := exec.Command(*limitedBinary, "check", "-f", "/dev/zero")
-	if out, _ := cmd.CombinedOutput(); !strings.Contains(string(out), "/dev/zero") || !strings.Contains(string(out), "limit of 128 MiB") {
-		t.Errorf("got %.600s", out)
+func TestLimitsOfSizeHoldBeforeAFileIsParsed(t *testing.T) {
+	dir := soundFolder(t, "")
+	if err := os.Truncate(filepath.Join(dir, "in.yaml"), 1<<30); err != nil {
+		t.Fatal(err)
 	}
+	wantRefusalIn(t, dir, "limit of 128 MiB", checkInput, injectInput, inputAsTests)
+	wantRefusal(t, "spec: ["+strings.Repeat("a,", 8<<20)+"]", "limit of 256 KiB", installInput)
 }
 
-func TestHugeRegularExpressionsAreRefused(t *testing.T) {
+func TestLimitsHoldForHugeRegularExpressions(t *testing.T) {
 	const tooMany = "limit of 500000 steps"
 	route := func(name string, times int, expression string) string {
 		return configtest.Object("VirtualService", name, "hosts: [web], http: [{directResponse: {status: 200}, match: ["+strings.Repeat("{uri: {regex: '"+expression+"'}},", times)+"]}]")
@@ -164,13 +180,13 @@ func TestHugeRegularExpressionsAreRefused(t *testing.T) {
 	}
 }
 
-func TestAPatternInCELThatIsSlowToParseIsNotParsed(t *testing.T) {
+func TestLimitsHoldForAPatternInCELThatIsSlowToParse(t *testing.T) {
 	filter := `{filter: {expression: 'request.path.matches(r"(?i)[` + strings.Repeat("B-\U0001e942", 1300) + `]")'}},`
 	wantRefusal(t, configtest.Object("Telemetry", "logs", "accessLogging: ["+strings.Repeat(filter, 8)+"]"), "over 5000 steps", checkInput)
 }
 
 // Whether one rule hides another is a search, which must end for valid expressions too.
-func TestASearchAmongIntricateExpressionsIsGivenUp(t *testing.T) {
+func TestLimitsEndASearchAmongIntricateExpressions(t *testing.T) {
 	var rules []string
 	for i := range 40 {
 		rules = append(rules, fmt.Sprintf("{directResponse: {status: 200}, match: [{uri: {regex: '/.*[a-%c](.?[a-m]?[^b]?){%d}x{20}'}}]}", 'a'+i%26, 900+i))

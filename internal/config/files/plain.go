@@ -1,6 +1,7 @@
 package files
 
 import (
+	"fmt"
 	"io"
 
 	"google.golang.org/protobuf/proto"
@@ -16,9 +17,15 @@ type Plain struct {
 	Repeats []config.Flaw
 }
 
-// ReadPlain returns the documents of a file or of StandardInput, but for empty ones.
-func ReadPlain(name string, stdin io.Reader) (all []Plain, err error) {
-	err = NewLoader(Input{Stdin: stdin}).file(name, collectPlain(&all))
+// ReadPlain returns the documents of a file or of StandardInput, but for empty ones. One of over
+// limit bytes is refused before it is parsed.
+func ReadPlain(name string, stdin io.Reader, limit int) (all []Plain, err error) {
+	err = NewLoader(Input{Stdin: stdin}).content(name, func(name string, data []byte) error {
+		if len(data) > limit {
+			return &Error{config.Position{File: name}, fmt.Sprintf("larger than the limit of %d KiB", limit>>10)}
+		}
+		return parse(name, data, collectPlain(&all))
+	})
 	return all, err
 }
 

@@ -74,7 +74,7 @@ func Load(paths []string, namespace string, stdin io.Reader) (tests []*Test, err
 		if slices.Contains(names[:i], name) {
 			continue
 		}
-		documents, err := files.ReadPlain(name, stdin)
+		documents, err := files.ReadPlain(name, stdin, files.MaxFileSize)
 		if err == nil {
 			var more []*Test
 			more, err = readFile(name, documents, namespace)

@@ -38,7 +38,7 @@ func (c Choices) WithFiles(names []string, stdin io.Reader) (Choices, error) {
 	spec := c.clone()
 	var errs []error
 	for _, name := range names {
-		documents, err := files.ReadPlain(name, stdin)
+		documents, err := files.ReadPlain(name, stdin, maxSize)
 		if err == nil {
 			var root *tree.Node
 			if root, err = readOperator(name, documents); root.Get(config.Spec) != nil {
