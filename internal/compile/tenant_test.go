@@ -67,7 +67,7 @@ func TestNoTenantsObjectFillsOrStallsTheCompiler(t *testing.T) {
 		says string
 	}{
 		"a route of many hosts":        {[]string{object("VirtualService", "it", "hosts: "+listOf(50_000, "h#.example")+", "+rules(1))}, "limit of 1024"},
-		"as many hosts as may be":      {[]string{object("VirtualService", "it", "hosts: "+listOf(1024, "h#.example")+", "+rules(100))}, ""},
+		"as many hosts as may be":      {[]string{object("VirtualService", "it", "hosts: "+listOf(1024, "h#.example")+", "+rules(200))}, ""},
 		"hosts times rules":            {[]string{object("VirtualService", "it", "hosts: "+listOf(1000, "h#.example")+", "+rules(10_000))}, "limit of 64 MiB"},
 		"hosts times namespaces":       {[]string{object("VirtualService", "it", "hosts: "+listOf(1000, "h#.example")+", exportTo: "+listOf(50_000, "n#")+", "+rules(1))}, "limit of 64 MiB"},
 		"hosts times gateways":         {[]string{object("VirtualService", "it", "hosts: "+listOf(4000, "h#.example")+", gateways: "+listOf(50_000, "a/g#")+", "+rules(1))}, "limit of 64 MiB"},
@@ -88,6 +88,7 @@ func TestNoTenantsObjectFillsOrStallsTheCompiler(t *testing.T) {
 		"as many subsets as may be":    {[]string{object("DestinationRule", "it", "host: web, trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}, subsets: "+listOf(4096, "{name: s#}"))}, ""},
 		"subsets times a policy":       {[]string{object("DestinationRule", "it", "host: web, subsets: "+listOf(4000, "{name: s#}")+", trafficPolicy: {tls: {mode: SIMPLE, subjectAltNames: "+listOf(50_000, "h#.example")+"}}")}, "limit of 64 MiB"},
 		"subsets for every service":    {[]string{object("DestinationRule", "it", "host: '*.local', subsets: "+listOf(4000, "{name: s#}"))}, "limit of 64 MiB"},
+		"some for every service":       {[]string{object("DestinationRule", "it", "host: '*.local', trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}, subsets: "+listOf(150, "{name: s#}"))}, ""},
 		"many servers":                 {[]string{gateway(listOf(20_000, "{port: {number: #, name: p#, protocol: HTTP}, hosts: ['*']}"))}, "limit of 10000"},
 		"as many servers as may be":    {[]string{gateway(listOf(10_000, "{port: {number: 443, name: p#, protocol: TLS}, hosts: [h#.example], tls: {mode: PASSTHROUGH}}"))}, ""},
 		"many listeners":               {[]string{object("Sidecar", "it", "egress: "+listOf(20_000, "{port: {number: #, protocol: HTTP}, hosts: ['*/*']}"))}, "limit of 256"},

@@ -205,6 +205,7 @@ func TestPoliciesJudgeByClaims(t *testing.T) {
 		rules = append(rules, fmt.Sprintf("{to: [{operation: {paths: [/%d]}}], %s}", i, c.rule))
 	}
 	m := start(t, "", tokenRulesOfAPI(issuer.rule("spaceDelimitedClaims: [app.rights]")), policy("rules: ["+strings.Join(rules, ", ")+"]"))
+	wantStatus(t, m.Get(web, "http://api/0"), 403) // with no token
 	for i, c := range cases {
 		for claims, want := range map[string]int{c.admitted: 200, c.refused: 403} {
 			if got := m.Do(web, "GET", fmt.Sprint("http://api/", i), bearer(issuer.sign(claims))).Status; got != want {
