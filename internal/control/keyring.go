@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"regexp"
 	"sync"
 	"time"
@@ -31,6 +32,7 @@ type keyring struct {
 	refresh time.Duration
 	// changed is called, with no lock held, when there is news.
 	changed func()
+	log     *slog.Logger
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -47,14 +49,16 @@ type keyWatch struct {
 	keys  compile.Keys
 	// fetched is when the issuer last gave those keys.
 	fetched time.Time
-	stop    context.CancelFunc
+	// warned is when the log last said that they are kept past a failure.
+	warned time.Time
+	stop   context.CancelFunc
 	// tried is closed once the first attempt has ended.
 	tried chan struct{}
 }
 
-func newKeyring(network Network, refresh time.Duration, changed func()) *keyring {
+func newKeyring(network Network, refresh time.Duration, changed func(), log *slog.Logger) *keyring {
 	k := &keyring{
-		network: network, refresh: refresh, changed: changed,
+		network: network, refresh: refresh, changed: changed, log: log,
 		watches: map[compile.KeySource]*keyWatch{}, news: map[compile.KeySource]compile.Keys{},
 	}
 	k.ctx, k.cancel = context.WithCancel(context.Background())
@@ -121,7 +125,14 @@ func (k *keyring) record(source compile.KeySource, watch *keyWatch, set string, 
 		keys.Problem = localAddress.ReplaceAllString(err.Error(), "")
 	}
 	outlasts := err != nil && watch.keys.Set != "" && !errors.Is(err, jwks.ErrNoKeys) && time.Since(watch.fetched) < maxKeyAge
-	if k.watches[source] != watch || k.ctx.Err() != nil || keys == watch.keys || outlasts {
+	if k.watches[source] != watch || k.ctx.Err() != nil || keys == watch.keys {
+		return false
+	}
+	if outlasts {
+		if time.Since(watch.warned) >= k.refresh {
+			watch.warned = time.Now()
+			k.log.Warn("cannot fetch an issuer's keys; the last ones stay in use", "url", source.URL, "until", watch.fetched.Add(maxKeyAge), "error", keys.Problem)
+		}
 		return false
 	}
 	watch.keys, k.news[source] = keys, keys

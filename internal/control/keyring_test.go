@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -154,7 +155,7 @@ func TestKeysHoldUpNothingAndOutlastAFailingRefresh(t *testing.T) {
 }
 
 func TestAFailureIsNotNewsForComingFromAnotherLocalPort(t *testing.T) {
-	k, watch := newKeyring(nil, time.Hour, nil), new(keyWatch)
+	k, watch := newKeyring(nil, time.Hour, nil, nil), new(keyWatch)
 	defer k.close()
 	k.watches[compile.KeySource{}] = watch
 	for port, want := range []bool{true, false} {
@@ -185,13 +186,17 @@ func TestKeysGoWhenTheIssuerWithdrawsThemOrIsGoneForAWeek(t *testing.T) {
 		{0, fmt.Errorf("reading: %w", jwks.ErrNoKeys), false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			k, watch := newKeyring(nil, time.Hour, nil), new(keyWatch)
+			var log strings.Builder
+			k, watch := newKeyring(nil, time.Hour, nil, slog.New(slog.NewTextHandler(&log, nil))), new(keyWatch)
 			defer k.close()
 			k.watches[compile.KeySource{}] = watch
 			k.record(compile.KeySource{}, watch, keySet("a"), nil)
 			time.Sleep(c.after)
 			if isNews := k.record(compile.KeySource{}, watch, "", c.err); isNews == c.stay || (watch.keys.Set != "") != c.stay {
 				t.Errorf("%v after %v: the keys are %+v", c.err, c.after, watch.keys)
+			}
+			if k.record(compile.KeySource{}, watch, "", c.err); (strings.Count(log.String(), "stay in use") == 1) != c.stay {
+				t.Errorf("%v after %v: two failures logged %q", c.err, c.after, &log)
 			}
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"log/slog"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -56,6 +57,8 @@ type Config struct {
 	// KeysChanged, if set, is told that the next Update will take up other keys. It must not block.
 	// Without it, the plane publishes them by itself.
 	KeysChanged func()
+	// Log, if set, is told of trouble that no finding shows.
+	Log *slog.Logger
 }
 
 // Plane is a control plane. It is safe for concurrent use.
@@ -101,7 +104,7 @@ func New(cfg Config) (*Plane, error) {
 	if cfg.KeysChanged == nil {
 		cfg.KeysChanged = func() { _, _ = p.Update(func(*compile.Compiler) {}) } // keys always encode
 	}
-	p.keys = newKeyring(cfg.Network, cmp.Or(cfg.KeyRefresh, defaultKeyRefresh), cfg.KeysChanged)
+	p.keys = newKeyring(cfg.Network, cmp.Or(cfg.KeyRefresh, defaultKeyRefresh), cfg.KeysChanged, cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)))
 	p.server = grpc.NewServer(append(discovery.ServerOptions(),
 		grpc.Creds(credentials.NewTLS(&tls.Config{
 			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return p.tls.Load(), nil },

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	grpcpeer "google.golang.org/grpc/peer"
 	grpcstatus "google.golang.org/grpc/status"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
@@ -38,7 +39,11 @@ func (r *replica) checkProxy(ctx context.Context, id plan.WorkloadID) error {
 	if node, known := r.nodeProxies.nodeOf(token); known {
 		return r.checkNode(node, id)
 	}
-	caller, err := r.reviewer.review(ctx, token, bootstrap.TokenAudience)
+	var from string
+	if connection, known := grpcpeer.FromContext(ctx); known && connection.Addr != nil {
+		from = connection.Addr.String()
+	}
+	caller, err := r.reviewer.review(ctx, from, token, bootstrap.TokenAudience)
 	own := plan.NewWorkloadID(caller.namespace, caller.pod)
 	switch {
 	case errors.Is(err, errBadToken):

@@ -113,7 +113,7 @@ func (r *replica) admitViewer(w http.ResponseWriter, request *http.Request, name
 
 // admit reports whether a request has a token to which judge has no objection. It answers one that has not.
 func (r *replica) admit(w http.ResponseWriter, request *http.Request, judge func(caller) error) bool {
-	caller, err := r.reviewer.review(request.Context(), request.Header.Get(kube.TokenHeader), kube.TokenAudience)
+	caller, err := r.reviewer.review(request.Context(), request.RemoteAddr, request.Header.Get(kube.TokenHeader), kube.TokenAudience)
 	status := http.StatusServiceUnavailable
 	if errors.Is(err, errBadToken) {
 		status = http.StatusUnauthorized

@@ -159,7 +159,7 @@ func (r *replica) makePlane(ctx context.Context) error {
 	}
 	r.plane, err = control.New(control.Config{
 		CA: stored.CA, ServerName: r.Installation.Host(), PeerName: r.Installation.PeerName(), Authorize: r.authorize,
-		CertificateLifetime: r.CertificateLifetime, ConnectionLifetime: connectionLifetime, KeysChanged: r.noteKeys, Observer: r.metrics.pushes,
+		CertificateLifetime: r.CertificateLifetime, ConnectionLifetime: connectionLifetime, KeysChanged: r.noteKeys, Observer: r.metrics.pushes, Log: r.Log,
 	})
 	if err != nil {
 		return err

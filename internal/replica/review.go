@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/semaphore"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,9 +15,7 @@ import (
 )
 
 const (
-	// parallelReviews keeps callers that have proved nothing from flooding the API server.
-	parallelReviews = 32
-	maxToken        = 16 << 10
+	maxToken = 16 << 10
 
 	accountPrefix = "system:serviceaccount:"
 	podNameExtra  = "authentication.kubernetes.io/pod-name"
@@ -44,25 +41,25 @@ func (c caller) is(namespace, account string) bool {
 // reviewer asks the API server about tokens. It is safe for concurrent use.
 type reviewer struct {
 	cluster *kube.Cluster
-	slots   *semaphore.Weighted
+	turns   *turns
 }
 
 func newReviewer(cluster *kube.Cluster) *reviewer {
-	return &reviewer{cluster, semaphore.NewWeighted(parallelReviews)}
+	return &reviewer{cluster, newTurns()}
 }
 
-// review returns an errBadToken, unless it is the API server that failed.
-func (r *reviewer) review(ctx context.Context, token, audience string) (caller, error) {
+// review returns an errBadToken, unless it is the API server that failed. from is the caller's "host:port".
+func (r *reviewer) review(ctx context.Context, from, token, audience string) (caller, error) {
 	if token == "" || len(token) > maxToken {
 		return caller{}, fmt.Errorf("%w: a service account's token for the audience %s is required", errBadToken, audience)
 	}
-	if err := r.slots.Acquire(ctx, 1); err != nil {
-		return caller{}, fmt.Errorf("waiting to review the token: %w", err)
+	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{audience}}}
+	var err error
+	if late := r.turns.take(ctx, from, func() {
+		review, err = r.cluster.AuthenticationV1().TokenReviews().Create(ctx, review, metav1.CreateOptions{})
+	}); late != nil {
+		return caller{}, fmt.Errorf("waiting to review the token: %w", late)
 	}
-	defer r.slots.Release(1)
-	review, err := r.cluster.AuthenticationV1().TokenReviews().Create(ctx, &authenticationv1.TokenReview{
-		Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{audience}},
-	}, metav1.CreateOptions{})
 	if err != nil {
 		return caller{}, fmt.Errorf("reviewing the token: %w", err)
 	}
