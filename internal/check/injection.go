@@ -3,7 +3,6 @@ package check
 import (
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 
 	"istio.io/api/annotation"
@@ -101,7 +100,7 @@ func (c *checker) tryInjection(w *config.Workload) {
 	for _, flaw := range result.Warnings {
 		if strings.HasPrefix(string(flaw.Field), "metadata.") {
 			c.report(inTemplate(w, flaw.Field), problemf(config.AnnotationIgnored, "%s", flaw.Message))
-		} else if strings.Contains(flaw.Message, strconv.Itoa(bootstrap.ProxyUser)) {
+		} else if slices.Contains(result.Bypassers, flaw.Field) {
 			c.report(inTemplate(w, flaw.Field), problemf(config.ProxyUserTaken, "%s", flaw.Message).mendf("run it as another user and group"))
 		}
 	}

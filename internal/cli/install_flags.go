@@ -16,7 +16,6 @@ import (
 
 	"github.com/clewmesh/clew/internal/install"
 	"github.com/clewmesh/clew/internal/kube"
-	"github.com/clewmesh/clew/internal/printable"
 )
 
 const unchanged = "Nothing in the cluster was changed"
@@ -90,10 +89,3 @@ func isInteractive(cmd *cobra.Command) bool {
 	file, ok := cmd.InOrStdin().(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
 }
-
-// sayf prints a line on standard error. Much of what it is given comes from the cluster.
-func sayf(cmd *cobra.Command, format string, args ...any) {
-	fmt.Fprintln(cmd.ErrOrStderr(), printable.Line(fmt.Sprintf(format, args...)))
-}
-
-func warnf(cmd *cobra.Command, format string, args ...any) { sayf(cmd, "warning: "+format, args...) }

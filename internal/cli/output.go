@@ -78,3 +78,10 @@ func printInvalid(cmd *cobra.Command, objects config.Set, findings ...[]config.F
 		}
 	}
 }
+
+// sayf prints a line on standard error. Much of what it is given comes from the cluster.
+func sayf(cmd *cobra.Command, format string, args ...any) {
+	fmt.Fprintln(cmd.ErrOrStderr(), printable.Line(fmt.Sprintf(format, args...)))
+}
+
+func warnf(cmd *cobra.Command, format string, args ...any) { sayf(cmd, "warning: "+format, args...) }

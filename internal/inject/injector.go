@@ -30,6 +30,8 @@ type Result struct {
 	Skipped string
 	// Warnings name what the pod asks for and does not get. Their paths start at the pod.
 	Warnings []config.Flaw
+	// Bypassers are the containers that run as the proxy's user or group. Each has a warning.
+	Bypassers []config.Path
 }
 
 // Refusal is why a pod cannot be given a proxy. Its paths start at the pod.
@@ -123,5 +125,5 @@ func (j *injection) run() (Result, error) {
 	if len(j.refusal) > 0 {
 		return Result{}, j.refusal
 	}
-	return Result{Pod: j.pod, Warnings: j.warnings}, nil
+	return Result{Pod: j.pod, Warnings: j.warnings, Bypassers: j.bypassers}, nil
 }

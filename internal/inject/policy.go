@@ -84,6 +84,7 @@ func (j *injection) warnOfThePod() {
 		// Init containers often do this on purpose, to reach the network before the proxy runs.
 		if !app.Init && bypassesCapture(j.pod, app.Container) {
 			j.warn(app.path, fmt.Sprintf("container %s runs with the proxy's user or group %d, so its connections bypass the mesh", app.Name, bootstrap.ProxyUser))
+			j.bypassers = append(j.bypassers, app.path)
 		}
 	}
 }

@@ -10,8 +10,9 @@ const maxWarnings = 50
 
 // report gathers all that is wrong with a pod, so that its author can put it right in one go.
 type report struct {
-	refusal  Refusal
-	warnings []config.Flaw
+	refusal   Refusal
+	warnings  []config.Flaw
+	bypassers []config.Path
 }
 
 func (r *report) refuse(field config.Path, message string) {
