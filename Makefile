@@ -20,7 +20,8 @@ images: ## Write bin/images/*.tar, or with PUSH=1 push to HUB; also takes TAG, A
 		$(if $(PUSH),-push=$(PUSH)) $(if $(TRIMPATH),-trimpath=$(TRIMPATH)) $(if $(BUSYBOX),-busybox='$(BUSYBOX)')
 
 chart: ## Write the Helm chart to bin/clew.tgz; takes HUB and TAG
-	go run -buildvcs=true ./tools/chart $(if $(HUB),-hub=$(HUB)) $(if $(TAG),-tag=$(TAG))
+	go build -o bin/chart ./tools/chart
+	bin/chart $(if $(HUB),-hub=$(HUB)) $(if $(TAG),-tag=$(TAG))
 
 release: ## Write archives, images, the chart and their checksums to bin/release/VERSION; takes HUB and BUSYBOX
 	go run ./tools/release $(if $(HUB),-hub=$(HUB)) $(if $(BUSYBOX),-busybox='$(BUSYBOX)')

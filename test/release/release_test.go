@@ -43,14 +43,16 @@ func only(t *testing.T, pattern ...string) string {
 }
 
 func TestTwoClonesReleaseTheSameBytesAndTheArchiveWorksAlone(t *testing.T) {
+	const version = "v1.999.0"
 	var folders, sums [2]string
 	for i := range folders {
 		source, output := clone(t), t.TempDir()
+		run(t, source, "git", "tag", version)
 		run(t, source, "go", "run", "./tools/release", "-os", runtime.GOOS, "-arch", runtime.GOARCH, "-folder", output)
 		if err := os.RemoveAll(source); err != nil {
 			t.Fatal(err)
 		}
-		folders[i] = filepath.Dir(only(t, output, "*", "SHA256SUMS"))
+		folders[i] = filepath.Join(output, version)
 		sums[i] = run(t, folders[i], "cat", "SHA256SUMS")
 	}
 	if sums[0] != sums[1] {
@@ -66,7 +68,7 @@ func TestTwoClonesReleaseTheSameBytesAndTheArchiveWorksAlone(t *testing.T) {
 	unpacked := t.TempDir()
 	run(t, unpacked, "tar", "-xzf", only(t, folders[0], "clew_*.tar.gz"))
 	clew := only(t, unpacked, "*", "clew")
-	if image := "/clew-proxy:" + filepath.Base(folders[0]); !strings.Contains(run(t, unpacked, clew, "install", "--dry-run"), image) {
+	if image := "/clew-proxy:" + version; !strings.Contains(run(t, unpacked, clew, "install", "--dry-run"), image) {
 		t.Errorf("it does not install %s", image)
 	}
 	startAnew(t, clew)

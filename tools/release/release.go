@@ -65,7 +65,7 @@ func (r *release) addCommand(ctx context.Context, system, architecture string) e
 	if system == "windows" {
 		command, ending, pack = "clew.exe", ".zip", archive.Files.Zip
 	}
-	target := program.Target{OS: system, Architecture: architecture, TrimPath: true}
+	target := program.Target{OS: system, Architecture: architecture, Reproducible: true}
 	compiled, err := program.Compile(ctx, "./cmd/clew", target, filepath.Join(r.workshop(system), architecture, command))
 	if err != nil {
 		return err

@@ -37,7 +37,7 @@ type build struct {
 func (r recipe) build(ctx context.Context, o Options, architecture string, shell *busybox) (build, error) {
 	b := build{platform: v1.Platform{OS: "linux", Architecture: architecture}}
 	file := filepath.Join(o.Folder, architecture, path.Base(r.entryPoint))
-	compiled, err := program.Compile(ctx, r.source, program.Target{OS: b.platform.OS, Architecture: architecture, TrimPath: o.TrimPath}, file)
+	compiled, err := program.Compile(ctx, r.source, program.Target{OS: b.platform.OS, Architecture: architecture, Reproducible: o.TrimPath}, file)
 	if err != nil {
 		return b, err
 	}
