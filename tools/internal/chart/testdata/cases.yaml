@@ -197,3 +197,5 @@
 - name: an annotation for the injector
   values: {gateways: {istio-ingressgateway: {podAnnotations: {sidecar.istio.io/proxyCPU: 1}}}}
   refusal: only clew install acts on
+- {name: an address for a range, values: {global: {proxy: {excludeIPRanges: 10.0.0.1}}}, refusal: global.proxy.excludeIPRanges}
+- {name: a range of ports, values: {global: {proxy: {excludeOutboundPorts: 80-90}}}, refusal: global.proxy.excludeOutboundPorts}

@@ -65,6 +65,15 @@ names those that have no effect, and the rest says which variant of the objects 
     {{- fail (printf "global.istioNamespace: the chart installs in the release's namespace; use --namespace %s" .values.global.istioNamespace) }}
   {{- end }}
   {{- if eq (toJson .values.pilot.enabled) "false" }}{{ fail "pilot.enabled: every installation has its control plane" }}{{ end }}
+  {{- /* The injector would refuse every pod for one of these. */}}
+  {{- $_ := include "clew.logLevel" .values.global.proxy.logLevel }}
+  {{- range $name, $value := .values.global.proxy }}
+    {{- if and (hasSuffix "IPRanges" $name) (not (regexMatch "^ *(\\*|([0-9a-fA-F:.]+/[0-9]+[, ]*)*) *$" (toString $value))) }}
+      {{- fail (printf "global.proxy.%s: %q must be * or ranges such as 10.0.0.0/8, with commas between" $name (toString $value)) }}
+    {{- else if and (hasSuffix "boundPorts" $name) (not (regexMatch "^ *(\\*|[0-9, ]*) *$" (toString $value))) }}
+      {{- fail (printf "global.proxy.%s: %q must be * or ports, with commas between" $name (toString $value)) }}
+    {{- end }}
+  {{- end }}
   {{- range $name, $_ := .values.pilot.env | default dict }}
     {{- if has $name (list "EXTERNAL_CA" "PILOT_ENABLE_GATEWAY_API_DEPLOYMENT_CONTROLLER") }}
       {{- fail (printf "pilot.env.%s: this changes the control plane's rights, which only clew install can do" $name) }}

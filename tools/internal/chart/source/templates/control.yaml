@@ -26,8 +26,6 @@
   "always" $webhook.alwaysInjectSelector)) }}
 {{- include "clew.resize" (list $injection.resources $proxy.resources) }}
 {{- include "clew.texts" (list $injection "annotations" $webhook.injectedAnnotations) }}
-{{- /* A level that the injector refuses would refuse every pod. */}}
-{{- $_ = include "clew.logLevel" $proxy.logLevel }}
 {{- include "clew.texts" (list $injection "defaults" (dict
   "sidecar.istio.io/logLevel" $proxy.logLevel
   "sidecar.istio.io/rewriteAppHTTPProbers" $webhook.rewriteAppHTTPProbe
