@@ -1,3 +1,6 @@
+// The race detector multiplies the memory that these tests bound.
+//go:build !race
+
 package main
 
 import (
