@@ -92,10 +92,12 @@ func Leave(namespace Namespace) error {
 }
 
 // IsMember reports whether a pod has joined, and has not left since.
-func IsMember(namespace Namespace) (found bool, _ error) {
+func IsMember(namespace Namespace) (bool, error) { return hasTable(namespace, ambientTable) }
+
+func hasTable(namespace Namespace, name string) (found bool, _ error) {
 	err := within(namespace, func(k kernel) error {
-		tables, err := k.nftables.ListTablesOfFamily(ipv4.table)
-		found = slices.ContainsFunc(tables, func(t *nftables.Table) bool { return t.Name == ambientTable })
+		tables, err := k.nftables.ListTables()
+		found = slices.ContainsFunc(tables, func(t *nftables.Table) bool { return t.Name == name })
 		return explain("listing the rules", err)
 	})
 	return found, err

@@ -43,6 +43,9 @@ func PassProbes(node Namespace, targets []netip.AddrPort) error {
 	})
 }
 
+// PassesProbes reports whether the rules of [PassProbes] are on a node.
+func PassesProbes(node Namespace) (bool, error) { return hasTable(node, probesTable) }
+
 func probesRuleset(f family, targets []netip.AddrPort) ruleset {
 	probed := set{name: "probed", keyType: nftables.MustConcatSetType(f.addressType, nftables.TypeInetService), pairs: true}
 	slices.SortFunc(targets, netip.AddrPort.Compare)

@@ -52,6 +52,7 @@ func (ms *members) run(ctx context.Context) error {
 	running.Go(func() {
 		if cache.WaitForCacheSync(ctx.Done(), ms.knowsAll) {
 			running.Go(func() { ms.settleAll(ctx) })
+			running.Go(func() { ms.keepProbes(ctx) })
 			ms.enrolment.keepHolds(ctx, func(err error) {
 				ms.Log.Warn("cannot tell the plugin which pods must wait for the agent", "error", err)
 			})

@@ -6,10 +6,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"sync"
@@ -310,33 +308,4 @@ func (m *member) id() plan.WorkloadID { return plan.NewWorkloadID(m.name.Namespa
 func (ms *members) tellUser(ctx context.Context, p pod, severity, reason, message string) {
 	ms.Log.Info(message, "pod", p.name().String())
 	ms.announcing.Go(func() { ms.announce(ctx, p.Pod, severity, reason, message) })
-}
-
-// passProbes brings the node's own rules up to date. A pod that an earlier agent may have captured keeps
-// its place in them until it has been looked at.
-func (ms *members) passProbes() error {
-	targets := []netip.AddrPort{}
-	add := func(p pod, addresses ...netip.Addr) {
-		for _, address := range addresses {
-			for _, port := range p.probePorts {
-				targets = append(targets, netip.AddrPortFrom(address, port))
-			}
-		}
-	}
-	for _, name := range ms.pods.names("") {
-		p, _ := ms.pods.get(name)
-		if m := ms.all[name]; m != nil {
-			add(p, m.vouchedAddresses(p)...)
-		} else if wanted, obstacle := ms.enrolment.wants(p); wanted && obstacle == nil && ms.unseen[name] && p.address.IsValid() {
-			add(p, p.address)
-		}
-	}
-	if slices.SortFunc(targets, netip.AddrPort.Compare); ms.probed != nil && slices.Equal(targets, ms.probed) {
-		return nil
-	}
-	if err := capture.PassProbes(capture.Namespace(filepath.Join(ms.Host.Proc, "1/ns/net")), targets); err != nil {
-		return fmt.Errorf("letting the kubelet's probes in: %w", err)
-	}
-	ms.probed = targets
-	return nil
 }

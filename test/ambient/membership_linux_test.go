@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
+	"github.com/clewmesh/clew/internal/capture"
 	"github.com/clewmesh/clew/internal/meshtest/configtest"
 	"github.com/clewmesh/clew/internal/proxy"
 )
@@ -44,6 +45,10 @@ func TestRunningPodsJoinAndLeave(t *testing.T) {
 		eventually(t, "the probe passes", func() bool { return status(p.at(probePort).String(), "/") == 200 })
 		wantNoAnswer(t, fetch(nil, p.at(appPort).String(), "/"))
 	}
+
+	t.Log("and does again after its firewall was reloaded")
+	check(t, capture.PassProbes(capture.Namespace(filepath.Join(h.folders.Proc, "1/ns/net")), nil))
+	eventually(t, "the probe passes", func() bool { return status(api.at(probePort).String(), "/") == 200 })
 
 	h.label("")
 	h.awaitEvent("web Normal: The pod's new connections pass")
