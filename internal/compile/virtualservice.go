@@ -3,7 +3,6 @@ package compile
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	networking "istio.io/api/networking/v1alpha3"
@@ -11,6 +10,7 @@ import (
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/compile/planpart"
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/config/validate"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/memo"
 	"github.com/clewmesh/clew/internal/plan"
@@ -46,9 +46,7 @@ func boundGateways(vs *config.VirtualService) []string {
 	return gatewayNames(vs.Spec.Gateways, vs.Namespace)
 }
 
-func isForSidecars(vs *config.VirtualService) bool {
-	return slices.Contains(boundGateways(vs), plan.MeshGateway)
-}
+func isForSidecars(vs *config.VirtualService) bool { return validate.IsForSidecars(vs.Spec) }
 
 // gatewayNames gives each as "namespace/name", from that, "name" or the older "name.namespace…".
 func gatewayNames(names []string, namespace string) (full []string) {

@@ -43,13 +43,12 @@ func (c *checker) namedItemSize() int64 {
 
 // servicesUnder returns how many services a host is taken to stand for.
 func servicesUnder(host string) int64 {
-	const suffix = ".svc." + config.ClusterDomain
 	switch name := hostname.Name(strings.ToLower(host)); {
 	case !name.IsWildcard():
 		return 1
-	case name.Covers("a.b" + suffix):
+	case name.Covers("a.b" + config.ServiceSuffix):
 		return servicesInCluster
-	case strings.HasSuffix(string(name), suffix):
+	case strings.HasSuffix(string(name), config.ServiceSuffix):
 		return servicesInNamespace
 	}
 	return 1
@@ -57,7 +56,7 @@ func servicesUnder(host string) int64 {
 
 // Copies returns how many times the plan has the rules of a VirtualService.
 func Copies(vs *networking.VirtualService) (copies int64) {
-	if !isForSidecars(vs) {
+	if !IsForSidecars(vs) {
 		return int64(len(vs.Hosts))
 	}
 	for _, host := range vs.Hosts {
@@ -67,7 +66,7 @@ func Copies(vs *networking.VirtualService) (copies int64) {
 }
 
 func (c *checker) routeCopies(vs *networking.VirtualService) {
-	if isForSidecars(vs) {
+	if IsForSidecars(vs) {
 		c.maxEntries(len(vs.Hosts), maxSidecarHosts, "spec.hosts")
 	} else {
 		c.maxEntries(len(vs.Hosts), maxListedHosts, "spec.hosts")

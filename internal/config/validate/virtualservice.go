@@ -15,7 +15,7 @@ func (c *checker) virtualService(vs *networking.VirtualService) {
 	c.require(!isDelegate || len(vs.Gateways)+len(vs.Tcp)+len(vs.Tls) == 0, "spec.hosts", "is required, except in a delegate, which has only http rules")
 	c.require(len(vs.Http)+len(vs.Tcp)+len(vs.Tls) > 0, config.Spec, "needs http, tcp or tls rules")
 	c.routeCopies(vs)
-	forSidecars := isForSidecars(vs)
+	forSidecars := IsForSidecars(vs)
 	hosts := c.routedHosts(vs, forSidecars)
 	c.gatewayNames(vs.Gateways, "spec.gateways")
 	c.exportTo(vs.ExportTo, false)
@@ -53,7 +53,8 @@ func (c *checker) virtualService(vs *networking.VirtualService) {
 	}
 }
 
-func isForSidecars(vs *networking.VirtualService) bool {
+// IsForSidecars reports whether a VirtualService applies in the mesh, and not only at gateways.
+func IsForSidecars(vs *networking.VirtualService) bool {
 	return len(vs.Gateways) == 0 || slices.Contains(vs.Gateways, "mesh")
 }
 

@@ -14,11 +14,9 @@ import (
 // percentSlack lets a third be written as 33.33.
 const percentSlack = 0.01 + 1e-9
 
-const serviceSuffix = ".svc." + config.ClusterDomain
-
 // shortHost returns a Service's host as "name.namespace", and any other as it is.
 func shortHost(host string) string {
-	if short := strings.TrimSuffix(host, serviceSuffix); strings.Count(short, ".") == 1 {
+	if short := strings.TrimSuffix(host, config.ServiceSuffix); strings.Count(short, ".") == 1 {
 		return short
 	}
 	return host
@@ -53,7 +51,7 @@ func (w workload) fits(r inspect.Receiver) bool {
 
 // fits takes a short host as a caller in the namespace would.
 func (d destination) fits(actual inspect.Destination, namespace string) bool {
-	hosts := []string{d.host, d.host + "." + namespace + serviceSuffix, d.host + serviceSuffix, d.host + "." + config.ClusterDomain}
+	hosts := []string{d.host, d.host + "." + namespace + config.ServiceSuffix, d.host + config.ServiceSuffix, d.host + "." + config.ClusterDomain}
 	return slices.Contains(hosts, strings.ToLower(actual.Host)) && d.missing == actual.Missing &&
 		(d.port == 0 || d.port == actual.Port) &&
 		(d.subset == nil || *d.subset == actual.Subset) &&
