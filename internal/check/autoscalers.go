@@ -27,7 +27,7 @@ func (c *checker) checkAutoscalers() {
 	// A gateway's proxy is the app, so only sidecars count.
 	meshed := map[plan.WorkloadID][]*config.Workload{}
 	for _, w := range c.cluster.Pods() {
-		if w.Spec.Proxy == config.SidecarProxy && w.Spec.Sizing != nil && !w.Spec.Ending {
+		if w.Spec.HasSidecar() && w.Spec.Sizing != nil && !w.Spec.Ending {
 			meshed[compile.OwnerID(w)] = append(meshed[compile.OwnerID(w)], w)
 		}
 	}

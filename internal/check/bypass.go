@@ -48,7 +48,7 @@ func (c *checker) passes(g guard, rule *planv1.PolicyRule, attribute planv1.Cond
 	if slices.ContainsFunc(g.Rules, func(rule *planv1.PolicyRule) bool { return findCondition(rule, reads) != nil && takes(rule) }) {
 		return false
 	}
-	return len(g.proxies) == 0 || slices.ContainsFunc(g.proxies, func(p *proxy) bool {
+	return len(g.posts) == 0 || slices.ContainsFunc(g.posts, func(p *post) bool {
 		return !slices.ContainsFunc(p.policies, allows) ||
 			slices.ContainsFunc(p.policies, func(other *planv1.Policy) bool { return allows(other) && slices.ContainsFunc(other.Rules, takes) })
 	})

@@ -26,7 +26,7 @@ func Run(mesh *inspect.Mesh) ([]config.Finding, error) {
 		c.adopt(mesh.Findings())
 		// Each step may use what those before it have learnt.
 		for _, step := range []func(){
-			c.checkProxies, c.checkGateways, c.checkRoutes, c.checkAPIRoutes, c.checkUnboundRoutes, c.checkReferences, c.checkDestinationRules,
+			c.checkProxies, c.checkWaypoints, c.checkGateways, c.checkRoutes, c.checkAPIRoutes, c.checkUnboundRoutes, c.checkReferences, c.checkDestinationRules,
 			c.checkServices, c.checkSidecars, c.checkAuthentications, c.checkPolicies, c.checkTLS, c.checkOutsideTLS, c.checkInjection,
 			c.checkTelemetries, c.checkAutoscalers, c.checkJobs, c.tellOfAbsences,
 		} {
@@ -55,6 +55,7 @@ type checker struct {
 	invalidRules map[hostname.Name][]*config.DestinationRule
 
 	proxies  []*proxy
+	posts    []*post
 	proxyOf  map[config.Ref]*proxy
 	gateways []gateway
 	// usedSubsets has an entry, perhaps empty, for each host that a route sends to.

@@ -28,6 +28,7 @@ import (
 //	App NAME             a pod and a Service with ports 80 (HTTP), 90 (TCP), 443 (TLS) and 70
 //	Pod NAME: LABELS     a pod
 //	Mesh: SETTINGS       the mesh's settings
+//	Waypoint TRAFFIC     the namespace is ambient, and uses a waypoint for such traffic
 //	Edge LISTENERS       Gateway API's Gateway "edge", of the class istio
 //	KIND NAME: SPEC      one of Istio's kinds or Gateway API's, whose Gateway is written APIGateway; or an Ingress
 //	{DOCUMENT}           any other object
@@ -77,6 +78,8 @@ func runCase(t *testing.T, text string) (findings []config.Finding, want []strin
 			documents = append(documents, configtest.App(name))
 		case word == "Pod":
 			documents = append(documents, configtest.Pod(name, body))
+		case word == "Waypoint":
+			documents = append(documents, configtest.Waypoint(rest))
 		case word == "Edge":
 			documents = append(documents, configtest.Object(string(config.KindAPIGateway), "edge", "gatewayClassName: istio, listeners: ["+rest+"]"))
 		case word == "APIGateway":

@@ -26,7 +26,7 @@ func (c *checker) checkJobs() {
 func isInjected(w *config.Workload) bool { return w.Spec.Annotations[kube.RevisionAnnotation] != "" }
 
 func (c *checker) checkExitCodes(w *config.Workload) {
-	if w.Spec.Proxy != config.SidecarProxy || len(w.Spec.UnnamedExitCodes) == 0 {
+	if !w.Spec.HasSidecar() || len(w.Spec.UnnamedExitCodes) == 0 {
 		return
 	}
 	var names []string

@@ -8,30 +8,39 @@ import (
 	"strings"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
-	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/suggest"
 )
 
-// guard is an AuthorizationPolicy, and the proxies that enforce it.
+// guard is an AuthorizationPolicy, and where it is enforced.
 type guard struct {
 	*planv1.Policy
-	object  *config.AuthorizationPolicy
+	object *config.AuthorizationPolicy
+	posts  []*post
+	// proxies are those of the posts that are workloads.
 	proxies []*proxy
 }
 
 func (c *checker) checkPolicies() {
-	enforcers := map[config.Ref][]*proxy{}
+	posts, proxies := map[config.Ref][]*post{}, map[config.Ref][]*proxy{}
+	for _, p := range c.posts {
+		for _, policy := range p.policies {
+			ref := placeOf(policy.Origin).object
+			posts[ref] = append(posts[ref], p)
+		}
+	}
 	for _, p := range c.proxies {
 		for _, policy := range p.policies {
 			ref := placeOf(policy.Origin).object
-			enforcers[ref] = append(enforcers[ref], p)
+			proxies[ref] = append(proxies[ref], p)
 		}
-		c.checkClosedPorts(p)
+		if len(p.policies) > 0 {
+			c.checkClosedPorts(p.post, c.inboundPorts(p))
+		}
 	}
 	for _, object := range accepted[*config.AuthorizationPolicy](c) {
-		g := guard{c.Policy(object), object, enforcers[object.Ref]}
-		if len(g.proxies) == 0 {
+		g := guard{c.Policy(object), object, posts[object.Ref], proxies[object.Ref]}
+		if len(g.posts) == 0 {
 			c.selectProxies(place{object.Ref, "spec.selector"}, object.Spec.Selector.GetMatchLabels())
 		}
 		for _, rule := range g.Rules {
@@ -100,9 +109,9 @@ func readsCertificate(c *planv1.Condition) bool {
 	}, c.Attribute)
 }
 
-func tokensNotVerified(p *proxy) problem {
-	return problemf(config.TokensNotVerified, "no RequestAuthentication selects %s, so no request has a token's claims there", compile.OwnerID(p.Workload)).
-		mendf("add a RequestAuthentication for the issuer that selects it")
+func tokensNotVerified(p *post) problem {
+	return problemf(config.TokensNotVerified, "no RequestAuthentication applies to %s, so no request has a token's claims there", p.name).
+		mendf("add a RequestAuthentication for the issuer that applies there")
 }
 
 func (c *checker) checkCondition(g guard, condition *planv1.Condition) {
@@ -110,8 +119,8 @@ func (c *checker) checkCondition(g guard, condition *planv1.Condition) {
 	for _, port := range condition.Ports {
 		c.checkTargetPort(where, port, g.proxies)
 	}
-	if readsToken(condition) && len(g.proxies) > 0 && !slices.ContainsFunc(g.proxies, func(p *proxy) bool { return len(p.tokens) > 0 }) {
-		c.report(where, tokensNotVerified(g.proxies[0]))
+	if readsToken(condition) && len(g.posts) > 0 && !slices.ContainsFunc(g.posts, func(p *post) bool { return len(p.tokens) > 0 }) {
+		c.report(where, tokensNotVerified(g.posts[0]))
 	}
 	for _, value := range condition.Strings {
 		if why, mend := misspelling(condition.Attribute, value); why != "" {

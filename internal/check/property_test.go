@@ -37,7 +37,7 @@ func TestNoRequestTakesARuleThatIsCalledDead(t *testing.T) {
 	const samples = 200
 	called, taken := 0, 0
 	for seed := range *seeds {
-		generated := meshgen.New(seed)
+		generated := meshgen.OfAnyKind(seed)
 		objects := configtest.Read(t, generated.YAML()).Objects
 		mesh := inspect.New(objects)
 		findings, err := Run(mesh)

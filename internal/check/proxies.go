@@ -12,8 +12,7 @@ import (
 // proxy is a workload in the mesh, and what guards it.
 type proxy struct {
 	*config.Workload
-	policies []*planv1.Policy
-	tokens   []*planv1.TokenRule
+	*post
 	// inbound and otherPorts are filled on first use, and only for a sidecar.
 	inbound    []*planv1.InboundPort
 	otherPorts *planv1.InboundPort
@@ -28,9 +27,9 @@ func (c *checker) checkProxies() {
 		if w.Spec.Proxy == config.NoProxy {
 			continue
 		}
-		p := &proxy{Workload: w}
+		p := &proxy{Workload: w, post: &post{name: string(compile.OwnerID(w))}}
 		p.policies, p.tokens = c.Guards(w)
-		c.proxies, c.proxyOf[w.Ref] = append(c.proxies, p), p
+		c.proxies, c.posts, c.proxyOf[w.Ref] = append(c.proxies, p), append(c.posts, p.post), p
 		c.adopt(c.ProxyFindings(w))
 		c.adopt(c.ProxylessFindings(w))
 	}

@@ -79,7 +79,7 @@ func (c *checker) followMatch(f *fate, vs *config.VirtualService, m *contender, 
 		c.checkRewrite(m, earlier, call)
 		c.checkAuthority(m, e, all)
 		if e.proxy != nil && len(e.proxy.tokens) == 0 && slices.ContainsFunc(slices.Concat(m.Headers, m.WithoutHeaders), isClaim) {
-			c.report(placeOf(m.Origin), tokensNotVerified(e.proxy))
+			c.report(placeOf(m.Origin), tokensNotVerified(e.proxy.post))
 		}
 	}
 	if !tried {

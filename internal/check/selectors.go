@@ -55,7 +55,13 @@ func (c *checker) checkRivalSelectors(where place, selector map[string]string, p
 func (c *checker) checkSidecars() {
 	for _, sidecar := range accepted[*config.Sidecar](c) {
 		where, selector := place{sidecar.Ref, "spec.workloadSelector"}, sidecar.Spec.WorkloadSelector.GetLabels()
-		c.checkRivalSelectors(where, selector, c.selectProxies(where, selector), func(labels map[string]string) config.Related { return c.SidecarRival(sidecar, labels) })
+		proxies := c.selectProxies(where, selector)
+		c.checkRivalSelectors(where, selector, proxies, func(labels map[string]string) config.Related { return c.SidecarRival(sidecar, labels) })
+		isDefault := len(selector) == 0 && sidecar.Namespace == config.RootNamespace(c.Mesh())
+		if len(proxies) > 0 && !isDefault && !slices.ContainsFunc(proxies, func(p *proxy) bool { return p.Spec.Ambient == config.NotAmbient }) {
+			c.report(where, problemf(config.Ineffective, "is only for pods such as %s, which are ambient, and a Sidecar does not apply to those", proxies[0].name).
+				mendf("remove it; exportTo hides a service from ambient pods too").see(place{object: proxies[0].Ref}.related("this is ambient")))
+		}
 		for i, listener := range sidecar.Spec.Egress {
 			for j, pattern := range listener.Hosts {
 				namespace, host, _ := strings.Cut(pattern, "/")
@@ -86,7 +92,7 @@ func (c *checker) checkAuthentications() {
 		}
 	}
 	used := map[config.Ref]bool{}
-	for _, p := range c.proxies {
+	for _, p := range c.posts {
 		for _, rule := range p.tokens {
 			used[placeOf(rule.Origin).object] = true
 		}

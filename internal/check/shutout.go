@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
-	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 )
 
@@ -19,8 +18,8 @@ func (c *checker) checkShutOut(g guard) {
 	opens := func(p *planv1.Policy) bool { return allows(p) && len(p.Rules) > 0 }
 	switch {
 	case len(g.Rules) == 0 && g.Action == planv1.Policy_ALLOW:
-		if i := slices.IndexFunc(g.proxies, func(p *proxy) bool { return !slices.ContainsFunc(p.policies, opens) }); i >= 0 {
-			c.report(place{ref, config.Spec}, problemf(config.DeniesEveryone, "with no rules it allows nothing, and no other policy lets anyone into %s", compile.OwnerID(g.proxies[i].Workload)).
+		if i := slices.IndexFunc(g.posts, func(p *post) bool { return !slices.ContainsFunc(p.policies, opens) }); i >= 0 {
+			c.report(place{ref, config.Spec}, problemf(config.DeniesEveryone, "with no rules it allows nothing, and no other policy lets anyone into %s", g.posts[i].name).
 				mendf("add an ALLOW policy for its callers; rules: [{}] allows everyone").minorIf(meant || isForAll(g.object)))
 		}
 	case g.Action == planv1.Policy_DENY:
@@ -30,7 +29,7 @@ func (c *checker) checkShutOut(g guard) {
 			}
 			p := problemf(config.DeniesEveryone, "matches every request, so everyone is refused").
 				mendf("give the rule a from or a to; to refuse by default, use an ALLOW policy with no rules").minorIf(meant)
-			for _, enforcer := range g.proxies {
+			for _, enforcer := range g.posts {
 				if i := slices.IndexFunc(enforcer.policies, opens); i >= 0 {
 					p.message, p.severity = p.message+", even those whom an ALLOW policy names", config.Warning
 					p = p.see(placeOf(enforcer.policies[i].Origin).related("a DENY wins over this"))
@@ -51,11 +50,8 @@ func takesAnything(c *planv1.Condition) bool {
 }
 
 // checkClosedPorts tells of rules that ask for what a port cannot show: HTTP on TCP, or an identity without mutual TLS.
-func (c *checker) checkClosedPorts(p *proxy) {
-	if len(p.policies) == 0 {
-		return
-	}
-	for _, port := range c.inboundPorts(p) {
+func (c *checker) checkClosedPorts(p *post, ports []*planv1.InboundPort) {
+	for _, port := range ports {
 		isTCP := port.Protocol == planv1.Protocol_PROTOCOL_TCP || port.Protocol == planv1.Protocol_PROTOCOL_TLS
 		if isTCP {
 			c.checkDenialsOnTCP(p, port.Number)
@@ -73,7 +69,7 @@ func mayHoldOn(port uint32) func(*planv1.Condition) bool {
 	}
 }
 
-func (c *checker) checkDenialsOnTCP(p *proxy, port uint32) {
+func (c *checker) checkDenialsOnTCP(p *post, port uint32) {
 	for _, policy := range p.policies {
 		for _, rule := range policy.Rules {
 			dropped := findCondition(rule, needsHTTP)
@@ -87,14 +83,14 @@ func (c *checker) checkDenialsOnTCP(p *proxy, port uint32) {
 				reason, whom = config.DeniesEveryone, "every connection"
 			}
 			c.report(place{placeOf(rule.Origin).object, config.Path(dropped.Field)},
-				problemf(reason, "port %d of %s is not HTTP, so the rule holds there without this field and refuses %s", port, compile.OwnerID(p.Workload), whom).
+				problemf(reason, "port %d of %s is not HTTP, so the rule holds there without this field and refuses %s", port, p.name, whom).
 					mendf("limit the rule to the HTTP ports with operation.ports"))
 		}
 	}
 }
 
 // checkAdmissions tells of a port that no ALLOW rule can open, though one is meant to.
-func (c *checker) checkAdmissions(p *proxy, port *planv1.InboundPort, isTCP bool) {
+func (c *checker) checkAdmissions(p *post, port *planv1.InboundPort, isTCP bool) {
 	var where place
 	var why problem
 	needsIdentity := func(c *planv1.Condition) bool {
@@ -108,11 +104,11 @@ func (c *checker) checkAdmissions(p *proxy, port *planv1.InboundPort, isTCP bool
 			where.object = placeOf(rule.Origin).object
 			if field := findCondition(rule, needsHTTP); isTCP && field != nil {
 				where.field = config.Path(field.Field)
-				why = problemf(config.DeniesEveryone, "port %d of %s is not HTTP, so this rule is dropped there, and no other lets anyone in", port.Number, compile.OwnerID(p.Workload)).
+				why = problemf(config.DeniesEveryone, "port %d of %s is not HTTP, so this rule is dropped there, and no other lets anyone in", port.Number, p.name).
 					mendf("add a rule for that port with no HTTP fields")
 			} else if !holds(rule, func(c *planv1.Condition) bool { return !needsIdentity(c) }) {
 				where.field = config.Path(findCondition(rule, needsIdentity).Field)
-				why = problemf(config.DeniesEveryone, "mutual TLS is disabled on port %d of %s, so no caller has an identity, and no other rule lets anyone in", port.Number, compile.OwnerID(p.Workload)).
+				why = problemf(config.DeniesEveryone, "mutual TLS is disabled on port %d of %s, so no caller has an identity, and no other rule lets anyone in", port.Number, p.name).
 					mendf("turn mutual TLS on, or add a rule for that port").see(placeOf(port.ModeOrigin).related("it is disabled here"))
 			} else {
 				return

@@ -1,12 +1,9 @@
 package compile
 
 import (
-	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
-
-	"istio.io/api/label"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/bootstrap"
@@ -116,16 +113,9 @@ func (c *Compiler) publishPod(r *memo.Reader, ip netip.Addr) *plan.Entry {
 }
 
 func (c *Compiler) publishWaypoint(r *memo.Reader, of definedHost) *plan.Entry {
-	definitions := filter(c.index.services.Get(r, of.host), func(s service) bool { return s.meta().Namespace == of.namespace })
-	if len(definitions) == 0 {
-		return nil
-	}
-	s := definitions[max(slices.IndexFunc(definitions, func(s service) bool { return s.kubernetes != nil }), 0)]
-	waypoint := c.compileWaypoint(r, c.waypointOfService(r, s), s.meta().Ref)
+	waypoint := c.waypointBefore(r, of)
 	if waypoint == nil {
 		return nil
 	}
-	forGateways := label.IoIstioIngressUseWaypoint.Name
-	waypoint.ForGateways = cmp.Or(s.meta().Labels[forGateways], c.namespaceLabels(r, s.meta().Namespace)[forGateways]) == "true"
 	return plan.NewEntry(plan.Name{Layer: plan.WaypointsLayer, Key: plan.WaypointKey(of.namespace, of.host)}, c.encode(&planv1.Resource{Body: &planv1.Resource_Waypoint{Waypoint: waypoint}}))
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/clewmesh/clew/internal/config/files"
 	"github.com/clewmesh/clew/internal/meshtest/configtest"
+	"github.com/clewmesh/clew/internal/meshtest/meshgen"
 )
 
 // eachEmptied calls try while each value below one is null, and while it is empty. The shape of a path has
@@ -66,7 +67,7 @@ func soundMeshes(t *testing.T) (meshes []string) {
 		}
 	}
 	for seed := range uint64(9) {
-		meshes = append(meshes, generate(seed).YAML())
+		meshes = append(meshes, meshgen.OfAnyKind(seed).YAML())
 	}
 	eachFile("../../test/conformance/testdata/explain/*/config.yaml", func(text string) { meshes = append(meshes, text) })
 	twins := regexp.MustCompile(`«(.*?)¦.*?»`)

@@ -34,17 +34,6 @@ func apply(t *testing.T, c *Compiler, documents ...string) Output {
 	return out
 }
 
-// generate returns a mesh that has Gateway API's kinds too for a third of the seeds, and ambient pods for another.
-func generate(seed uint64) *meshgen.Mesh {
-	switch seed % 3 {
-	case 1:
-		return meshgen.NewWithGatewayAPI(seed)
-	case 2:
-		return meshgen.NewWithAmbient(seed)
-	}
-	return meshgen.New(seed)
-}
-
 func versions(set plan.Set) map[string]plan.Version {
 	all := map[string]plan.Version{}
 	for layer := range set.Layers() {
@@ -60,7 +49,7 @@ func versions(set plan.Set) map[string]plan.Version {
 func TestCompilingChangeByChangeEqualsCompilingAfresh(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			mesh, stepwise := generate(seed), New()
+			mesh, stepwise := meshgen.OfAnyKind(seed), New()
 			var replayed plan.Set
 			for step := range 25 {
 				out, afresh := apply(t, stepwise, mesh.YAML()), New()
@@ -86,7 +75,7 @@ func TestCompilingChangeByChangeEqualsCompilingAfresh(t *testing.T) {
 // A layer holds only the hosts that its reach names. Nothing that the scope sees may be missed that way.
 func TestLayersHoldAllThatTheirScopeSees(t *testing.T) {
 	for seed := range uint64(100) {
-		mesh, c := generate(seed), New()
+		mesh, c := meshgen.OfAnyKind(seed), New()
 		set := apply(t, c, mesh.YAML()).Plan
 		c.graph.Query(func(r *memo.Reader) {
 			items := []item{{kind: portItem, port: 70}, {kind: portItem, port: 80}, {kind: portItem, port: 90}}
@@ -138,7 +127,7 @@ func lookUp(set plan.Set, s scope, i item) []byte {
 func TestGeneratedMeshesAreValid(t *testing.T) {
 	for seed := range uint64(50) {
 		c := New()
-		apply(t, c, generate(seed).YAML())
+		apply(t, c, meshgen.OfAnyKind(seed).YAML())
 		// They route each other's hosts on purpose.
 		if findings := slices.DeleteFunc(c.Findings(), func(f config.Finding) bool {
 			return f.Reason == config.HostTakenOver || f.Reason == config.HostConflict

@@ -11,6 +11,7 @@ import (
 
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/meshtest/configtest"
+	"github.com/clewmesh/clew/internal/meshtest/meshgen"
 	"github.com/clewmesh/clew/internal/virtual"
 )
 
@@ -81,7 +82,7 @@ func TestReferences(t *testing.T) {
 func TestTheFindingsOfEachCommitAddUpToThoseOfCompilingAfresh(t *testing.T) {
 	found := 0
 	for seed := range uint64(10) {
-		mesh, stepwise, replayed := generate(seed), New(), map[config.Ref][]config.Finding{}
+		mesh, stepwise, replayed := meshgen.OfAnyKind(seed), New(), map[config.Ref][]config.Finding{}
 		for step := range 20 {
 			objects, afresh := virtual.New(configtest.Read(t, mesh.YAML()).Objects).Objects, New()
 			check(t, afresh, objects)

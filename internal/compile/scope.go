@@ -54,7 +54,7 @@ func (s scope) stack() []scope {
 // sidecarOf returns the Sidecar that applies to a workload, or nil: one that selects it, else its
 // namespace's, else the root namespace's.
 func (c *Compiler) sidecarOf(r *memo.Reader, w *config.Workload) *config.Sidecar {
-	if w.Spec.Proxy != config.SidecarProxy || w.Spec.Ambient != config.NotAmbient {
+	if !w.Spec.HasSidecar() {
 		return nil
 	}
 	hasSelector := func(s *config.Sidecar) bool { return s.Spec.WorkloadSelector != nil }

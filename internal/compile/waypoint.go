@@ -2,12 +2,14 @@ package compile
 
 import (
 	"cmp"
+	"slices"
 
 	"istio.io/api/label"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/compile/gatewayapi"
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/memo"
 )
 
@@ -71,6 +73,36 @@ func (c *Compiler) compileWaypoint(r *memo.Reader, waypoint *config.APIGateway, 
 		out.Tokens = append(out.Tokens, c.guards.tokenRules.Get(r, policy).rules...)
 	}
 	return out
+}
+
+// waypointBefore returns what is enforced on the way to a host, or nil if it has no waypoint.
+func (c *Compiler) waypointBefore(r *memo.Reader, of definedHost) *planv1.Waypoint {
+	definitions := filter(c.index.services.Get(r, of.host), func(s service) bool { return s.meta().Namespace == of.namespace })
+	if len(definitions) == 0 {
+		return nil
+	}
+	s := definitions[max(slices.IndexFunc(definitions, func(s service) bool { return s.kubernetes != nil }), 0)]
+	waypoint := c.compileWaypoint(r, c.waypointOfService(r, s), s.meta().Ref)
+	if forGateways := label.IoIstioIngressUseWaypoint.Name; waypoint != nil {
+		waypoint.ForGateways = cmp.Or(s.meta().Labels[forGateways], c.namespaceLabels(r, s.meta().Namespace)[forGateways]) == "true"
+	}
+	return waypoint
+}
+
+// Waypoint returns what is enforced on the way to a host as one namespace defines it, or nil if it has no waypoint.
+func (q *Inquiry) Waypoint(namespace string, host hostname.Name) *planv1.Waypoint {
+	if !q.c.index.api.HasWaypoints(q.r) {
+		return nil
+	}
+	return q.c.waypointBefore(q.r, definedHost{namespace, host})
+}
+
+// PodWaypoint is [Inquiry.Waypoint] for the way to a workload's own address.
+func (q *Inquiry) PodWaypoint(w *config.Workload) *planv1.Waypoint {
+	if w.Spec.Ambient == config.NotAmbient {
+		return nil
+	}
+	return q.c.compileWaypoint(q.r, q.c.waypointOfPod(q.r, w), config.Ref{})
 }
 
 // waypointsAround returns the targets of every waypoint on the way to an ambient pod.

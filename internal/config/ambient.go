@@ -38,6 +38,9 @@ func WithAmbient(w *Workload, state AmbientState) *Workload {
 	})
 }
 
+// HasSidecar reports whether the workload's proxy is a container of its own pod, beside the app.
+func (w *WorkloadSpec) HasSidecar() bool { return w.Proxy == SidecarProxy && w.Ambient == NotAmbient }
+
 // Istio's class for waypoints, and its controller.
 const (
 	WaypointClass                                  = "istio-waypoint"

@@ -78,7 +78,7 @@ func TestExplainAgreesWithTrafficOnGeneratedMeshes(t *testing.T) {
 	seen, completed := map[string]int{}, 0
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			generated := []func(uint64) *meshgen.Mesh{meshgen.New, meshgen.NewWithGatewayAPI, meshgen.NewWithAmbient}[seed%3](seed)
+			generated := meshgen.OfAnyKind(seed)
 			running := meshtest.Start(t, configtest.Read(t, generated.YAML()), local.Options{})
 			for range rounds {
 				explained := inspect.New(configtest.Read(t, generated.YAML()).Objects)

@@ -70,3 +70,21 @@ func App(name string) string {
 func MeshConfig(settings string) string {
 	return "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: istio, namespace: istio-system}\ndata:\n  mesh: |\n    {" + settings + "}"
 }
+
+// Waypoint returns an ambient namespace "shop", and the waypoint that it uses for some traffic, such as "service".
+func Waypoint(traffic string) string {
+	return `apiVersion: v1
+kind: Namespace
+metadata: {name: shop, labels: {istio.io/dataplane-mode: ambient, istio.io/use-waypoint: waypoint}}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {name: waypoint, labels: {istio.io/waypoint-for: ` + traffic + `}}
+spec: {gatewayClassName: istio-waypoint, listeners: [{name: mesh, port: 15008, protocol: HBONE}]}`
+}
+
+// The targetRefs of a policy for all that passes that waypoint, and for the Service "api".
+const (
+	AtWaypoint = "targetRefs: [{group: gateway.networking.k8s.io, kind: Gateway, name: waypoint}]"
+	AtAPI      = "targetRefs: [{group: '', kind: Service, name: api}]"
+)

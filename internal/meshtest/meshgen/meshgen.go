@@ -60,6 +60,12 @@ func New(seed uint64) *Mesh {
 	return m
 }
 
+// OfAnyKind returns a mesh of [New], [NewWithGatewayAPI] or [NewWithAmbient], as seeds take turns.
+func OfAnyKind(seed uint64) *Mesh {
+	kinds := []func(uint64) *Mesh{New, NewWithGatewayAPI, NewWithAmbient}
+	return kinds[seed%uint64(len(kinds))](seed)
+}
+
 func (m *Mesh) slot(apiVersion, kind, namespace, name string, body func() string) {
 	m.makers[kind+"/"+namespace+"/"+name] = func() string {
 		extra := m.maybe(3, fmt.Sprintf(", creationTimestamp: '202%d-01-01T00:00:00Z'", m.rand.IntN(3)))
