@@ -63,6 +63,7 @@ func nudge(random *rand.Rand, text string) string {
 		{"withoutHeaders", "headers"}, {"[GET]", "[POST]"}, {"[/a*]", "[/a]"}, {"notValues", "values"}, {"uri: /r", "uri: /a"}, {"version: v1}, ", "version: v2}, "},
 		{"sourceNamespace: a", "sourceNamespace: b"}, {"'*/sa/x'", "'*/sa/y'"}, {"['x*']", "['x']"}, {"exact: '1'", "exact: '2'"}, {"rewrite: c", "rewrite: a"},
 		{"type: PathPrefix", "type: Exact"}, {"type: Exact", "type: PathPrefix"}, {"value: /a", "value: /ab"}, {"from: All", "from: Same"}, {"pathType: Prefix", "pathType: Exact"},
+		{"['/a*']", "['/b*']"}, {"ports: ['80']", "ports: ['70']"}, {"namespaces: [a]", "namespaces: [b]"}, {"use-waypoint: waypoint", "use-waypoint: none"}, {"mode: ambient", "mode: none"},
 	}
 	for {
 		swap := swaps[random.IntN(len(swaps))]
@@ -77,10 +78,7 @@ func TestNoChangeIsMissedAndNoneIsMadeUp(t *testing.T) {
 	const rounds, samples = 4, 300
 	noticed, quiet := 0, 0
 	for seed := range *seeds {
-		generated, random := meshgen.New(seed), rand.New(rand.NewPCG(seed, 1))
-		if seed%3 == 2 {
-			generated = meshgen.NewWithGatewayAPI(seed)
-		}
+		generated, random := meshgen.OfAnyKind(seed), rand.New(rand.NewPCG(seed, 1))
 		for round := range rounds {
 			texts := [2]string{generated.YAML(), nudge(random, generated.YAML())}
 			if round%2 == 1 {

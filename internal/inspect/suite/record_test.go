@@ -28,7 +28,7 @@ func TestARecordingReachesEveryKindOfRule(t *testing.T) {
 func TestARecordingPassesAndReachesWhatRandomRequestsDo(t *testing.T) {
 	const samples = 300
 	for seed := range *seeds {
-		generated := meshgen.New(seed)
+		generated := meshgen.OfAnyKind(seed)
 		fresh := func() *inspect.Mesh { return inspect.New(configtest.Read(t, generated.YAML()).Objects) }
 		recording, err := Record(fresh())
 		if err != nil {

@@ -1,6 +1,7 @@
 package survey
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -38,15 +39,27 @@ type site struct {
 	// limits and conditions are what is asked there of who calls.
 	limits     []*planv1.Caller
 	conditions []*planv1.Condition
+	// guards has what each side enforces there. It is nil for one that lacks the workload.
+	guards [2]*guards
+}
+
+// guards are the policies of a workload's proxy, or of the waypoint before a service.
+type guards struct {
+	policies  []*planv1.Policy
+	atGateway bool
+	// ofAddress is the waypoint for those who dial a workload's own address, or nil.
+	ofAddress *planv1.Waypoint
 }
 
 // atlas is the plans of all sides, laid over each other. It errs on the side of too many leads.
 type atlas struct {
 	sites map[place]*site
+	// waypoints has the identities by which receivers know those.
+	waypoints map[string]bool
 }
 
 func newAtlas(sides []side) *atlas {
-	a := &atlas{sites: map[place]*site{}}
+	a := &atlas{sites: map[place]*site{}, waypoints: map[string]bool{}}
 	for i, own := range sides {
 		owners := map[plan.Layer]plan.WorkloadID{}
 		for _, w := range own.Cluster().Pods() {
@@ -58,7 +71,7 @@ func newAtlas(sides []side) *atlas {
 				for entry := range own.plan.Entries(shard) {
 					twin := other.plan.Get(entry.Name)
 					if same := len(sides) > 1 && twin != nil && twin.Version == entry.Version; !same || i == 0 {
-						a.add(owners[layer], entry, !same)
+						a.add(owners[layer], entry, i, !same)
 					}
 				}
 			}
@@ -80,7 +93,8 @@ func (a *atlas) site(at place) *site {
 	return a.sites[at]
 }
 
-func (a *atlas) add(owner plan.WorkloadID, entry *plan.Entry, changed bool) {
+// add takes an entry of one side. One that has not changed comes only once.
+func (a *atlas) add(owner plan.WorkloadID, entry *plan.Entry, side int, changed bool) {
 	r, _ := entry.Decode() // it has just been encoded
 	at := place{owner, entry.Name.Key}
 	if host := r.GetVirtualHost(); host != nil {
@@ -105,6 +119,7 @@ func (a *atlas) add(owner plan.WorkloadID, entry *plan.Entry, changed bool) {
 	if destination := r.GetDestination(); destination != nil {
 		s.leadTo(plan.EndpointsKey, destination.Host)
 		s.leadTo(plan.DestinationKey, destination.AliasFor)
+		s.leads = append(s.leads, shared(plan.WaypointKey(destination.Service.GetNamespace(), hostname.Name(destination.Host))))
 		for _, variant := range destination.Variants {
 			s.addLimit(variant.Caller)
 		}
@@ -116,7 +131,24 @@ func (a *atlas) add(owner plan.WorkloadID, entry *plan.Entry, changed bool) {
 	for _, claim := range r.GetPort().GetClaims() {
 		s.leadTo(plan.HostKey, claim.Host)
 	}
-	s.addWorkload(r.GetWorkload())
+	s.addListeners(r.GetWorkload().GetListeners())
+	if w := r.GetWorkload(); w != nil {
+		s.guards[side] = &guards{w.Policies, w.Role == planv1.Workload_GATEWAY, w.Ambient.GetWaypoint()}
+		s.addConditions(w.Policies)
+		a.addWaypoint(s, w.Ambient.GetWaypoint())
+	} else if waypoint := r.GetWaypoint(); waypoint != nil {
+		// A side that lacks the waypoint has no policies there.
+		s.guards[side], s.guards[1-side] = &guards{policies: waypoint.Policies}, cmp.Or(s.guards[1-side], new(guards))
+		a.addWaypoint(s, waypoint)
+	}
+}
+
+// addWaypoint takes nil too.
+func (a *atlas) addWaypoint(s *site, waypoint *planv1.Waypoint) {
+	if waypoint != nil {
+		a.waypoints[waypoint.Identity] = true
+		s.addConditions(waypoint.Policies)
+	}
 }
 
 func (s *site) leadTo(key func(hostname.Name) plan.Key, hosts ...string) {
@@ -154,13 +186,16 @@ func (s *site) addTable(table *planv1.RouteTable) {
 	}
 }
 
-func (s *site) addWorkload(w *planv1.Workload) {
-	for _, policy := range w.GetPolicies() {
+func (s *site) addConditions(policies []*planv1.Policy) {
+	for _, policy := range policies {
 		for _, rule := range policy.Rules {
 			s.conditions = append(s.conditions, conditionsOf(rule)...)
 		}
 	}
-	for _, listener := range w.GetListeners() {
+}
+
+func (s *site) addListeners(listeners []*planv1.Listener) {
+	for _, listener := range listeners {
 		for _, server := range listener.Servers {
 			s.addTargets(server.GetStream().GetRule().GetTargets())
 			for _, name := range server.GetTls().GetSubjectAltNames() {

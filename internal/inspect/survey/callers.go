@@ -99,6 +99,9 @@ func (s *self) outlook(layers map[string]bool) string {
 	if s.proxy.RegistryOnly != nil {
 		outward.RegistryOnly = new(planv1.Origin)
 	}
+	if s.proxy.Ambient != nil {
+		outward.Ambient = new(planv1.Ambient)
+	}
 	return encode(outward)
 }
 

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
@@ -21,10 +23,16 @@ func (s *survey) noteStrangers(callers []*caller) {
 	}
 	known := map[string]bool{}
 	for _, site := range s.atlas.sites {
-		if !site.changed || len(site.conditions) == 0 {
+		was, is := site.guards[0], site.guards[1]
+		if !site.changed || was == nil || is == nil {
 			continue
 		}
-		was, is := site.resources[0].GetWorkload(), site.resources[len(site.resources)-1].GetWorkload()
+		if !proto.Equal(was.ofAddress, is.ofAddress) && len(was.ofAddress.GetPolicies())+len(is.ofAddress.GetPolicies()) > 0 {
+			s.noteGap(cmp.Or(is.ofAddress, was.ofAddress).Origin, "what it enforces for calls to a pod's own address has changed, and no such request was tried")
+		}
+		if len(site.conditions) == 0 {
+			continue
+		}
 		before, after := named(was), named(is)
 		s.noteUnnamed(was, is, callers)
 		for _, pair := range [][2]map[string]mention{{before, after}, {after, before}} {
@@ -33,7 +41,7 @@ func (s *survey) noteStrangers(callers []*caller) {
 					continue
 				}
 				if _, asked := known[key]; !asked {
-					known[key] = slices.ContainsFunc(callers, m.fits)
+					known[key] = slices.ContainsFunc(callers, m.fits) || s.atlas.hasWaypoint(m)
 				}
 				if !known[key] {
 					s.gaps[Gap{m.object, m.field, fmt.Sprintf("no workload here is %q, so requests from that were not tried", m.text)}] = true
@@ -44,13 +52,13 @@ func (s *survey) noteStrangers(callers []*caller) {
 }
 
 // noteUnnamed tells of a workload's first or last ALLOW policy, if that names every caller there is.
-func (s *survey) noteUnnamed(before, after *planv1.Workload, callers []*caller) {
+func (s *survey) noteUnnamed(before, after *guards, callers []*caller) {
 	allows := func(p *planv1.Policy) bool { return p.Action == planv1.Policy_ALLOW && !p.DryRun }
 	guarded, fate := after, "refused"
-	if slices.ContainsFunc(before.GetPolicies(), allows) {
+	if slices.ContainsFunc(before.policies, allows) {
 		guarded, fate = before, "let in"
 	}
-	if slices.ContainsFunc(before.GetPolicies(), allows) == slices.ContainsFunc(after.GetPolicies(), allows) {
+	if slices.ContainsFunc(before.policies, allows) == slices.ContainsFunc(after.policies, allows) {
 		return
 	}
 	mentions := slices.Collect(maps.Values(named(guarded)))
@@ -59,7 +67,7 @@ func (s *survey) noteUnnamed(before, after *planv1.Workload, callers []*caller) 
 			return
 		}
 	}
-	policy := guarded.Policies[slices.IndexFunc(guarded.Policies, allows)]
+	policy := guarded.policies[slices.IndexFunc(guarded.policies, allows)]
 	s.noteGap(policy.Origin, "callers that it does not name may now be "+fate+", but it names every workload here, so no such request was tried")
 }
 
@@ -75,10 +83,19 @@ func (m mention) fits(c *caller) bool {
 	return slices.ContainsFunc(c.selves, func(s *self) bool { return s != nil && m.is(s.as) })
 }
 
-// named returns whom a workload's policies name, by a key for how they are then treated.
-func named(w *planv1.Workload) map[string]mention {
+func (a *atlas) hasWaypoint(m mention) bool {
+	for identity := range a.waypoints {
+		if m.is(decide.Connection{Peer: decide.NewPeer(identity)}) {
+			return true
+		}
+	}
+	return false
+}
+
+// named returns whom some policies name, by a key for how they are then treated.
+func named(g *guards) map[string]mention {
 	mentions := map[string]mention{}
-	for _, policy := range w.GetPolicies() {
+	for _, policy := range g.policies {
 		object, _ := compile.Source(policy.Origin)
 		for _, rule := range policy.Rules {
 			conditions := conditionsOf(rule)
@@ -86,7 +103,7 @@ func named(w *planv1.Workload) map[string]mention {
 			for _, c := range conditions {
 				for text, one := range singly(c) {
 					// A gateway is called from every range that it names.
-					if is := decide.CallerTest(one); is != nil && (one.Subnets == nil || w.Role != planv1.Workload_GATEWAY) {
+					if is := decide.CallerTest(one); is != nil && (one.Subnets == nil || !g.atGateway) {
 						mentions[fmt.Sprint(terms, c.Negated, encode(one))] = mention{object, config.Path(c.Field), text, is}
 					}
 				}

@@ -217,7 +217,7 @@ func (s *survey) locate(to *target) {
 		for _, ip := range append(slices.Clone(found.Addresses), found.Within.Addr()) {
 			dialled := netip.AddrPortFrom(ip, uint16(to.port))
 			backends := cluster.Backends(dialled)
-			ends[i], to.roots = slices.Concat(ends[i], backends, []netip.AddrPort{dialled}), append(to.roots, shared(plan.AddressKey(ip)))
+			ends[i], to.roots = slices.Concat(ends[i], backends, []netip.AddrPort{dialled}), append(to.roots, shared(plan.AddressKey(ip)), shared(plan.PodKey(ip)))
 			for _, backend := range backends {
 				if w := cluster.WorkloadAt(backend.Addr()); w != nil {
 					to.roots = append(to.roots, receiverPlace(compile.OwnerID(w)))
