@@ -48,6 +48,9 @@ func tell(c *Catalog, host hostname.Name) (lines []string) {
 	}
 	for _, policy := range d.Policies {
 		add("%s %s %v %s", policy.Effect, policy.Place.Name, policy.Workloads, policy.Note)
+		if policy.Waypoint != nil {
+			add("by %s", policy.Waypoint.Place.Name)
+		}
 		for _, rule := range policy.Rules {
 			add("  %s", rule.Text)
 		}
@@ -127,6 +130,27 @@ func TestAServiceHasWhatReachesItIndirectly(t *testing.T) {
 	}
 }
 
+func TestAServiceHasThePoliciesOfItsWaypoint(t *testing.T) {
+	c := sorted(t, configtest.Read(t, configtest.Waypoint("service"), app("web"), app("api"),
+		object("AuthorizationPolicy", "front", configtest.AtAPI+", rules: [{from: [{source: {serviceAccounts: [web]}}]}]"),
+		object("AuthorizationPolicy", "back", "selector: {matchLabels: {app: api}}, rules: [{from: [{source: {serviceAccounts: [waypoint]}}]}]"),
+	))
+	want := []string{
+		"service [shop/api]",
+		"ALLOW front [shop/api]", "by waypoint", "service account is shop/web",
+		"ALLOW back [shop/api]", "service account is shop/waypoint",
+	}
+	if diff := cmp.Diff(want, tell(c, "api.shop.svc.cluster.local")); diff != "" {
+		t.Error(diff)
+	}
+	if got := tell(c, "web.shop.svc.cluster.local"); len(got) != 1 {
+		t.Errorf("web has what is api's: %q", got)
+	}
+	if want := []Link{{Workload: "shop/web", To: "api.shop.svc.cluster.local"}}; !slices.Equal(c.Links, want) || c.Workloads[0].Proxy != NodeProxy {
+		t.Errorf("links: %v; proxy: %s", c.Links, c.Workloads[0].Proxy)
+	}
+}
+
 func TestPodsOfAClusterCountAsTheirWorkload(t *testing.T) {
 	objects := configtest.Read(t, object("Service", "api", "selector: {app: api}, ports: [{port: 80}]")).Objects
 	for i, unready := range []bool{false, true, false} {
@@ -147,7 +171,7 @@ func TestPodsOfAClusterCountAsTheirWorkload(t *testing.T) {
 // The page looks each of these up, and does not expect to miss.
 func TestAllThatACatalogNamesIsInIt(t *testing.T) {
 	for seed := range uint64(30) {
-		read := configtest.Read(t, meshgen.New(seed).YAML())
+		read := configtest.Read(t, meshgen.OfAnyKind(seed).YAML())
 		c := sorted(t, read)
 		var hosts []hostname.Name
 		for _, link := range c.Links {

@@ -9,6 +9,7 @@ import (
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/plan"
 	"github.com/clewmesh/clew/internal/proxyless"
 )
@@ -22,6 +23,15 @@ type Policy struct {
 	Note      string            `json:"note,omitempty"`
 	Rules     []PolicyRule      `json:"rules,omitempty"`
 	Workloads []plan.WorkloadID `json:"workloads"`
+	// Waypoint is set for one that binds only the callers who come by that. Such a one may have no workloads.
+	Waypoint *Waypoint `json:"waypoint,omitempty"`
+}
+
+// Waypoint is one on the way to a service. Ambient pods come by it.
+type Waypoint struct {
+	Place Place `json:"place"`
+	// ForGateways is set where gateways do too.
+	ForGateways bool `json:"forGateways,omitempty"`
 }
 
 // PolicyRule is one rule of a policy, in words.
@@ -31,23 +41,15 @@ type PolicyRule struct {
 }
 
 func (b *builder) addPolicies() {
+	for _, service := range b.Services {
+		b.addWaypoint(b.details[service.Host])
+	}
 	for _, w := range b.Workloads {
-		if w.pod.Spec.Proxy == config.NoProxy {
+		if w.Proxy == NoProxy {
 			continue
 		}
 		authorizations, tokens := b.Guards(w.pod)
-		policies := b.peerModes(w.pod)
-		for _, rule := range tokens {
-			policies = append(policies, Policy{Place: b.placeOf(rule.Origin), Effect: "JWT", Note: "Verifies the tokens of " + cmp.Or(rule.Issuer, "any issuer") + "."})
-		}
-		for _, policy := range authorizations {
-			policies = append(policies, b.authorization(policy))
-			if policy.Action == planv1.Policy_ALLOW && w.Home != "" {
-				for _, caller := range b.namedCallers(policy) {
-					b.link(Link{Workload: caller, To: w.Home})
-				}
-			}
-		}
+		policies := append(b.peerModes(w.pod), b.guards(authorizations, tokens, w.Home)...)
 		for _, service := range b.servicesOf(w) {
 			for _, policy := range policies {
 				b.bind(service, policy, w.ID)
@@ -56,9 +58,35 @@ func (b *builder) addPolicies() {
 	}
 }
 
+// addWaypoint gives a service the policies of its waypoint, if it has one.
+func (b *builder) addWaypoint(service *Detail) {
+	waypoint := b.Inquiry.Waypoint(service.Namespace, service.Host)
+	for _, policy := range b.guards(waypoint.GetPolicies(), waypoint.GetTokens(), service.Host) {
+		policy.Waypoint = &Waypoint{b.placeOf(waypoint.Origin), waypoint.ForGateways}
+		policy.Workloads = append([]plan.WorkloadID{}, service.Workloads...)
+		b.bears(policy.Place.Ref(), service)
+		service.Policies = append(service.Policies, &policy)
+	}
+}
+
+// guards puts policies into words, and links the callers that they name to a service.
+func (b *builder) guards(authorizations []*planv1.Policy, tokens []*planv1.TokenRule, of hostname.Name) (policies []Policy) {
+	for _, rule := range tokens {
+		policies = append(policies, Policy{Place: b.placeOf(rule.Origin), Effect: "JWT", Note: "Verifies the tokens of " + cmp.Or(rule.Issuer, "any issuer") + "."})
+	}
+	for _, policy := range authorizations {
+		if policies = append(policies, b.authorization(policy)); policy.Action == planv1.Policy_ALLOW {
+			for _, caller := range b.namedCallers(policy) {
+				b.link(Link{Workload: caller, To: of})
+			}
+		}
+	}
+	return policies
+}
+
 func (b *builder) bind(service *Detail, policy Policy, workload plan.WorkloadID) {
 	b.bears(policy.Place.Ref(), service)
-	i := slices.IndexFunc(service.Policies, func(p *Policy) bool { return p.Place == policy.Place })
+	i := slices.IndexFunc(service.Policies, func(p *Policy) bool { return p.Place == policy.Place && p.Waypoint == nil })
 	if i < 0 {
 		i, service.Policies = len(service.Policies), append(service.Policies, &policy)
 	}

@@ -43,11 +43,10 @@ type Port struct {
 
 // Workload is a Deployment or the like, with all of its pods.
 type Workload struct {
-	ID plan.WorkloadID `json:"id"`
-	// Proxy is sidecar, gateway, proxyless or none.
-	Proxy    string `json:"proxy"`
-	Version  string `json:"version,omitempty"`
-	Identity string `json:"identity,omitempty"`
+	ID       plan.WorkloadID `json:"id"`
+	Proxy    Proxy           `json:"proxy"`
+	Version  string          `json:"version,omitempty"`
+	Identity string          `json:"identity,omitempty"`
 	// Pods and Ready count those that run in a cluster.
 	Pods  int `json:"pods,omitempty"`
 	Ready int `json:"ready,omitempty"`
@@ -56,6 +55,32 @@ type Workload struct {
 
 	// pod stands for all of them.
 	pod *config.Workload
+}
+
+// Proxy is what does the mesh's work for a workload.
+type Proxy string
+
+// The proxies.
+const (
+	NoProxy      Proxy = "none"
+	SidecarProxy Proxy = "sidecar"
+	GatewayProxy Proxy = "gateway"
+	NodeProxy    Proxy = "ambient"
+	OwnGRPC      Proxy = "proxyless"
+)
+
+func proxyOf(spec *config.WorkloadSpec) Proxy {
+	switch {
+	case spec.Proxy == config.NoProxy:
+		return NoProxy
+	case spec.Proxy == config.GatewayProxy:
+		return GatewayProxy
+	case spec.IsProxyless():
+		return OwnGRPC
+	case spec.HasSidecar():
+		return SidecarProxy
+	}
+	return NodeProxy
 }
 
 // Detail is all that bears on one service.
@@ -89,13 +114,7 @@ func (b *builder) workload(pod *config.Workload) *Workload {
 	if chosen, err := b.cluster.Workload(id); err == nil {
 		pod = chosen
 	}
-	w := &Workload{
-		ID: id, pod: pod, Version: cmp.Or(pod.Spec.Labels["app.kubernetes.io/version"], pod.Spec.Labels["version"]),
-		Proxy: map[config.Proxy]string{config.NoProxy: "none", config.SidecarProxy: "sidecar", config.GatewayProxy: "gateway"}[pod.Spec.Proxy],
-	}
-	if pod.Spec.IsProxyless() {
-		w.Proxy = "proxyless"
-	}
+	w := &Workload{ID: id, pod: pod, Proxy: proxyOf(pod.Spec), Version: plan.NewParty(pod.Namespace, pod.Name, pod.Spec.Labels, "").Version}
 	if pod.Spec.Proxy != config.NoProxy {
 		w.Identity = config.Identity(b.Mesh(), pod.Namespace, pod.Spec.ServiceAccount)
 		b.byIdentity[w.Identity] = append(b.byIdentity[w.Identity], id)

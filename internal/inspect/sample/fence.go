@@ -34,13 +34,13 @@ func newFence(mesh *inspect.Mesh, shunned map[plan.WorkloadID]bool) *fence {
 				return true
 			}
 			policies, _ := q.Guards(w)
-			return slices.ContainsFunc(policies, func(p *planv1.Policy) bool { return p.Action == planv1.Policy_CUSTOM })
+			return asksOutside(policies) || asksOutside(q.PodWaypoint(w).GetPolicies())
 		}
 		for _, service := range config.All[*config.Service](cluster.Objects) {
 			host := config.ServiceHost(service.Name, service.Namespace)
 			if destination := q.Destination(service.Namespace, host); destination != nil && service.Spec.ExternalName == "" {
 				backends := q.Backends(destination)
-				f.inside[host] = len(backends) > 0 && !slices.ContainsFunc(backends, leadsOn)
+				f.inside[host] = len(backends) > 0 && !slices.ContainsFunc(backends, leadsOn) && !asksOutside(q.Waypoint(service.Namespace, host).GetPolicies())
 			}
 		}
 	})
@@ -51,6 +51,10 @@ func newFence(mesh *inspect.Mesh, shunned map[plan.WorkloadID]bool) *fence {
 		}
 	}
 	return f
+}
+
+func asksOutside(policies []*planv1.Policy) bool {
+	return slices.ContainsFunc(policies, func(p *planv1.Policy) bool { return p.Action == planv1.Policy_CUSTOM })
 }
 
 // admit returns the URL of a request, if it and all of its copies stay inside.

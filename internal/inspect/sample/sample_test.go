@@ -87,6 +87,11 @@ func TestNoSampleCanLeaveTheMesh(t *testing.T) {
 			app("far"), entry("judge.example"), configtest.MeshConfig("extensionProviders: [{name: judge, envoyExtAuthzHttp: {service: judge.example, port: 80}}]"),
 			object("AuthorizationPolicy", "far", "selector: {matchLabels: {app: far}}, action: CUSTOM, provider: {name: judge}, rules: [{}]"),
 		}},
+		"past a waypoint's authorizer": {rule: routeToFar, documents: []string{
+			app("far"), entry("judge.example"), configtest.MeshConfig("extensionProviders: [{name: judge, envoyExtAuthzHttp: {service: judge.example, port: 80}}]"),
+			strings.Replace(configtest.Waypoint("service"), "labels: {", "labels: {istio.io/ingress-use-waypoint: 'true', ", 1),
+			object("AuthorizationPolicy", "far", "targetRefs: [{group: '', kind: Service, name: far}], action: CUSTOM, provider: {name: judge}, rules: [{}]"),
+		}},
 		"by a random header": {
 			rule:      "route: [" + to("api") + "]",
 			documents: []string{entry("far.example"), object("VirtualService", "api", "hosts: [api], gateways: [mesh, in], http: [{match: [{headers: {x-request-id: {prefix: a}}}], route: ["+to("far.example")+"]}, {match: [{uri: {exact: /away}}], route: ["+to("api")+"]}]")},

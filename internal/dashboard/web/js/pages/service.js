@@ -107,12 +107,18 @@ function routes(node, { servers = [], routes: list = [], destinationRules = [] }
 const effectTones = { DENY: 'bad', ALLOW: 'good', STRICT: 'good', PERMISSIVE: 'warn', DISABLE: 'warn' };
 
 function policies(node, { policies: list = [] }) {
-  const has = (kind) => list.some((policy) => policy.place.kind === kind);
-  const hasSidecar = node.workloads.some((id) => store.mesh.workloads.get(id).proxy === 'sidecar');
+  const ofKind = (kind) => list.filter((policy) => policy.place.kind === kind);
+  const takesBoth = node.workloads.some((id) => ['sidecar', 'ambient'].includes(store.mesh.workloads.get(id).proxy));
+  const scope = ({ waypoint, workloads: bound }) => {
+    if (waypoint) return ` At the waypoint ${objectName(waypoint.place)}, for calls from ambient pods${waypoint.forGateways ? ' and gateways' : ''}.`;
+    return bound.length < node.workloads.length && ` Only at ${bound.map(shortName).join(', ')}.`;
+  };
+  const authorizations = ofKind('AuthorizationPolicy');
+  const unbound = node.hasProxy ? 'No AuthorizationPolicy binds it, so any caller is let in.' : 'No proxy stands before it, so no policy binds it.';
   return card('Policies',
-    list.map(({ place, effect, note, rules = [], workloads: bound }) => resource(place, chip(effect, effectTones[effect] ?? 'accent'),
-      (note || bound.length < node.workloads.length) && hint(note, bound.length < node.workloads.length && ` Only at ${bound.map(shortName).join(', ')}.`),
-      rules.length > 0 && h('ul.rules', rules.map((one) => rule(one.place, h('p', h('code', one.text))))))),
-    hasSidecar && !has('PeerAuthentication') && hint('No PeerAuthentication binds it, so it takes plain text as well as mutual TLS.'),
-    !has('AuthorizationPolicy') && hint(node.hasProxy ? 'No AuthorizationPolicy binds it, so any caller is let in.' : 'No proxy stands before it, so no policy binds it.'));
+    list.map((policy) => resource(policy.place, chip(policy.effect, effectTones[policy.effect] ?? 'accent'),
+      (policy.note || scope(policy)) && hint(policy.note, scope(policy)),
+      policy.rules && h('ul.rules', policy.rules.map((one) => rule(one.place, h('p', h('code', one.text))))))),
+    takesBoth && ofKind('PeerAuthentication').length === 0 && hint('No PeerAuthentication binds it, so it takes plain text as well as mutual TLS.'),
+    authorizations.every((policy) => policy.waypoint) && hint(authorizations.length === 0 ? unbound : 'Any caller that does not come by the waypoint is let in.'));
 }
