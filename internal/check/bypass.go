@@ -9,12 +9,13 @@ import (
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/pattern"
+	"github.com/clewmesh/clew/internal/plan"
 )
 
 // checkBypasses looks at each list of what a policy keeps out, for a way to be none of those.
 func (c *checker) checkBypasses(g guard) {
 	for _, rule := range g.Rules {
-		for condition := range conditionsOf(rule) {
+		for condition := range plan.Conditions(rule) {
 			if condition.Negated != (g.Action == planv1.Policy_ALLOW) {
 				continue
 			}

@@ -9,6 +9,7 @@ import (
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/plan"
 	"github.com/clewmesh/clew/internal/suggest"
 )
 
@@ -44,7 +45,7 @@ func (c *checker) checkPolicies() {
 			c.selectProxies(place{object.Ref, "spec.selector"}, object.Spec.Selector.GetMatchLabels())
 		}
 		for _, rule := range g.Rules {
-			for condition := range conditionsOf(rule) {
+			for condition := range plan.Conditions(rule) {
 				c.checkCondition(g, condition)
 			}
 		}
@@ -62,23 +63,9 @@ func isEnforced(p *planv1.Policy) bool {
 
 func allows(p *planv1.Policy) bool { return isEnforced(p) && p.Action == planv1.Policy_ALLOW }
 
-func conditionsOf(rule *planv1.PolicyRule) iter.Seq[*planv1.Condition] {
-	return func(yield func(*planv1.Condition) bool) {
-		for _, group := range rule.Groups {
-			for _, alternative := range group.Alternatives {
-				for _, condition := range alternative.Conditions {
-					if !yield(condition) {
-						return
-					}
-				}
-			}
-		}
-	}
-}
-
 // findCondition returns the first of a rule that is wanted, or nil.
 func findCondition(rule *planv1.PolicyRule, wanted func(*planv1.Condition) bool) *planv1.Condition {
-	for condition := range conditionsOf(rule) {
+	for condition := range plan.Conditions(rule) {
 		if wanted(condition) {
 			return condition
 		}
@@ -124,21 +111,10 @@ func (c *checker) checkCondition(g guard, condition *planv1.Condition) {
 	}
 	for _, value := range condition.Strings {
 		if why, mend := misspelling(condition.Attribute, value); why != "" {
-			c.report(where, problemf(config.RuleNeverMatches, "%q matches nothing: %s", asWritten(value), why).mendf("%s", mend))
+			c.report(where, problemf(config.RuleNeverMatches, "%q matches nothing: %s", plan.AsWritten(value), why).mendf("%s", mend))
 		} else if value.Kind == planv1.StringMatch_EXACT {
 			c.checkCaller(where, condition.Attribute, value.Value)
 		}
-	}
-}
-
-func asWritten(value *planv1.StringMatch) string {
-	switch value.Kind {
-	case planv1.StringMatch_PREFIX:
-		return value.Value + "*"
-	case planv1.StringMatch_SUFFIX:
-		return "*" + value.Value
-	default:
-		return value.Value
 	}
 }
 

@@ -118,11 +118,9 @@ func (t *tokenRule) find(r *message.Request) (tokens []string) {
 			tokens = append(tokens, unescaped(value))
 		}
 	}
-	for cookies := range r.Header.Values("cookie") {
-		for cookie := range strings.SplitSeq(cookies, ";") {
-			if name, value, _ := strings.Cut(strings.TrimSpace(cookie), "="); value != "" && slices.Contains(t.Cookies, name) {
-				tokens = append(tokens, strings.Trim(value, `"`))
-			}
+	for name, value := range r.Header.Cookies() {
+		if slices.Contains(t.Cookies, name) {
+			tokens = append(tokens, value)
 		}
 	}
 	return tokens

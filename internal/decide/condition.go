@@ -9,6 +9,7 @@ import (
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/message"
+	"github.com/clewmesh/clew/internal/plan"
 )
 
 // Peer is an identity that a certificate has proved. The zero value is a caller that proved none.
@@ -23,7 +24,7 @@ type Peer struct {
 
 // NewPeer takes a SPIFFE ID apart.
 func NewPeer(id string) Peer {
-	peer := Peer{Principal: strings.TrimPrefix(id, "spiffe://")}
+	peer := Peer{Principal: strings.TrimPrefix(id, plan.IdentityScheme)}
 	parts := strings.Split(peer.Principal, "/")
 	if peer.TrustDomain = parts[0]; len(parts) == 5 && parts[1] == "ns" && parts[3] == "sa" {
 		peer.Namespace, peer.ServiceAccount = parts[2], parts[2]+"/"+parts[4]

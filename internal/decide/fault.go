@@ -5,6 +5,7 @@ import (
 	"time"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/message"
 	"github.com/clewmesh/clew/internal/plan"
 )
 
@@ -30,7 +31,7 @@ func (d *Decision) Abort(random uint64) bool {
 	d.Refusal = Refusal{Status: int(fault.GetHttpStatus()), Body: "fault filter abort", Flag: "FI"}
 	if code, isGRPC := fault.Abort.(*planv1.Fault_GrpcStatus); isGRPC {
 		d.Refusal.Status = statusOK
-		d.Header.Add("grpc-status", strconv.Itoa(int(code.GrpcStatus)))
+		d.Header.Add(message.GRPCStatusHeader, strconv.Itoa(int(code.GrpcStatus)))
 	}
 	return true
 }

@@ -45,10 +45,8 @@ type Hop struct {
 }
 
 const (
-	clientCertHeader = "x-forwarded-client-cert"
-	protoHeader      = "x-forwarded-proto"
-	forwardedHeader  = "x-forwarded-for"
-	internalPrefix   = "x-envoy-"
+	protoHeader     = "x-forwarded-proto"
+	forwardedHeader = "x-forwarded-for"
 )
 
 // ClientAddress returns the address of the original client, as far as this proxy has reason to believe
@@ -105,7 +103,7 @@ func (h *Hop) vouch(r *message.Request) {
 	}
 	if h.Side == Edge || h.Side == Arriving && h.Peer.Principal == "" {
 		r.Header = slices.DeleteFunc(r.Header, func(f message.Field) bool {
-			return len(f.Name) > len(internalPrefix) && strings.EqualFold(f.Name[:len(internalPrefix)], internalPrefix)
+			return len(f.Name) > len(message.InternalPrefix) && strings.EqualFold(f.Name[:len(message.InternalPrefix)], message.InternalPrefix)
 		})
 	}
 	h.vouchForCertificate(&r.Header)
@@ -143,12 +141,12 @@ func (h *Hop) vouchForCertificate(header *message.Header) {
 	switch proved := h.ClientCert != "" || h.Peer.Principal != ""; {
 	case mode == planv1.Topology_ALWAYS_FORWARD_ONLY, proved && mode == planv1.Topology_FORWARD_ONLY:
 	case !proved || mode == planv1.Topology_SANITIZE:
-		header.Delete(clientCertHeader)
+		header.Delete(message.ClientCertHeader)
 	default:
 		value := h.ClientCert
-		if earlier, ok := header.Get(clientCertHeader); ok && mode == planv1.Topology_APPEND_FORWARD {
+		if earlier, ok := header.Get(message.ClientCertHeader); ok && mode == planv1.Topology_APPEND_FORWARD {
 			value = earlier + "," + value
 		}
-		header.Set(clientCertHeader, value)
+		header.Set(message.ClientCertHeader, value)
 	}
 }

@@ -40,9 +40,9 @@ func TestAGatewayForwardsCertificateDetailsAsItsTopologySays(t *testing.T) {
 	} {
 		for i, certificate := range []string{"", "proved"} {
 			hop := Hop{Side: Edge, ClientCert: certificate, Topology: &planv1.Topology{ClientCert: mode}}
-			r := &message.Request{Header: message.Header{{Name: clientCertHeader, Value: "claimed"}}}
+			r := &message.Request{Header: message.Header{{Name: message.ClientCertHeader, Value: "claimed"}}}
 			hop.vouch(r)
-			if got, _ := r.Header.Get(clientCertHeader); got != want[i] {
+			if got, _ := r.Header.Get(message.ClientCertHeader); got != want[i] {
 				t.Errorf("%s with the certificate %q: got %q, want %q", mode, certificate, got, want[i])
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/plan"
 )
 
 // Inbound is what a sidecar does with connections to one port of its app.
@@ -13,12 +14,7 @@ type Inbound struct {
 
 // Inbound returns the rules of one of the app's ports.
 func (e *Engine) Inbound(port uint16) Inbound {
-	for _, inbound := range e.Workload().Inbound {
-		if inbound.Number == uint32(port) {
-			return Inbound{inbound}
-		}
-	}
-	return Inbound{e.Workload().DefaultInbound}
+	return Inbound{plan.Inbound(e.Workload(), uint32(port))}
 }
 
 // Sniff says how long the first bytes are waited for.

@@ -32,9 +32,9 @@ func (e *Engine) sidecarHost(name string, port uint32, trace *Trace) *namedHost 
 	if host := e.firstClaim(claimants, port, trace); host != nil {
 		return host
 	}
-	for wildcard := range wildcards(name) {
-		claimants = []claimant{{resource: e.host(wildcard), asWritten: true}}
-		if parent, wholeLabels := strings.CutPrefix(wildcard, "*."); wholeLabels {
+	for wildcard := range hostname.Name(name).Wildcards() {
+		claimants = []claimant{{resource: e.host(string(wildcard)), asWritten: true}}
+		if parent, wholeLabels := strings.CutPrefix(string(wildcard), "*."); wholeLabels {
 			for _, full := range append(e.serviceNames(parent), parent) {
 				if found := e.host(full); found.GetHost().GetHeadless() {
 					claimants = append(claimants, claimant{resource: found})
@@ -155,11 +155,11 @@ func traceUnused(lost, first *table, trace *Trace) {
 func (e *Engine) Lookup(name string) (addresses []netip.Addr, service *planv1.Origin) {
 	name = strings.ToLower(strings.TrimSuffix(name, "."))
 	found := e.host(name)
-	for wildcard := range wildcards(name) {
+	for wildcard := range hostname.Name(name).Wildcards() {
 		if found.GetHost().GetService() != nil {
 			break
 		}
-		found = e.host(wildcard)
+		found = e.host(string(wildcard))
 	}
 	for _, address := range found.GetDnsAddresses() {
 		if ip, err := netip.ParseAddr(address); err == nil {

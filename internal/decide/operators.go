@@ -18,6 +18,7 @@ import (
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/message"
+	"github.com/clewmesh/clew/internal/plan"
 )
 
 // scene is what the operators in a header's value tell of. Only a rule that has some gets one.
@@ -156,7 +157,7 @@ func (h *Hop) TellTLS(kind planv1.ValuePart_Kind) string {
 	case kind == planv1.ValuePart_SNI:
 		return h.SNI
 	case kind == planv1.ValuePart_CERTIFICATE_URIS && h.Peer.Principal != "": // an explanation knows that much
-		return "spiffe://" + h.Peer.Principal
+		return plan.IdentityScheme + h.Peer.Principal
 	case h.TLS == nil:
 		return ""
 	case kind == planv1.ValuePart_TLS_VERSION:

@@ -2,8 +2,9 @@ package decide
 
 import (
 	"slices"
-	"strconv"
 	"time"
+
+	"google.golang.org/grpc/codes"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/message"
@@ -70,8 +71,8 @@ func (r Retry) AfterFailure(failure Failure) bool {
 // by the time of trailers, the client has been answered.
 func (r Retry) AfterResponse(response *message.Response) bool {
 	status := response.Status
-	code, _ := response.Header.Get("grpc-status")
-	if status == statusOK && code == "" && len(r.GetStatuses()) == 0 {
+	code, hasCode := response.Header.GRPCStatus()
+	if status == statusOK && !hasCode && len(r.GetStatuses()) == 0 {
 		return false
 	}
 	if _, limited := response.Header.Get(RateLimitedHeader); limited {
@@ -81,25 +82,38 @@ func (r Retry) AfterResponse(response *message.Response) bool {
 		status/100 == 5 && r.on(planv1.Retry_SERVER_ERROR) ||
 		status >= 502 && status <= 504 && r.on(planv1.Retry_GATEWAY_ERROR) ||
 		status == 409 && r.on(planv1.Retry_RETRIABLE_4XX) ||
-		code != "" && r.afterCode(code)
+		hasCode && r.afterCode(code)
 }
 
 // RateLimitedHeader marks a response that a rate limit has caused.
 const RateLimitedHeader = "x-envoy-ratelimited"
 
-func (r Retry) afterCode(text string) bool {
-	code, _ := strconv.Atoi(text)
-	condition, named := map[int]planv1.Retry_Condition{
-		1: planv1.Retry_CANCELLED, 4: planv1.Retry_DEADLINE_EXCEEDED, 8: planv1.Retry_RESOURCE_EXHAUSTED, 13: planv1.Retry_INTERNAL, 14: planv1.Retry_UNAVAILABLE,
-	}[code]
-	return named && r.on(condition)
+func (r Retry) afterCode(code codes.Code) bool {
+	switch code {
+	case codes.Canceled:
+		return r.on(planv1.Retry_CANCELLED)
+	case codes.DeadlineExceeded:
+		return r.on(planv1.Retry_DEADLINE_EXCEEDED)
+	case codes.ResourceExhausted:
+		return r.on(planv1.Retry_RESOURCE_EXHAUSTED)
+	case codes.Internal:
+		return r.on(planv1.Retry_INTERNAL)
+	case codes.Unavailable:
+		return r.on(planv1.Retry_UNAVAILABLE)
+	default:
+		return false
+	}
+}
+
+// BaseWait returns what the waits before retries grow from.
+func (r Retry) BaseWait() time.Duration {
+	if r.GetBackoff() == nil {
+		return defaultBackoff
+	}
+	return min(max(r.Backoff.AsDuration(), time.Millisecond), 24*time.Hour)
 }
 
 // Wait returns the wait before a retry, the first being 1, for a uniformly random number.
 func (r Retry) Wait(retry int, random uint64) time.Duration {
-	base := defaultBackoff
-	if r.GetBackoff() != nil {
-		base = min(max(r.Backoff.AsDuration(), time.Millisecond), 24*time.Hour)
-	}
-	return time.Duration(random % uint64(base*time.Duration(min(1<<min(retry, maxBackoffs)-1, maxBackoffs))))
+	return time.Duration(random % uint64(r.BaseWait()*time.Duration(min(1<<min(retry, maxBackoffs)-1, maxBackoffs))))
 }

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"iter"
 	"net/netip"
 	"slices"
 	"strings"
@@ -128,7 +127,7 @@ func (e *Engine) hostFor(routing Routing, authority string, trace *Trace) *named
 			host = &namedHost{name: routing.service}
 		}
 	case routing.group != "":
-		host = e.gatewayHost(routing.group, name)
+		host = e.gatewayHost(routing.group, hostname.Name(name))
 	default:
 		host = e.sidecarHost(name, routing.port, trace)
 	}
@@ -138,20 +137,9 @@ func (e *Engine) hostFor(routing Routing, authority string, trace *Trace) *named
 	return host
 }
 
-// wildcards yields the wildcards that could cover a name, the narrowest first.
-func wildcards(name string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for i := 1; i <= len(name); i++ {
-			if !yield("*" + name[i:]) {
-				return
-			}
-		}
-	}
-}
-
-func (e *Engine) gatewayHost(group, name string) *namedHost {
-	for _, candidate := range append(slices.AppendSeq([]string{name}, wildcards(name)), "*") {
-		found := e.get(plan.VirtualHostKey(group, hostname.Name(candidate)))
+func (e *Engine) gatewayHost(group string, name hostname.Name) *namedHost {
+	for _, candidate := range append(slices.AppendSeq([]hostname.Name{name}, name.Wildcards()), "*") {
+		found := e.get(plan.VirtualHostKey(group, candidate))
 		if host := found.GetVirtualHost(); host != nil {
 			return &namedHost{name: host.Name, tables: found.tables, httpsRedirect: host.HttpsRedirect}
 		}

@@ -16,6 +16,7 @@ import (
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/plan"
 )
 
 // guards returns the filters that refuse what a DENY matches and then, if there is any ALLOW, what none does.
@@ -84,7 +85,7 @@ func (g guard) condition(c *planv1.Condition) *rbacv3.Principal {
 	switch c.Attribute {
 	case planv1.Condition_PRINCIPAL, planv1.Condition_NAMESPACE, planv1.Condition_SERVICE_ACCOUNT, planv1.Condition_TRUST_DOMAIN:
 		each(func(m *planv1.StringMatch) *rbacv3.Principal {
-			return proves(spiffeScheme + identityPattern(c.Attribute, m))
+			return proves(plan.IdentityScheme + identityPattern(c.Attribute, m))
 		})
 	case planv1.Condition_HOST:
 		each(func(m *planv1.StringMatch) *rbacv3.Principal { return hasHeader(":authority", stringMatcher(m)) })

@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	commonfaultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/fault/v3"
@@ -125,7 +124,7 @@ func retryPolicy(retry *planv1.Retry) *routev3.RetryPolicy {
 	}
 	policy := &routev3.RetryPolicy{RetryOn: strings.Join(conditions, ","), NumRetries: wrapperspb.UInt32(retry.Attempts)}
 	if retry.Backoff != nil {
-		policy.RetryBackOff = &routev3.RetryPolicy_RetryBackOff{BaseInterval: durationpb.New(min(max(retry.Backoff.AsDuration(), time.Millisecond), 24*time.Hour))}
+		policy.RetryBackOff = &routev3.RetryPolicy_RetryBackOff{BaseInterval: durationpb.New(decide.Retry{Retry: retry}.BaseWait())}
 	}
 	return policy
 }

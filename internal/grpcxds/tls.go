@@ -1,9 +1,6 @@
 package grpcxds
 
 import (
-	"slices"
-	"strings"
-
 	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
@@ -14,25 +11,14 @@ import (
 	"github.com/clewmesh/clew/internal/decide"
 )
 
-const spiffeScheme = "spiffe://"
-
 func (t *translation) serverTLS() *core.TransportSocket {
 	return t.transportSocket(&tlsv3.DownstreamTlsContext{CommonTlsContext: meshCertificates(nil), RequireClientCertificate: wrapperspb.Bool(true)})
 }
 
 // clientTLS has the server prove one of the identities, under any of the mesh's trust domains.
 func (t *translation) clientTLS(identities decide.Identities) *core.TransportSocket {
-	names, domains := identities.List(), t.engine.Workload().Settings.GetTrustDomains()
-	for _, name := range identities.List() {
-		if own, path, _ := strings.Cut(strings.TrimPrefix(name, spiffeScheme), "/"); slices.Contains(domains, own) {
-			for _, domain := range domains {
-				names = append(names, spiffeScheme+domain+"/"+path)
-			}
-		}
-	}
-	slices.Sort(names)
 	var expected []*matcherv3.StringMatcher
-	for _, name := range slices.Compact(names) {
+	for _, name := range identities.Under(t.engine.Workload().Settings.GetTrustDomains()) {
 		expected = append(expected, &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Exact{Exact: name}})
 	}
 	return t.transportSocket(&tlsv3.UpstreamTlsContext{CommonTlsContext: meshCertificates(expected)})

@@ -41,6 +41,17 @@ func (n Name) Ancestors() iter.Seq[Name] {
 	}
 }
 
+// Wildcards yields those that could cover n, the narrowest first.
+func (n Name) Wildcards() iter.Seq[Name] {
+	return func(yield func(Name) bool) {
+		for i := 1; i <= len(n); i++ {
+			if !yield("*" + n[i:]) {
+				return
+			}
+		}
+	}
+}
+
 // Narrower reports whether n is a better match than other for a name that both cover.
 func (n Name) Narrower(other Name) bool {
 	if n.IsWildcard() != other.IsWildcard() {

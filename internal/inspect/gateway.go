@@ -9,6 +9,7 @@ import (
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/hostname"
+	"github.com/clewmesh/clew/internal/plan"
 )
 
 func (q *inquiry) throughGateway(engine *decide.Engine) {
@@ -74,7 +75,7 @@ func (q *inquiry) endTLS(server *planv1.ServerTLS, from *decide.Connection, t *t
 		q.trace.Add(nil, "this server takes only a client's own TLS, so the connection is closed")
 		return false
 	case isMesh:
-		id := "spiffe://" + from.Peer.Principal
+		id := plan.IdentityScheme + from.Peer.Principal
 		if len(server.SubjectAltNames) > 0 && !slices.Contains(server.SubjectAltNames, id) {
 			q.trace.Add(nil, "the caller proves %s, which is not among the server's subjectAltNames", id)
 			return false

@@ -22,3 +22,13 @@ func GRPCCode(status int) codes.Code {
 	}
 	return codes.Unknown
 }
+
+// GRPCStatusHeader holds the status of a call, in its trailer or, where it has failed at once, in its head.
+const GRPCStatusHeader = "grpc-status"
+
+// GRPCStatus returns the status that a header holds, if it holds one that gRPC knows.
+func (h Header) GRPCStatus() (_ codes.Code, found bool) {
+	text, _ := h.Get(GRPCStatusHeader)
+	code, ok := ParseLength(text)
+	return codes.Code(code), ok && code <= int64(codes.Unauthenticated)
+}

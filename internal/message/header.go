@@ -7,6 +7,14 @@ import (
 	"strings"
 )
 
+// Names that several parts of the mesh must agree on.
+const (
+	RequestIDHeader  = "x-request-id"
+	ClientCertHeader = "x-forwarded-client-cert"
+	// InternalPrefix begins those by which proxies speak to each other and to apps.
+	InternalPrefix = "x-envoy-"
+)
+
 // Field is one header or trailer, as it was sent.
 type Field struct {
 	Name, Value string
@@ -57,6 +65,19 @@ func (h Header) Get(name string) (value string, found bool) {
 		value, found = field.Value, true
 	}
 	return value, found
+}
+
+// Cookies yields the name and the value of each cookie that a request has a value for.
+func (h Header) Cookies() iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for line := range h.Values("cookie") {
+			for pair := range strings.SplitSeq(line, ";") {
+				if name, value, _ := strings.Cut(strings.TrimSpace(pair), "="); value != "" && !yield(name, strings.Trim(value, `"`)) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Add appends a field.

@@ -76,5 +76,5 @@ func HasBody(method string, status int) bool {
 // header, so no trailer may be one.
 func (f Field) IsVouchedFor() bool {
 	name := strings.ToLower(f.Name)
-	return strings.HasPrefix(name, "x-forwarded-") || strings.HasPrefix(name, "x-envoy-")
+	return strings.HasPrefix(name, "x-forwarded-") || strings.HasPrefix(name, InternalPrefix)
 }

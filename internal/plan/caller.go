@@ -35,3 +35,13 @@ func Selects(selector, labels map[string]string) bool {
 	}
 	return true
 }
+
+// Inbound returns how a workload, which may be nil, treats the calls to one of its ports.
+func Inbound(w *planv1.Workload, number uint32) *planv1.InboundPort {
+	for _, port := range w.GetInbound() {
+		if port.Number == number {
+			return port
+		}
+	}
+	return w.GetDefaultInbound()
+}

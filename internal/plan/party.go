@@ -21,6 +21,9 @@ func IntroducedLabels() []string {
 	return []string{appLabel, qualifiedAppLabel, canonicalNameLabel, versionLabel, qualifiedVersionLabel, canonicalRevisionLabel}
 }
 
+// IdentityScheme is what a SPIFFE ID has before its principal.
+const IdentityScheme = "spiffe://"
+
 // Party is one end of a hop, as telemetry tells of it. What is not known is empty.
 type Party struct {
 	Namespace, Workload string
@@ -37,7 +40,7 @@ func NewParty(namespace, workload string, labels map[string]string, identity str
 	return Party{
 		Namespace: namespace, Workload: workload, App: app, Version: version,
 		Name: cmp.Or(labels[canonicalNameLabel], app, workload), Revision: cmp.Or(labels[canonicalRevisionLabel], version),
-		Principal: strings.TrimPrefix(identity, "spiffe://"),
+		Principal: strings.TrimPrefix(identity, IdentityScheme),
 	}
 }
 

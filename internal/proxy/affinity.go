@@ -3,7 +3,6 @@ package proxy
 import (
 	"fmt"
 	"math/rand/v2"
-	"strings"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/message"
@@ -34,11 +33,9 @@ func (c *chooser) hashKey() {
 // affinityCookie returns the value of a request's cookie, or "". If it has made that, it also returns
 // the Set-Cookie header for it.
 func affinityCookie(header message.Header, cookie *planv1.AffinityCookie) (value, set string) {
-	for line := range header.Values("cookie") {
-		for pair := range strings.SplitSeq(line, ";") {
-			if name, value, _ := strings.Cut(strings.TrimSpace(pair), "="); name == cookie.Name && strings.Trim(value, `"`) != "" {
-				return strings.Trim(value, `"`), ""
-			}
+	for name, value := range header.Cookies() {
+		if name == cookie.Name && value != "" {
+			return value, ""
 		}
 	}
 	if !cookie.Make {

@@ -28,14 +28,6 @@ const (
 	planInterval  = 10 * time.Millisecond
 )
 
-// errOverflow is for a request that a limit of its destination holds back.
-var errOverflow = balance.ErrOverflow
-
-// balancers is what a proxy remembers of its destinations. The zero value is ready to use.
-type balancers struct{ balance.Set }
-
-func (b *balancers) close() { b.Close() }
-
 // choice is where one attempt goes.
 type choice struct {
 	upstream

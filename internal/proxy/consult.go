@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -99,7 +98,7 @@ func (c *consultation) caller() *session {
 
 // watch is [message.Stream.Watch], where a hang-up can be told from a body that is still to be read.
 func (c *consultation) watch(gone func()) (stop func()) {
-	if c.stream == nil || c.stream.Request().Body != nil && !c.stream.Request().HTTP2 {
+	if c.stream == nil || !c.stream.Request().Watchable() {
 		return func() {}
 	}
 	return c.stream.Watch(gone)
@@ -147,33 +146,3 @@ func (c *consultation) readBody(wanted *planv1.CheckedBody) (_ excerpt, _ decide
 	mark := message.Header{{Name: partialBodyHeader, Value: strconv.FormatBool(partial)}}
 	return excerpt{start[:min(int64(len(start)), limit)], mark}, decide.Refusal{}, true
 }
-
-// peekedBody is a body whose start has been read, and is given again.
-type peekedBody struct {
-	message.Body
-	held  []byte
-	ended bool
-}
-
-// peek reads until the body has ended, or more than limit bytes are held.
-func (b *peekedBody) peek(limit int64) error {
-	for int64(len(b.held)) <= limit && !b.ended {
-		piece, err := b.Body.Next()
-		if b.held, b.ended = append(b.held, piece...), errors.Is(err, io.EOF); err != nil && !b.ended {
-			return err
-		}
-	}
-	return nil
-}
-
-func (b *peekedBody) Next() (piece []byte, err error) {
-	switch piece, b.held = b.held, nil; {
-	case len(piece) > 0:
-		return piece, nil
-	case b.ended:
-		return nil, io.EOF
-	}
-	return b.Body.Next()
-}
-
-func (b *peekedBody) Ready() bool { return len(b.held) > 0 || b.ended || b.Body.Ready() }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/message"
+	"github.com/clewmesh/clew/internal/plan"
 )
 
 // askOverGRPC calls Check of Envoy's Authorization service.
@@ -87,7 +88,7 @@ func (c *consultation) checkRequest(a *decide.Authorizer, body excerpt) *authv3.
 		TlsSession:  &authv3.AttributeContext_TLSSession{Sni: asText(c.hop.SNI)},
 	}
 	if principal := c.hop.Peer.Principal; principal != "" {
-		attributes.Source.Principal = "spiffe://" + asText(principal)
+		attributes.Source.Principal = plan.IdentityScheme + asText(principal)
 	}
 	if c.stream == nil {
 		return &authv3.CheckRequest{Attributes: attributes}
@@ -116,7 +117,7 @@ func (c *consultation) checkRequest(a *decide.Authorizer, body excerpt) *authv3.
 		}
 		headers[name] = asText(strings.Join(list, separator))
 	}
-	if described.Headers, described.Id = headers, headers[requestIDHeader]; a.Body.GetAsBytes() {
+	if described.Headers, described.Id = headers, headers[message.RequestIDHeader]; a.Body.GetAsBytes() {
 		described.RawBody = body.bytes
 	} else {
 		described.Body = asText(string(body.bytes))

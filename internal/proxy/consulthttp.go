@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/message"
@@ -16,7 +15,7 @@ import (
 // other answer is the client's.
 func (c *consultation) askOverHTTP(a *decide.Authorizer, target *decide.Target, body excerpt) (ruling, error) {
 	r := c.stream.Request()
-	check := &checkStream{watch: c.watch}
+	check := &keptStream{limit: maxRefusalBody, watch: c.watch}
 	check.request = message.Request{
 		Method: r.Method, Scheme: r.Scheme, Authority: r.Authority, Target: a.Http.PathPrefix + r.Target,
 		Header: slices.DeleteFunc(a.ToAuthorizer.Pick(r.Header), framesMessage), Whole: body.bytes, Length: int64(len(body.bytes)),
@@ -28,8 +27,7 @@ func (c *consultation) askOverHTTP(a *decide.Authorizer, target *decide.Target, 
 	override(&check.request.Header, added)
 	check.request.Header.Add("content-length", strconv.Itoa(len(body.bytes)))
 
-	x := exchange{session: c.caller(), engine: c.engine, stream: check, target: target}
-	x.decision.Outcome, x.decision.Timeout, x.start = decide.Forward, a.Timeout.AsDuration(), time.Now()
+	x := c.caller().ownExchange(c.engine, check, target, a.Timeout.AsDuration())
 	x.policy = c.engine.RetryOf(decide.Leaving, &x.decision)
 	x.forward(&check.request)
 
@@ -44,28 +42,4 @@ func (c *consultation) askOverHTTP(a *decide.Authorizer, target *decide.Target, 
 	}
 	refusal := decide.Refusal{Status: check.status, Body: string(check.body)}
 	return ruling{refuses: true, refusal: refusal, toClient: a.ToClientOnDeny.Pick(check.header)}, nil
-}
-
-// checkStream is a request of the proxy's own, whose response is kept.
-type checkStream struct {
-	unheard
-	watch func(gone func()) (stop func())
-
-	status int
-	header message.Header
-	body   []byte
-}
-
-func (s *checkStream) Watch(gone func()) (stop func()) { return s.watch(gone) }
-
-// Respond keeps what it can of the body. A refusal that breaks off is a refusal all the same.
-func (s *checkStream) Respond(response *message.Response) error {
-	s.status, s.header = response.Status, slices.Clone(response.Header)
-	if response.Body == nil {
-		return nil
-	}
-	body := peekedBody{Body: response.Body}
-	err := body.peek(maxRefusalBody)
-	s.body = body.held[:min(len(body.held), maxRefusalBody)]
-	return err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/message"
+	"github.com/clewmesh/clew/internal/proxy/balance"
 )
 
 const attemptHeader = "x-envoy-attempt-count"
@@ -142,24 +143,6 @@ func (x *exchange) accept(response *message.Response) bool {
 	return true
 }
 
-// healthStatus takes a gRPC failure in the head for the status that Envoy does.
-func healthStatus(response *message.Response) int {
-	if response.Status != http.StatusOK {
-		return response.Status
-	}
-	switch code, _ := response.Header.Get("grpc-status"); code {
-	case "2", "13", "15":
-		return http.StatusInternalServerError
-	case "4":
-		return http.StatusGatewayTimeout
-	case "12":
-		return http.StatusNotImplemented
-	case "14":
-		return http.StatusServiceUnavailable
-	}
-	return http.StatusOK
-}
-
 // claimRetry takes one of the policy's retries, if there is one and the request can be sent again.
 func (x *exchange) claimRetry() bool {
 	if x.exhausted = x.retries >= int(x.policy.GetAttempts()); x.exhausted {
@@ -203,7 +186,7 @@ func failureOf(err error) decide.Failure {
 		return decide.StreamRefused
 	case errors.Is(err, errConnect):
 		return decide.Unconnected
-	case errors.Is(err, errUndelivered), errors.Is(err, errOverflow), errors.Is(err, message.ErrTimeout),
+	case errors.Is(err, errUndelivered), errors.Is(err, balance.ErrOverflow), errors.Is(err, message.ErrTimeout),
 		errors.Is(err, message.ErrClientGone), errors.Is(err, message.ErrBadRequest):
 		return decide.Final
 	}

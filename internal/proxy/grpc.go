@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/grpc/codes"
+
 	"github.com/clewmesh/clew/internal/message"
 )
 
@@ -27,8 +29,8 @@ func asGRPC(response *message.Response) *message.Response {
 	header := response.Header
 	header.Delete("content-length")
 	header.Set("content-type", grpcType)
-	if _, found := header.Get("grpc-status"); !found {
-		header.Add("grpc-status", strconv.Itoa(int(message.GRPCCode(response.Status))))
+	if _, found := header.Get(message.GRPCStatusHeader); !found {
+		header.Add(message.GRPCStatusHeader, strconv.Itoa(int(message.GRPCCode(response.Status))))
 	}
 	if _, found := header.Get("grpc-message"); !found && response.Body != nil {
 		header.Add("grpc-message", grpcMessage(response.Body))
@@ -52,4 +54,24 @@ func grpcMessage(body message.Body) string {
 		}
 	}
 	return message.TrimSpace(string(text))
+}
+
+// healthStatus takes a gRPC failure in the head for the status that Envoy does.
+func healthStatus(response *message.Response) int {
+	code, found := response.Header.GRPCStatus()
+	if response.Status != http.StatusOK || !found {
+		return response.Status
+	}
+	switch code {
+	case codes.Unknown, codes.Internal, codes.DataLoss:
+		return http.StatusInternalServerError
+	case codes.DeadlineExceeded:
+		return http.StatusGatewayTimeout
+	case codes.Unimplemented:
+		return http.StatusNotImplemented
+	case codes.Unavailable:
+		return http.StatusServiceUnavailable
+	default:
+		return http.StatusOK
+	}
 }

@@ -3,11 +3,9 @@ package proxy
 import (
 	"bytes"
 	"cmp"
-	"errors"
-	"io"
 	"math/rand/v2"
-	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/clewmesh/clew/internal/decide"
@@ -24,6 +22,23 @@ const (
 	// lateBodyWait is how long a client that has had its response is given to send the rest of its body.
 	lateBodyWait = time.Second
 )
+
+// mirrorLoad counts a proxy's copies that are under way. The zero value is ready to use.
+type mirrorLoad struct{ copies, bytes atomic.Int64 }
+
+// take reports whether there is room for a copy with a body of that size. If so, release must follow.
+func (l *mirrorLoad) take(size int64) bool {
+	if copies, bytes := l.copies.Add(1), l.bytes.Add(size); copies > maxMirrors || bytes > maxMirrorBytes {
+		l.release(size)
+		return false
+	}
+	return true
+}
+
+func (l *mirrorLoad) release(size int64) {
+	l.copies.Add(-1)
+	l.bytes.Add(-size)
+}
 
 // mirror sends copies of a request, each once its body is whole. Nobody waits for them.
 func (x *exchange) mirror(r *message.Request) {
@@ -78,53 +93,22 @@ type shadow struct {
 
 func (s shadow) send(body []byte) {
 	s.head.Whole, s.head.Length = bytes.Clone(body), int64(len(body))
-	state := &s.proxy.routes
 	for _, target := range s.targets {
-		count, size := state.mirrors.Add(1), state.mirrorBytes.Add(s.head.Length)
-		done := func() {
-			state.mirrors.Add(-1)
-			state.mirrorBytes.Add(-s.head.Length)
+		if s.proxy.mirrors.take(s.head.Length) {
+			go func() {
+				defer s.proxy.mirrors.release(s.head.Length)
+				s.sendTo(target)
+			}()
 		}
-		if count > maxMirrors || size > maxMirrorBytes {
-			done()
-			continue
-		}
-		go func() {
-			defer done()
-			s.sendTo(target)
-		}()
 	}
 }
 
 func (s shadow) sendTo(target *decide.Target) {
 	stream := &unheard{s.head}
 	stream.request.Header = slices.Clone(s.head.Header)
-	x := exchange{session: &session{proxy: s.proxy, hop: s.hop}, engine: s.engine, stream: stream, target: target}
-	x.decision = decide.Decision{Outcome: decide.Forward, Host: s.host, Timeout: s.timeout}
-	x.start, x.record.Start = time.Now(), time.Now()
+	x := (&session{proxy: s.proxy, hop: s.hop}).ownExchange(s.engine, stream, target, s.timeout)
+	x.decision.Host = s.host
 	if x.depart(&stream.request); x.decision.Outcome == decide.Forward {
 		x.forward(&stream.request)
 	}
-}
-
-// unheard is a stream with no client: its response is read, to keep the connection, and dropped.
-type unheard struct{ request message.Request }
-
-func (u *unheard) Request() *message.Request    { return &u.request }
-func (*unheard) Inform(*message.Response) error { return nil }
-func (*unheard) Watch(func()) (stop func())     { return func() {} }
-func (*unheard) Reset() bool                    { return false }
-func (*unheard) Interrupt()                     {}
-func (*unheard) Resume()                        {}
-
-func (*unheard) Switch(*message.Response) (net.Conn, error) { return nil, errors.ErrUnsupported }
-
-func (*unheard) Respond(response *message.Response) (err error) {
-	for response.Body != nil && err == nil {
-		_, err = response.Body.Next()
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
 }

@@ -5,10 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net/url"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -16,9 +13,6 @@ import (
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/trust"
 )
-
-// maxCredentialFile leaves room for a system's whole bundle of roots.
-const maxCredentialFile = 1 << 20
 
 var errNoCredential = errors.New("the certificates for this destination cannot be used")
 
@@ -52,7 +46,7 @@ func loadCredential(credential decide.Credential, check *serverCheck) (own tls.C
 		if material.PEM != "" || material.Path == "" {
 			return []byte(material.PEM)
 		}
-		text, failure := readCredentialFile(material.Path)
+		text, failure := readKeyFile(material.Path)
 		err = errors.Join(err, failure)
 		return text
 	}
@@ -72,24 +66,6 @@ func loadCredential(credential decide.Credential, check *serverCheck) (own tls.C
 		return own, nil
 	}
 	return tls.X509KeyPair(certificate, key)
-}
-
-// readCredentialFile reads only a plain file of a fair size, since the rule that names it may be another
-// team's. A pipe or a device could block for ever, and the files of /proc have no size.
-func readCredentialFile(path string) ([]byte, error) {
-	info, err := os.Stat(filepath.Clean(path))
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > maxCredentialFile {
-		return nil, fmt.Errorf("%q is not a plain file of 1 to %d bytes", path, maxCredentialFile)
-	}
-	file, err := os.Open(filepath.Clean(path))
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, maxCredentialFile))
 }
 
 // serverCheck is what a server outside the mesh must prove.

@@ -14,6 +14,7 @@ import (
 	"github.com/spiffe/go-spiffe/v2/svid/x509svid"
 
 	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/proxy/balance"
 	"github.com/clewmesh/clew/internal/proxy/telemetry"
 	"github.com/clewmesh/clew/internal/proxy/telemetry/accesslog"
 	"github.com/clewmesh/clew/internal/proxy/telemetry/export"
@@ -59,9 +60,10 @@ type Proxy struct {
 	load    load
 	budget  *wire.Budget
 	// These keep what must outlast a version of the plan.
-	balancers   balancers
+	balancers   balance.Set
 	authorizers authorizers
-	routes      routeState
+	limiter     limiter
+	mirrors     mirrorLoad
 	tracers     tracers
 	exporters   *export.Group
 
@@ -172,6 +174,6 @@ func (p *Proxy) Shutdown(ctx context.Context) {
 	p.running.Wait()
 	p.exporters.Close(context.WithoutCancel(ctx)) // they have lost their connections by now
 	p.pool.close()
-	p.balancers.close()
+	p.balancers.Close()
 	p.authorizers.close()
 }

@@ -75,7 +75,7 @@ func (x *exchange) limit(r *message.Request) {
 		if limit == nil {
 			continue
 		}
-		if wait := x.proxy.routes.limiter.take(limit, x.limitKey(limit, r), x.record.Start); wait > 0 {
+		if wait := x.proxy.limiter.take(limit, x.limitKey(limit, r), x.record.Start); wait > 0 {
 			d := &x.decision
 			d.Outcome, d.Refusal, d.Policy = decide.Reject, rateLimited, limit.Origin
 			d.Header.Add(decide.RateLimitedHeader, "true")

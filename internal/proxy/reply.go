@@ -1,12 +1,48 @@
 package proxy
 
 import (
+	"errors"
 	"net/http"
 	"time"
 
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/message"
+	"github.com/clewmesh/clew/internal/proxy/balance"
 )
+
+const resetPrefix = "upstream connect error or disconnect/reset before headers. reset reason: "
+
+// The failures of forwarding, with the statuses, words and flags that Istio's users know.
+var (
+	noEndpoint     = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UH", Body: "no healthy upstream"}
+	connectFailure = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UF", Body: resetPrefix + "remote connection failure"}
+	overflow       = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UO", Body: resetPrefix + "overflow"}
+	terminated     = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UC", Body: resetPrefix + "connection termination"}
+	badResponse    = decide.Refusal{Status: http.StatusBadGateway, Flag: "UPE", Body: resetPrefix + "protocol error"}
+	timedOut       = decide.Refusal{Status: http.StatusGatewayTimeout, Flag: "UT", Body: "upstream request timeout"}
+	badBody        = decide.Refusal{Status: http.StatusBadRequest, Flag: "DPE", Body: "the request's body is malformed"}
+	clientGone     = decide.Refusal{Flag: "DC"}
+)
+
+func refusalFor(err error) decide.Refusal {
+	switch {
+	case errors.Is(err, errNoEndpoint):
+		return noEndpoint
+	case errors.Is(err, balance.ErrOverflow):
+		return overflow
+	case errors.Is(err, errConnect), errors.Is(err, errUndelivered):
+		return connectFailure
+	case errors.Is(err, message.ErrTimeout), errors.Is(err, message.ErrTryTimeout):
+		return timedOut
+	case errors.Is(err, message.ErrBadResponse):
+		return badResponse
+	case errors.Is(err, message.ErrBadRequest):
+		return badBody
+	case errors.Is(err, message.ErrClientGone):
+		return clientGone
+	}
+	return terminated
+}
 
 // reply sends a response of the proxy's own. A client of gRPC gets it as a status.
 func (x *exchange) reply(response *message.Response) {

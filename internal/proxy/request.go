@@ -3,11 +3,8 @@ package proxy
 import (
 	"encoding/binary"
 	"encoding/hex"
-	"errors"
 	"math/rand/v2"
-	"net/http"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/clewmesh/clew/internal/decide"
@@ -17,20 +14,6 @@ import (
 const (
 	delayFlag            = "DI"
 	retriesExhaustedFlag = "URX"
-	requestIDHeader      = "x-request-id"
-	resetPrefix          = "upstream connect error or disconnect/reset before headers. reset reason: "
-)
-
-// The failures of forwarding, with the statuses, words and flags that Istio's users know.
-var (
-	noEndpoint     = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UH", Body: "no healthy upstream"}
-	connectFailure = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UF", Body: resetPrefix + "remote connection failure"}
-	overflow       = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UO", Body: resetPrefix + "overflow"}
-	terminated     = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UC", Body: resetPrefix + "connection termination"}
-	badResponse    = decide.Refusal{Status: http.StatusBadGateway, Flag: "UPE", Body: resetPrefix + "protocol error"}
-	timedOut       = decide.Refusal{Status: http.StatusGatewayTimeout, Flag: "UT", Body: "upstream request timeout"}
-	badBody        = decide.Refusal{Status: http.StatusBadRequest, Flag: "DPE", Body: "the request's body is malformed"}
-	clientGone     = decide.Refusal{Flag: "DC"}
 )
 
 // exchange is one request on its way through the proxy.
@@ -59,8 +42,8 @@ func (s *session) Handle(stream message.Stream) {
 	defer s.end()
 	record.Request, record.GRPC = r, isGRPC(r)
 	s.received.measureRequest(r, record.GRPC)
-	if _, found := r.Header.Get(requestIDHeader); !found || s.hop.Side == decide.Edge {
-		r.Header.Set(requestIDHeader, newRequestID())
+	if _, found := r.Header.Get(message.RequestIDHeader); !found || s.hop.Side == decide.Edge {
+		r.Header.Set(message.RequestIDHeader, newRequestID())
 	}
 	x := exchange{session: s, engine: engine, stream: stream}
 	if limit := s.proxy.config.Limits.Requests; limit > 0 {
@@ -133,31 +116,4 @@ func newRequestID() string {
 		text = append(hex.AppendEncode(text, group), '-')
 	}
 	return string(hex.AppendEncode(text, id[10:]))
-}
-
-func refusalFor(err error) decide.Refusal {
-	switch {
-	case errors.Is(err, errNoEndpoint):
-		return noEndpoint
-	case errors.Is(err, errOverflow):
-		return overflow
-	case errors.Is(err, errConnect), errors.Is(err, errUndelivered):
-		return connectFailure
-	case errors.Is(err, message.ErrTimeout), errors.Is(err, message.ErrTryTimeout):
-		return timedOut
-	case errors.Is(err, message.ErrBadResponse):
-		return badResponse
-	case errors.Is(err, message.ErrBadRequest):
-		return badBody
-	case errors.Is(err, message.ErrClientGone):
-		return clientGone
-	}
-	return terminated
-}
-
-// routeState is what a proxy remembers for its routes. The zero value is ready to use.
-type routeState struct {
-	limiter limiter
-	// These count the copies that are under way.
-	mirrors, mirrorBytes atomic.Int64
 }

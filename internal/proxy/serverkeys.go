@@ -2,9 +2,6 @@ package proxy
 
 import (
 	"crypto/tls"
-	"fmt"
-	"io"
-	"os"
 	"sync"
 	"time"
 
@@ -12,11 +9,8 @@ import (
 	"github.com/clewmesh/clew/internal/clientcert"
 )
 
-const (
-	// keyFileInterval is how long what was read from files is used before they are read again.
-	keyFileInterval = time.Second
-	maxKeyFile      = 1 << 20
-)
+// keyFileInterval is how long what was read from files is used before they are read again.
+const keyFileInterval = time.Second
 
 // serverKeys is what a server ends TLS with.
 type serverKeys struct {
@@ -104,21 +98,4 @@ func (r *pemReader) read(source *planv1.PEM) []byte {
 	text, err := readKeyFile(source.File)
 	r.note(err)
 	return text
-}
-
-// readKeyFile opens nothing that could block or never end: whoever may write a Gateway chooses the path.
-func readKeyFile(path string) ([]byte, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > maxKeyFile {
-		return nil, fmt.Errorf("%s is not a regular file of 1 to %d bytes", path, maxKeyFile)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, maxKeyFile))
 }

@@ -6,6 +6,7 @@ import (
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/proxy/balance"
 	"github.com/clewmesh/clew/internal/proxy/wire"
 )
 
@@ -37,7 +38,7 @@ func (s *session) serveStream(engine *decide.Engine, conn *wire.Conn, handling *
 	for range connectAttempts {
 		c, none := choices.next()
 		if none != nil {
-			if errors.Is(none, errOverflow) {
+			if errors.Is(none, balance.ErrOverflow) {
 				record.Flag = overflow.Flag
 			}
 			return

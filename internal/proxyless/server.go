@@ -9,6 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
+	"github.com/clewmesh/clew/internal/message"
+	"github.com/clewmesh/clew/internal/plan"
 )
 
 // ReadyLabel is its author's word, with the value "istio", that a proxyless server takes mutual TLS.
@@ -87,15 +89,11 @@ func (r *reduction) policy(p *planv1.Policy, tokens []*planv1.TokenRule) bool {
 		outcome = "so the whole rule admits nobody"
 	}
 	for _, rule := range p.Rules {
-		for _, group := range rule.Groups {
-			for _, alternative := range group.Alternatives {
-				for _, condition := range alternative.Conditions {
-					if what := unjudgeable(condition, tokens); what != "" {
-						at := cmp.Or(proto.CloneOf(rule.Origin), &planv1.Origin{})
-						at.Field, condition.Attribute = condition.Field, planv1.Condition_UNKNOWN
-						r.note(at, FailsClosed, "a proxyless gRPC server cannot judge "+what+", "+outcome)
-					}
-				}
+		for condition := range plan.Conditions(rule) {
+			if what := unjudgeable(condition, tokens); what != "" {
+				at := cmp.Or(proto.CloneOf(rule.Origin), &planv1.Origin{})
+				at.Field, condition.Attribute = condition.Field, planv1.Condition_UNKNOWN
+				r.note(at, FailsClosed, "a proxyless gRPC server cannot judge "+what+", "+outcome)
 			}
 		}
 	}
@@ -140,7 +138,7 @@ func unjudgeable(c *planv1.Condition, tokens []*planv1.TokenRule) string {
 
 // isVouchedFor reports whether a sidecar would keep callers from forging a header. gRPC does not.
 func isVouchedFor(name string, tokens []*planv1.TokenRule) bool {
-	return name == "x-forwarded-client-cert" || strings.HasPrefix(name, "x-envoy-") || slices.ContainsFunc(tokens, func(rule *planv1.TokenRule) bool {
+	return name == message.ClientCertHeader || strings.HasPrefix(name, message.InternalPrefix) || slices.ContainsFunc(tokens, func(rule *planv1.TokenRule) bool {
 		return strings.EqualFold(rule.PayloadHeader, name) ||
 			slices.ContainsFunc(rule.ClaimHeaders, func(h *planv1.ClaimHeader) bool { return strings.EqualFold(h.Header, name) })
 	})

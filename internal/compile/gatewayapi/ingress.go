@@ -133,8 +133,8 @@ func (x *Resolver) compileIngressServers(r *memo.Reader, namespace string) []Ser
 
 // longestFirst is the order of Kubernetes: by the length of the path, and then an exact one first.
 func longestFirst(a, b *planv1.HTTPRule) int {
-	x, y := closeness(a.Matches[0]), closeness(b.Matches[0])
-	return cmp.Or(cmp.Compare(y[1], x[1]), cmp.Compare(y[0], x[0]))
+	x, y := b.Matches[0], a.Matches[0]
+	return cmp.Or(byPathLength(x, y), byPathKind(x, y))
 }
 
 func tlsHosts(entry networkingv1.IngressTLS) (hosts []hostname.Name) {

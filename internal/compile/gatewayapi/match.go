@@ -127,23 +127,27 @@ func (m *matchBuilder) method(at place, in *gatewayv1.GRPCMethodMatch) *planv1.S
 // method, and by how many headers and then parameters they ask for. It leaves the place of regular
 // expressions open. As in Istio, they come after every prefix.
 func closestFirst(a, b *planv1.HTTPRule) int {
-	x, y := closeness(a.Matches[0]), closeness(b.Matches[0])
-	return slices.Compare(y[:], x[:])
+	x, y := b.Matches[0], a.Matches[0]
+	return cmp.Or(byPathKind(x, y), byPathLength(x, y), cmp.Compare(methods(x), methods(y)), cmp.Compare(len(x.Headers), len(y.Headers)), cmp.Compare(len(x.Query), len(y.Query)))
 }
 
-func closeness(m *planv1.HTTPMatch) [5]int {
-	var kind, method int
-	switch m.Path.GetKind() {
-	case planv1.StringMatch_EXACT:
-		kind = 3
-	case planv1.StringMatch_PREFIX, planv1.StringMatch_SEGMENTS:
-		kind = 2
-	case planv1.StringMatch_REGEX:
-		kind = 1
-	default:
-	}
+// pathKinds ranks the ways to match a path, above having none.
+var pathKinds = map[planv1.StringMatch_Kind]int{
+	planv1.StringMatch_REGEX: 1, planv1.StringMatch_PREFIX: 2, planv1.StringMatch_SEGMENTS: 2, planv1.StringMatch_EXACT: 3,
+}
+
+func byPathKind(a, b *planv1.HTTPMatch) int {
+	return cmp.Compare(pathKinds[a.Path.GetKind()], pathKinds[b.Path.GetKind()])
+}
+
+func byPathLength(a, b *planv1.HTTPMatch) int {
+	return cmp.Compare(len(a.Path.GetValue()), len(b.Path.GetValue()))
+}
+
+// methods returns how many a match asks for, which is at most one.
+func methods(m *planv1.HTTPMatch) int {
 	if len(m.Headers) > 0 && m.Headers[0].Name == methodHeader {
-		method = 1
+		return 1
 	}
-	return [...]int{kind, len(m.Path.GetValue()), method, len(m.Headers), len(m.Query)}
+	return 0
 }

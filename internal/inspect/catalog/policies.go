@@ -140,13 +140,9 @@ func (b *builder) authorization(compiled *planv1.Policy) Policy {
 // namedCallers returns the workloads whose very identity a policy names.
 func (b *builder) namedCallers(policy *planv1.Policy) (callers []plan.WorkloadID) {
 	for _, rule := range policy.Rules {
-		for _, group := range rule.Groups {
-			for _, alternative := range group.Alternatives {
-				for _, condition := range alternative.Conditions {
-					for _, identity := range b.identitiesIn(condition) {
-						callers = append(callers, b.byIdentity[identity]...)
-					}
-				}
+		for condition := range plan.Conditions(rule) {
+			for _, identity := range b.identitiesIn(condition) {
+				callers = append(callers, b.byIdentity[identity]...)
 			}
 		}
 	}
@@ -158,7 +154,7 @@ func (b *builder) identitiesIn(condition *planv1.Condition) (identities []string
 		switch namespace, account, _ := strings.Cut(match.Value, "/"); {
 		case condition.Negated || match.Kind != planv1.StringMatch_EXACT:
 		case condition.Attribute == planv1.Condition_PRINCIPAL:
-			identities = append(identities, "spiffe://"+match.Value)
+			identities = append(identities, plan.IdentityScheme+match.Value)
 		case condition.Attribute == planv1.Condition_SERVICE_ACCOUNT:
 			identities = append(identities, config.Identity(b.Mesh(), namespace, account))
 		}

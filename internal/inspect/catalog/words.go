@@ -140,10 +140,11 @@ func describeCondition(condition *planv1.Condition) string {
 		values = append(values, fmt.Sprint(port))
 	}
 	for _, match := range condition.Strings {
-		values = append(values, map[planv1.StringMatch_Kind]string{
-			planv1.StringMatch_PRESENT: "*", planv1.StringMatch_EXACT: match.Value, planv1.StringMatch_PREFIX: match.Value + "*",
-			planv1.StringMatch_SUFFIX: "*" + match.Value, planv1.StringMatch_REGEX: "like " + match.Value,
-		}[match.Kind])
+		if match.Kind == planv1.StringMatch_REGEX {
+			values = append(values, "like "+match.Value)
+		} else {
+			values = append(values, plan.AsWritten(match))
+		}
 	}
 	if condition.Negated {
 		return subject + " is not " + strings.Join(values, " nor ")

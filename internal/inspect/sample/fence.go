@@ -15,7 +15,7 @@ import (
 )
 
 // requestID is drawn at random before a request is routed, so no rule that tests it can be foreseen.
-var requestID = predicate.Subject{Part: predicate.Header, Name: "x-request-id"}
+var requestID = predicate.Subject{Part: predicate.Header, Name: message.RequestIDHeader}
 
 // fence tells the requests that stay inside a mesh.
 type fence struct {

@@ -177,5 +177,5 @@ func receivers(answer *inspect.Answer) (all []inspect.Receiver) {
 
 // appOf is the same for all versions of an app.
 func appOf(w *config.Workload) string {
-	return cmp.Or(w.Spec.Labels["app.kubernetes.io/name"], w.Spec.Labels["app"], w.Name)
+	return cmp.Or(plan.NewParty(w.Namespace, w.Name, w.Spec.Labels, "").App, w.Name)
 }

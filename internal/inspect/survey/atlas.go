@@ -189,7 +189,7 @@ func (s *site) addTable(table *planv1.RouteTable) {
 func (s *site) addConditions(policies []*planv1.Policy) {
 	for _, policy := range policies {
 		for _, rule := range policy.Rules {
-			s.conditions = append(s.conditions, conditionsOf(rule)...)
+			s.conditions = slices.AppendSeq(s.conditions, plan.Conditions(rule))
 		}
 	}
 }
@@ -203,15 +203,6 @@ func (s *site) addListeners(listeners []*planv1.Listener) {
 			}
 		}
 	}
-}
-
-func conditionsOf(rule *planv1.PolicyRule) (conditions []*planv1.Condition) {
-	for _, group := range rule.Groups {
-		for _, alternative := range group.Alternatives {
-			conditions = append(conditions, alternative.Conditions...)
-		}
-	}
-	return conditions
 }
 
 // reach is all that may bear on the requests for one target.

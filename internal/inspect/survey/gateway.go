@@ -6,6 +6,7 @@ import (
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/hostname"
+	"github.com/clewmesh/clew/internal/plan"
 )
 
 // servicePorts returns where the ports by which a gateway is called lead, on one side.
@@ -63,7 +64,7 @@ func serverNamesIn(conditions []*planv1.Condition) (names []string) {
 	for _, condition := range conditions {
 		for _, match := range condition.Strings {
 			if condition.Attribute == planv1.Condition_SNI && (match.Kind == planv1.StringMatch_EXACT || match.Kind == planv1.StringMatch_SUFFIX) {
-				names = append(names, asWritten(match))
+				names = append(names, plan.AsWritten(match))
 			}
 		}
 	}

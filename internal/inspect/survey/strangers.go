@@ -13,6 +13,7 @@ import (
 	"github.com/clewmesh/clew/internal/compile"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/plan"
 )
 
 // noteStrangers tells of callers that policies now treat differently, and that no workload is. No request
@@ -98,7 +99,7 @@ func named(g *guards) map[string]mention {
 	for _, policy := range g.policies {
 		object, _ := compile.Source(policy.Origin)
 		for _, rule := range policy.Rules {
-			conditions := conditionsOf(rule)
+			conditions := slices.Collect(plan.Conditions(rule))
 			terms := fmt.Sprint(policy.Action, policy.DryRun, termsOf(conditions))
 			for _, c := range conditions {
 				for text, one := range singly(c) {
@@ -133,7 +134,7 @@ func termsOf(conditions []*planv1.Condition) (terms []string) {
 func singly(c *planv1.Condition) iter.Seq2[string, *planv1.Condition] {
 	return func(yield func(string, *planv1.Condition) bool) {
 		for _, match := range c.Strings {
-			if !yield(asWritten(match), &planv1.Condition{Attribute: c.Attribute, Strings: []*planv1.StringMatch{match}}) {
+			if !yield(plan.AsWritten(match), &planv1.Condition{Attribute: c.Attribute, Strings: []*planv1.StringMatch{match}}) {
 				return
 			}
 		}
@@ -145,19 +146,6 @@ func singly(c *planv1.Condition) iter.Seq2[string, *planv1.Condition] {
 	}
 }
 
-func asWritten(match *planv1.StringMatch) string {
-	switch match.Kind {
-	case planv1.StringMatch_PRESENT:
-		return "*"
-	case planv1.StringMatch_PREFIX:
-		return match.Value + "*"
-	case planv1.StringMatch_SUFFIX:
-		return "*" + match.Value
-	default:
-		return match.Value
-	}
-}
-
 // notePlainText tells of ports that have begun or ceased to take plain text, if no caller sends that.
 func (s *survey) notePlainText(apps []*caller) {
 	if len(s.sides) == 1 || slices.ContainsFunc(apps, func(c *caller) bool { return c.selves[0].proxy == nil && c.selves[1].proxy == nil }) {
@@ -166,7 +154,7 @@ func (s *survey) notePlainText(apps []*caller) {
 	for _, app := range apps {
 		before, after := app.selves[0].proxy, app.selves[1].proxy
 		for _, port := range slices.Concat(before.GetInbound(), after.GetInbound()) {
-			was, is := inboundPort(before, port.Number), inboundPort(after, port.Number)
+			was, is := plan.Inbound(before, port.Number), plan.Inbound(after, port.Number)
 			if was == nil || is == nil || (was.Mode == planv1.InboundPort_STRICT) == (is.Mode == planv1.InboundPort_STRICT) {
 				continue
 			}
@@ -177,11 +165,4 @@ func (s *survey) notePlainText(apps []*caller) {
 			s.noteGap(cmp.Or(is.ModeOrigin, was.ModeOrigin), "plain text is now "+fate+", but no workload here lacks a sidecar, so no such request was tried")
 		}
 	}
-}
-
-func inboundPort(w *planv1.Workload, number uint32) *planv1.InboundPort {
-	if i := slices.IndexFunc(w.GetInbound(), func(p *planv1.InboundPort) bool { return p.Number == number }); i >= 0 {
-		return w.Inbound[i]
-	}
-	return w.GetDefaultInbound()
 }

@@ -106,11 +106,7 @@ func schemesOf(protocol planv1.Protocol) []scheme {
 
 // covering returns a name, and every wildcard that could cover it.
 func covering(name string) []hostname.Name {
-	names := []hostname.Name{hostname.Name(name)}
-	for i := 1; i <= len(name); i++ {
-		names = append(names, hostname.Name("*"+name[i:]))
-	}
-	return names
+	return slices.AppendSeq([]hostname.Name{hostname.Name(name)}, hostname.Name(name).Wildcards())
 }
 
 // meshTargets returns what apps can call.

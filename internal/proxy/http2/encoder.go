@@ -12,7 +12,6 @@ import (
 const (
 	// An encoder remembers the lower case of so many names, of up to that length.
 	maxLowered, maxLoweredLength = 128, 64
-	requestID                    = "x-request-id"
 )
 
 // encoder makes a connection's header blocks, one at a time.
@@ -69,13 +68,13 @@ func (e *encoder) field(name, value string) {
 	e.position++
 	// A request's ID never comes again, and would only push out of the table what does. Nor is it worth
 	// compressing. A block's first field is left to hpack, which may have a new size to put before it.
-	if name == requestID && len(value) < indexedBit-1 && e.position > 1 {
-		e.block = append(append(e.block, neverBit, byte(len(requestID))), requestID...)
+	if name == message.RequestIDHeader && len(value) < indexedBit-1 && e.position > 1 {
+		e.block = append(append(e.block, neverBit, byte(len(message.RequestIDHeader))), message.RequestIDHeader...)
 		e.block = append(append(e.block, byte(len(value))), value...)
 		return
 	}
 	// Clients share a connection, so its table must not tell one of them another's credentials.
-	unindexed := name == "authorization" || name == "cookie" || name == requestID
+	unindexed := name == "authorization" || name == "cookie" || name == message.RequestIDHeader
 	start := len(e.block)
 	_ = e.hpack.WriteField(hpack.HeaderField{Name: name, Value: value, Sensitive: unindexed}) // into memory
 	switch code := e.block[start:]; {
@@ -110,7 +109,7 @@ func (e *encoder) header(header message.Header, length int64) {
 }
 
 func (e *encoder) lower(name string) string {
-	if name == requestID || !hasUpper(name) {
+	if name == message.RequestIDHeader || !hasUpper(name) {
 		return name
 	}
 	lower, ok := e.lowered[name]

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/net/http2/hpack"
+
+	"github.com/clewmesh/clew/internal/message"
 )
 
 func TestBlocksDecodeAsTheyWereMeantWhileTheTableChanges(t *testing.T) {
@@ -21,7 +23,7 @@ func TestBlocksDecodeAsTheyWereMeantWhileTheTableChanges(t *testing.T) {
 		want := []hpack.HeaderField{{Name: ":status", Value: "200"}, {Name: "server", Value: "app"}, {Name: "cookie", Value: "a", Sensitive: true}}
 		want = append(want, hpack.HeaderField{Name: "date", Value: strconv.Itoa(i / 7)}, hpack.HeaderField{Name: "a", Value: strconv.Itoa(random.IntN(3))})
 		// It comes first or last, and on both sides of the length that takes a second byte.
-		id := hpack.HeaderField{Name: requestID, Value: strings.Repeat("f", 120+i%16), Sensitive: true}
+		id := hpack.HeaderField{Name: message.RequestIDHeader, Value: strings.Repeat("f", 120+i%16), Sensitive: true}
 		want = slices.Insert(want, i%2*len(want), id)
 		for _, field := range want {
 			e.field(field.Name, field.Value)

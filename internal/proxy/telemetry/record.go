@@ -107,9 +107,9 @@ func (r *Record) UpstreamLocal() netip.AddrPort {
 
 // GRPCStatus returns the status that a gRPC client got, as its number, or "" for none.
 func (r *Record) GRPCStatus() string {
-	status, found := r.ResponseTrailer.Get("grpc-status")
+	status, found := r.ResponseTrailer.Get(message.GRPCStatusHeader)
 	if !found {
-		status, _ = r.ResponseHeader.Get("grpc-status")
+		status, _ = r.ResponseHeader.Get(message.GRPCStatusHeader)
 	}
 	return status
 }

@@ -13,7 +13,6 @@ import (
 )
 
 const (
-	spiffeScheme = "spiffe://"
 	// Envoy's numbers for the direction of a listener.
 	inbound, outbound = 1, 2
 )
@@ -93,7 +92,7 @@ func Read(r *telemetry.Record, attribute planv1.Attribute, key string) Value {
 	case planv1.Attribute_CONNECTION_PEER_URI:
 		if r.Hop.Peer.Principal != "" {
 			return composed(r, func(out []byte, r *telemetry.Record) []byte {
-				return append(append(out, spiffeScheme...), r.Hop.Peer.Principal...)
+				return append(append(out, plan.IdentityScheme...), r.Hop.Peer.Principal...)
 			})
 		}
 		return firstOf(r.Hop.TellTLS(planv1.ValuePart_CERTIFICATE_URIS))

@@ -33,7 +33,7 @@ func (r *Reply) failure(protocol planv1.Collector_Protocol) error {
 	if protocol != planv1.Collector_OTLP_GRPC {
 		return nil
 	}
-	switch status := r.field("grpc-status"); status {
+	switch status := r.field(message.GRPCStatusHeader); status {
 	case "0":
 		return nil
 	case "":
@@ -71,7 +71,7 @@ func (r *Reply) retryable(protocol planv1.Collector_Protocol) (again bool, wait 
 	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return true, retryAfter(r.field("retry-after"))
 	}
-	code, err := strconv.ParseUint(r.field("grpc-status"), 10, 32)
+	code, err := strconv.ParseUint(r.field(message.GRPCStatusHeader), 10, 32)
 	if protocol != planv1.Collector_OTLP_GRPC || err != nil {
 		return false, 0
 	}

@@ -93,7 +93,7 @@ func istioLabels(own plan.Party, k *key) []label {
 func partyLabels(prefix string, p plan.Party) []label {
 	principal, in := unknown, unknown
 	if p.Principal != "" {
-		principal = "spiffe://" + p.Principal
+		principal = plan.IdentityScheme + p.Principal
 	}
 	if p.Workload != "" {
 		in = plan.ClusterID

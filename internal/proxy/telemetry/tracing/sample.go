@@ -8,7 +8,6 @@ import (
 )
 
 const (
-	requestIDHeader   = "x-request-id"
 	clientTraceHeader = "x-client-trace-id"
 	forceTraceHeader  = "x-envoy-force-trace"
 
@@ -32,7 +31,7 @@ const (
 func (t *Tracer) sample(header *message.Header) verdict {
 	id, lot := "", rand.Uint64()
 	if t.plan.ByRequestId {
-		id = first(*header, requestIDHeader)
+		id = first(*header, message.RequestIDHeader)
 	}
 	isUUID := len(id) == uuidLength && id[markAt-1] == '-'
 	if isUUID {
@@ -54,7 +53,7 @@ func (t *Tracer) sample(header *message.Header) verdict {
 		return passedOver
 	}
 	if isUUID && id[markAt] == unmarked {
-		header.Set(requestIDHeader, id[:markAt]+string(mark)+id[markAt+1:])
+		header.Set(message.RequestIDHeader, id[:markAt]+string(mark)+id[markAt+1:])
 	}
 	return sampled
 }

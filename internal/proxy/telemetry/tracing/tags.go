@@ -9,6 +9,7 @@ import (
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
 	"github.com/clewmesh/clew/internal/decide"
+	"github.com/clewmesh/clew/internal/message"
 	"github.com/clewmesh/clew/internal/proxy/telemetry"
 	"github.com/clewmesh/clew/internal/proxy/telemetry/attribute"
 	"github.com/clewmesh/clew/internal/proxy/telemetry/otlp"
@@ -58,7 +59,7 @@ func (d *draft) tagByTemplates(tags []templateTag, r *telemetry.Record) {
 
 func (d *draft) tagRequest(r *telemetry.Record, maxPath int) {
 	header, path := r.Request.Header, cut(r.Path, maxPath)
-	d.tag("guid:x-request-id", first(header, requestIDHeader))
+	d.tag("guid:x-request-id", first(header, message.RequestIDHeader))
 	d.tag("guid:x-client-trace-id", first(header, clientTraceHeader))
 	d.tag("http.url", r.Request.Scheme+"://"+r.Authority+path+cut(r.Query, maxPath-len(path)))
 	d.tag("http.method", r.Method)

@@ -30,7 +30,7 @@ func TestSamplingByRequestIDTakesExactlyItsShareAndMarksIt(t *testing.T) {
 		if verdict == sampled {
 			taken, id = taken+1, strings.Replace(id, "-4111-", "-9111-", 1)
 		}
-		if got := first(header, requestIDHeader); got != id || never.sample(&header) != verdict {
+		if got := first(header, message.RequestIDHeader); got != id || never.sample(&header) != verdict {
 			t.Fatalf("the id is %s, want %s, and the next proxy to agree", got, id)
 		}
 	}
@@ -56,7 +56,7 @@ func TestWhatForcesATrace(t *testing.T) {
 		{&planv1.Tracing{}, []string{"x-request-id: " + id[:14] + "9" + id[15:]}, passedOver, id[:14] + "9" + id[15:]},
 	} {
 		header := headerOf(c.lines...)
-		if got := (&Tracer{plan: c.plan}).sample(&header); got != c.want || first(header, requestIDHeader) != c.wantID {
+		if got := (&Tracer{plan: c.plan}).sample(&header); got != c.want || first(header, message.RequestIDHeader) != c.wantID {
 			t.Errorf("%v, %q: got %d and %v", c.plan, c.lines, got, header)
 		}
 	}
