@@ -8,9 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"text/tabwriter"
-	"time"
 
-	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/inspect"
 	"github.com/clewmesh/clew/internal/plan"
 	"github.com/clewmesh/clew/internal/printable"
@@ -50,21 +48,22 @@ func printStory(out io.Writer, question inspect.Question, answer *inspect.Answer
 
 func result(a *inspect.Answer) string {
 	switch a.Outcome {
-	case decide.Redirect.String():
+	case inspect.Redirect:
 		return fmt.Sprintf("Redirected with %s to %s", statusLine(a.Status), a.Location)
-	case decide.Respond.String():
+	case inspect.Respond:
 		return "Answered by the proxy with " + statusLine(a.Status)
-	case decide.Passthrough.String():
+	case inspect.Passthrough:
 		return "Passed through to the address that was dialled"
-	case decide.Reject.String():
+	case inspect.Reject:
 		return "Refused: " + refusal(a.Status)
+	case inspect.Forward:
 	}
 	manner := "as TCP"
 	if a.Protocol == inspect.HTTP {
 		manner = "host " + a.Authority + ", path " + a.Path
 	}
 	if a.TimeoutSeconds > 0 {
-		manner += fmt.Sprint(", timeout ", time.Duration(math.Round(a.TimeoutSeconds*float64(time.Second))))
+		manner += fmt.Sprint(", timeout ", a.TimeoutSeconds.Duration())
 	}
 	return "Forwarded (" + manner + ") to:"
 }

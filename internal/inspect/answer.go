@@ -1,14 +1,16 @@
 package inspect
 
 import (
+	"math"
+	"time"
+
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/plan"
 )
 
 // Answer is what the mesh does with one request, and why. Its JSON is a contract with users' scripts.
 type Answer struct {
-	// Outcome is forward, passthrough, redirect, respond or reject.
-	Outcome  string   `json:"outcome"`
+	Outcome  Outcome  `json:"outcome"`
 	Protocol Protocol `json:"protocol"`
 	// Status is what the client sees of a redirect, a direct response or an HTTP refusal.
 	Status   int    `json:"status,omitempty"`
@@ -21,7 +23,7 @@ type Answer struct {
 	// Authority and Path are as they leave the caller's proxy.
 	Authority      string  `json:"authority,omitempty"`
 	Path           string  `json:"path,omitempty"`
-	TimeoutSeconds float64 `json:"timeoutSeconds"`
+	TimeoutSeconds Seconds `json:"timeoutSeconds"`
 	// Authorizer is the outside service that has a say at a gateway. The rest takes it to agree.
 	Authorizer string `json:"authorizer,omitempty"`
 	// ClientCertificate is "required" or "optional" where the gateway that is called asks for one.
@@ -30,6 +32,29 @@ type Answer struct {
 	Steps []Step `json:"steps"`
 	// Rules are those of routes and policies that have decided, at the caller and at each receiver.
 	Rules []Rule `json:"-"`
+}
+
+// Outcome is a [decide.Outcome] by its name.
+type Outcome string
+
+// The outcomes.
+const (
+	Forward     Outcome = "forward"
+	Passthrough Outcome = "passthrough"
+	Redirect    Outcome = "redirect"
+	Respond     Outcome = "respond"
+	Reject      Outcome = "reject"
+)
+
+// Seconds is a duration as JSON has it.
+type Seconds float64
+
+// SecondsOf reverses [Seconds.Duration].
+func SecondsOf(d time.Duration) Seconds { return Seconds(d.Seconds()) }
+
+// Duration returns it to the nearest nanosecond.
+func (s Seconds) Duration() time.Duration {
+	return time.Duration(math.Round(float64(s) * float64(time.Second)))
 }
 
 // Rule is one of a resource's, such as spec.http[0] or spec.rules[1].

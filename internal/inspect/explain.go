@@ -57,7 +57,7 @@ func (m *Mesh) answer(question Question, probe *decide.Probe) (*Answer, error) {
 		return nil, err
 	}
 	q := &inquiry{Mesh: m, call: parsed, id: compile.PodID(caller), caller: caller}
-	q.answer = Answer{Outcome: decide.Reject.String(), Protocol: TCP, Destinations: []Destination{}}
+	q.answer = Answer{Outcome: Reject, Protocol: TCP, Destinations: []Destination{}}
 	if q.trace.Probe = probe; probe != nil {
 		probe.Sent = parsed.copy().request
 	}
@@ -159,7 +159,7 @@ func (q *inquiry) throughSidecar(engine *decide.Engine) {
 // conclude writes the caller's decision into the answer, and follows it to each receiver.
 func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decision) {
 	a, departures := &q.answer, q.depart(engine, isHTTP, d)
-	a.Outcome, a.Location, a.TimeoutSeconds, a.Authorizer = d.Outcome.String(), d.Location, d.Timeout.Seconds(), d.Provider
+	a.Outcome, a.Location, a.TimeoutSeconds, a.Authorizer = Outcome(d.Outcome.String()), d.Location, SecondsOf(d.Timeout), d.Provider
 	if q.reached(d.Rule, d.Policy); d.Outcome == decide.Respond {
 		a.Body = string(d.Body)
 	}
@@ -222,7 +222,7 @@ func (q *inquiry) withoutSidecar() {
 	destination := Destination{Host: string(found.Name), Port: uint32(q.port), Percent: 100}
 	switch {
 	case service == nil && q.cluster.WorkloadAt(q.dialled[0].Addr()) == nil || len(found.Addresses) == 0:
-		q.answer.Outcome = decide.Passthrough.String()
+		q.answer.Outcome = Passthrough
 		return
 	case service == nil:
 	case !service.Spec.Headless && !slices.ContainsFunc(service.Spec.Ports, func(p config.ServicePort) bool { return p.Number == destination.Port }):
@@ -240,5 +240,5 @@ func (q *inquiry) withoutSidecar() {
 	if slices.ContainsFunc(destination.Workloads, func(r Receiver) bool { return r.Protocol == TCP }) {
 		q.answer.Protocol = TCP
 	}
-	q.answer.Outcome, q.answer.Destinations = decide.Forward.String(), []Destination{destination}
+	q.answer.Outcome, q.answer.Destinations = Forward, []Destination{destination}
 }

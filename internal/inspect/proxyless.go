@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"net/http"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -15,9 +16,6 @@ import (
 	"github.com/clewmesh/clew/internal/proxyless"
 )
 
-// unavailable is the HTTP status that gRPC's UNAVAILABLE stands for.
-const unavailable = 503
-
 // throughGRPC follows a proxyless caller. Only its gRPC is in the mesh, so that is taken to send any http:// request.
 func (q *inquiry) throughGRPC(engine *decide.Engine) {
 	if q.opening.Speech != decide.HTTP {
@@ -30,7 +28,7 @@ func (q *inquiry) throughGRPC(engine *decide.Engine) {
 	channel := engine.Channel(q.host, uint32(q.port), &q.trace)
 	if channel == nil {
 		q.trace.Add(nil, "no service or route on port %d has the name %q as gRPC can dial it, so the call fails with UNAVAILABLE", q.port, q.host)
-		q.answer.Protocol, q.answer.Status = HTTP, unavailable
+		q.answer.Protocol, q.answer.Status = HTTP, http.StatusServiceUnavailable
 		return
 	}
 	q.note(q.compiler.HostNotes, channel.Host)

@@ -31,6 +31,13 @@ type Question struct {
 	URL string
 }
 
+// SplitURL takes apart one that has a scheme. The target is empty, or starts as a path, a query or a fragment does.
+func SplitURL(url string) (scheme, authority, target string) {
+	scheme, rest, _ := strings.Cut(url, "://")
+	end := strings.IndexAny(rest+"/", "/?#")
+	return scheme, rest[:end], rest[end:]
+}
+
 // ParseHeader reads a header as curl takes it. Its error starts with the text.
 func ParseHeader(text string) (message.Field, error) {
 	name, value, found := strings.Cut(text, ":")
@@ -56,12 +63,10 @@ type call struct {
 }
 
 func parseQuestion(q Question) (call, error) {
-	scheme, rest, found := strings.Cut(q.URL, "://")
-	if !found {
+	if !strings.Contains(q.URL, "://") {
 		return call{}, fmt.Errorf("the URL %q needs a scheme, as in http://%s", q.URL, q.URL)
 	}
-	end := strings.IndexAny(rest+"/", "/?#")
-	authority, target := rest[:end], "/"+strings.TrimPrefix(rest[end:], "/")
+	scheme, authority, target := SplitURL(q.URL)
 	host, portText := hostname.SplitAuthority(authority)
 	if host == "" || !httpguts.ValidHostHeader(authority) {
 		return call{}, fmt.Errorf("the URL %q has no valid host", q.URL)
@@ -91,7 +96,7 @@ func parseQuestion(q Question) (call, error) {
 		return c, nil
 	}
 
-	r := &message.Request{Method: cmp.Or(q.Method, "GET"), Authority: authority, Target: target, Header: slices.Clone(q.Header)}
+	r := &message.Request{Method: cmp.Or(q.Method, "GET"), Authority: authority, Target: "/" + strings.TrimPrefix(target, "/"), Header: slices.Clone(q.Header)}
 	if !httpguts.ValidHeaderFieldName(r.Method) || r.Method != strings.ToUpper(r.Method) {
 		return call{}, fmt.Errorf("%q is not a method; write it in capitals, as in POST", r.Method)
 	}

@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"net"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -13,8 +14,6 @@ import (
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/decide"
 )
-
-const badRequest = 400
 
 // delivery is traffic on its way to a receiver.
 type delivery struct {
@@ -132,7 +131,7 @@ func (q *inquiry) receive(out *Receiver, w *config.Workload, address netip.AddrP
 		q.reached(verdict.Rule)
 	case !isHTTP:
 		q.trace.Add(nil, "its port %d is declared as HTTP, which this is not", address.Port())
-		out.Status = badRequest
+		out.Status = http.StatusBadRequest
 	default:
 		decision := engine.Request(&decide.Hop{Connection: from, Side: decide.Arriving, Secure: endsTLS}, t.request, &q.trace)
 		out.Allowed, out.Status, out.Authorizer = decision.Outcome == decide.Passthrough, decision.Refusal.Status, decision.Provider

@@ -18,7 +18,7 @@ type TrafficPolicy struct {
 	Balancer string `json:"balancer,omitempty"`
 	// HashKey is the likes of "the header x-user".
 	HashKey            string  `json:"hashKey,omitempty"`
-	WarmupSeconds      float64 `json:"warmupSeconds,omitempty"`
+	WarmupSeconds      Seconds `json:"warmupSeconds,omitempty"`
 	EjectsOutliers     bool    `json:"ejectsOutliers,omitempty"`
 	MaxConnections     uint32  `json:"maxConnections,omitempty"`
 	MaxPendingRequests uint32  `json:"maxPendingRequests,omitempty"`
@@ -36,7 +36,7 @@ func trafficPolicyOf(cluster *decide.Cluster) *TrafficPolicy {
 	}
 	balancing, limits := cluster.Policy.GetBalancing(), cluster.Policy.GetLimits()
 	policy := TrafficPolicy{
-		HashKey: hashKeyOf(balancing), WarmupSeconds: balancing.GetWarmup().GetDuration().AsDuration().Seconds(),
+		HashKey: hashKeyOf(balancing), WarmupSeconds: SecondsOf(balancing.GetWarmup().GetDuration().AsDuration()),
 		EjectsOutliers: cluster.Policy.GetOutliers() != nil,
 		MaxConnections: limits.GetConnections(), MaxPendingRequests: limits.GetPending(), MaxRequests: limits.GetRequests(), MaxRetries: limits.GetRetries(),
 	}

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -26,19 +27,36 @@ type Treatment struct {
 type Retries struct {
 	Attempts             uint32   `json:"attempts"`
 	On                   []string `json:"on"`
-	PerTryTimeoutSeconds float64  `json:"perTryTimeoutSeconds"`
-	BackoffSeconds       float64  `json:"backoffSeconds,omitempty"`
+	PerTryTimeoutSeconds Seconds  `json:"perTryTimeoutSeconds"`
+	BackoffSeconds       Seconds  `json:"backoffSeconds,omitempty"`
 }
 
 // Fault is what is injected. The rest of an answer is for the requests that are not aborted.
 type Fault struct {
-	DelaySeconds float64 `json:"delaySeconds,omitempty"`
+	DelaySeconds Seconds `json:"delaySeconds,omitempty"`
 	DelayPercent float64 `json:"delayPercent,omitempty"`
 	AbortStatus  uint32  `json:"abortStatus,omitempty"`
 	// AbortGRPCStatus is nil unless the fault gives one.
 	AbortGRPCStatus *uint32 `json:"abortGrpcStatus,omitempty"`
 	AbortPercent    float64 `json:"abortPercent,omitempty"`
 }
+
+// String is the same only for faults that do the same. It is empty for one that does nothing, or for nil.
+func (f *Fault) String() string {
+	var parts []string
+	if f = cmp.Or(f, new(Fault)); f.DelayPercent > 0 {
+		parts = append(parts, fmt.Sprintf("%.6g%% delayed by %s", f.DelayPercent, f.DelaySeconds.Duration()))
+	}
+	if f.AbortGRPCStatus != nil {
+		parts = append(parts, fmt.Sprintf("%.6g%% aborted with gRPC status %d", f.AbortPercent, *f.AbortGRPCStatus))
+	} else if f.AbortPercent > 0 {
+		parts = append(parts, fmt.Sprintf("%.6g%% aborted with %d", f.AbortPercent, f.AbortStatus))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// AbortsAll reports whether it leaves no request for the rest of an answer to be about. It takes nil too.
+func (f *Fault) AbortsAll() bool { return f != nil && f.AbortPercent >= 100 }
 
 // Mirror is a destination that gets copies.
 type Mirror struct {
@@ -52,19 +70,46 @@ type Mirror struct {
 
 // HeaderEdit is one change to the request or the response.
 type HeaderEdit struct {
-	// Of is request or response, and Action is remove, set or add.
-	Of     string `json:"of"`
-	Action string `json:"action"`
-	Name   string `json:"name"`
-	Value  string `json:"value,omitempty"`
+	Of     Message `json:"of"`
+	Action Action  `json:"action"`
+	Name   string  `json:"name"`
+	Value  string  `json:"value,omitempty"`
 	// Destination is an index into the answer's, for an edit that is not for all.
 	Destination *int `json:"destination,omitempty"`
+}
+
+// Message is one of the two that an edit may be of.
+type Message string
+
+// The messages.
+const (
+	Request  Message = "request"
+	Response Message = "response"
+)
+
+// Action is what an edit does to a header.
+type Action string
+
+// The actions, in the order in which they are carried out.
+const (
+	Remove Action = "remove"
+	Set    Action = "set"
+	Add    Action = "add"
+)
+
+// String is the same only for edits that do the same, to whichever destination.
+func (e HeaderEdit) String() string {
+	text := fmt.Sprintf("%s %s header %s", e.Action, e.Of, strings.ToLower(e.Name))
+	if e.Action != Remove {
+		text += fmt.Sprintf(" %q", e.Value)
+	}
+	return text
 }
 
 // RateLimit is the rule's.
 type RateLimit struct {
 	Requests      uint32  `json:"requests"`
-	PeriodSeconds float64 `json:"periodSeconds"`
+	PeriodSeconds Seconds `json:"periodSeconds"`
 	Burst         uint32  `json:"burst"`
 	// By is "caller", "header:NAME", or empty for one bucket.
 	By string `json:"by,omitempty"`
@@ -106,7 +151,7 @@ func (q *inquiry) treat(engine *decide.Engine, d *decide.Decision) {
 func (q *inquiry) noteRetries(policy decide.Retry) {
 	retries := &Retries{
 		Attempts: policy.GetAttempts(), On: []string{},
-		PerTryTimeoutSeconds: policy.GetPerTryTimeout().AsDuration().Seconds(), BackoffSeconds: policy.GetBackoff().AsDuration().Seconds(),
+		PerTryTimeoutSeconds: SecondsOf(policy.GetPerTryTimeout().AsDuration()), BackoffSeconds: SecondsOf(policy.GetBackoff().AsDuration()),
 	}
 	for _, condition := range policy.GetOn() {
 		retries.On = append(retries.On, plan.RetryConditionName(condition))
@@ -132,7 +177,7 @@ func (q *inquiry) noteFault(fault *planv1.Fault) {
 	}
 	out := &Fault{DelayPercent: percent(fault.DelayShare), AbortPercent: percent(fault.AbortShare)}
 	if q.answer.Fault = out; fault.DelayShare > 0 {
-		out.DelaySeconds = fault.Delay.AsDuration().Seconds()
+		out.DelaySeconds = SecondsOf(fault.Delay.AsDuration())
 		q.trace.Add(fault.Origin, "a fault delays %g%% of requests by %s, which the timeout does not count", out.DelayPercent, fault.Delay.AsDuration())
 	}
 	switch code, isGRPC := fault.Abort.(*planv1.Fault_GrpcStatus); {
@@ -151,7 +196,7 @@ func (q *inquiry) noteRateLimit(limit *planv1.RateLimit) *RateLimit {
 	if limit == nil {
 		return nil
 	}
-	out, whose := &RateLimit{Requests: limit.Requests, PeriodSeconds: limit.Period.AsDuration().Seconds(), Burst: limit.Burst}, ""
+	out, whose := &RateLimit{Requests: limit.Requests, PeriodSeconds: SecondsOf(limit.Period.AsDuration()), Burst: limit.Burst}, ""
 	if header := limit.GetByHeader(); header != "" {
 		out.By, whose = "header:"+header, " for each value of "+header
 	} else if limit.GetByCaller() {
@@ -164,23 +209,23 @@ func (q *inquiry) noteRateLimit(limit *planv1.RateLimit) *RateLimit {
 
 func (q *inquiry) noteEdits(at *planv1.Origin, destination *int, request, response *planv1.HeaderEdits) {
 	for i, edits := range []*planv1.HeaderEdits{request, response} {
-		note := func(action, name, value string) {
-			edit := HeaderEdit{[]string{"request", "response"}[i], action, name, value, destination}
+		note := func(action Action, name, value string) {
+			edit := HeaderEdit{[]Message{Request, Response}[i], action, name, value, destination}
 			q.answer.HeaderEdits = append(q.answer.HeaderEdits, edit)
-			if action == "remove" {
+			if action == Remove {
 				q.trace.Add(at, "the %s loses the header %s", edit.Of, name)
 			} else {
 				q.trace.Add(at, "the %s gets the header %s: %s", edit.Of, name, value)
 			}
 		}
 		for _, name := range edits.GetRemove() {
-			note("remove", name, "")
+			note(Remove, name, "")
 		}
 		for _, field := range edits.GetSet() {
-			note("set", field.Name, field.Value)
+			note(Set, field.Name, field.Value)
 		}
 		for _, field := range edits.GetAdd() {
-			note("add", field.Name, field.Value)
+			note(Add, field.Name, field.Value)
 		}
 	}
 }

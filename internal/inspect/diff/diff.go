@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/clewmesh/clew/internal/config"
-	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/inspect"
 	"github.com/clewmesh/clew/internal/inspect/survey"
 	"github.com/clewmesh/clew/internal/plan"
@@ -105,7 +104,7 @@ func Compare(before, after *inspect.Mesh, pairs ...survey.Pair) (*Report, error)
 
 func (c *comparison) consider(s survey.Sample) {
 	q := s.Question
-	authority := authorityOf(q.URL)
+	_, authority, _ := inspect.SplitURL(q.URL)
 	pair := string(q.From) + " " + authority
 	differences := Differences(s.Answers[0], s.Answers[1])
 	previous := c.previous
@@ -113,7 +112,7 @@ func (c *comparison) consider(s survey.Sample) {
 		return
 	}
 	// Few care how a request is passed through.
-	s.Odd = s.Odd || !slices.ContainsFunc(s.Answers, func(a *inspect.Answer) bool { return a == nil || a.Outcome != decide.Passthrough.String() })
+	s.Odd = s.Odd || !slices.ContainsFunc(s.Answers, func(a *inspect.Answer) bool { return a == nil || a.Outcome != inspect.Passthrough })
 	if len(differences) == 0 || s.Odd && c.shown[pair] {
 		return
 	}

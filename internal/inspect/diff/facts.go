@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
-	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/inspect"
 	"github.com/clewmesh/clew/internal/plan"
 )
@@ -45,7 +44,7 @@ const (
 // difference. The route, the steps and the order of destinations do not count. Either may be nil, for a
 // gateway that is not there.
 func Differences(before, after *inspect.Answer) (differences []Difference) {
-	if before == nil && refusedShare(after) == 1 || after == nil && refusedShare(before) == 1 {
+	if before == nil && refusedShare(after) == allRefused || after == nil && refusedShare(before) == allRefused {
 		return nil
 	}
 	sides := [2][]fact{factsOf(before), factsOf(after)}
@@ -98,7 +97,7 @@ func factsOf(a *inspect.Answer) []fact {
 		{what: "authorizer", value: a.Authorizer},
 		{what: "client certificate", value: a.ClientCertificate},
 		{what: "retries", value: retries(a.Retries)},
-		{what: "fault", value: fault(a.Fault)},
+		{what: "fault", value: a.Fault.String()},
 		{what: "mirrors", value: mirrors(a.Mirrors)},
 		{what: "header edits", value: headerEdits(a)},
 		{what: "CORS", value: compact(a.CORS)},
@@ -112,7 +111,7 @@ func factsOf(a *inspect.Answer) []fact {
 }
 
 func result(a *inspect.Answer) string {
-	text := a.Outcome
+	text := string(a.Outcome)
 	if a.Status != 0 {
 		text += fmt.Sprint(" ", a.Status)
 	}
@@ -121,7 +120,7 @@ func result(a *inspect.Answer) string {
 		return text + " to " + a.Location
 	case a.Body != "":
 		return fmt.Sprintf("%s %q", text, a.Body)
-	case a.Protocol == inspect.TCP && a.Outcome == decide.Reject.String():
+	case a.Protocol == inspect.TCP && a.Outcome == inspect.Reject:
 		return "connection closed"
 	case a.Protocol == inspect.TCP:
 		return text + " as TCP"

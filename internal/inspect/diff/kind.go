@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/clewmesh/clew/internal/config"
-	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/hostname"
 	"github.com/clewmesh/clew/internal/inspect"
 )
@@ -36,7 +35,7 @@ func kindOf(before, after *inspect.Answer, differences []Difference) Kind {
 		return NewlyAllowed
 	case opens(after, before):
 		return NewlyRefused
-	case refusedShare(before) == 1 && refusedShare(after) == 1:
+	case refusedShare(before) == allRefused && refusedShare(after) == allRefused:
 	case slices.ContainsFunc(differences, func(d Difference) bool { return d.What == resultFact || d.What == destinationsFact }):
 		return Rerouted
 	}
@@ -47,7 +46,7 @@ func kindOf(before, after *inspect.Answer, differences []Difference) Kind {
 // workload that refuses and one that does not is neither.
 func opens(closed, open *inspect.Answer) bool {
 	was, is := refusedShare(closed), refusedShare(open)
-	if was == 1 && is < 1 || was > 0 && is == 0 {
+	if is < was {
 		return true
 	}
 	if closed == nil || open == nil {
@@ -64,16 +63,20 @@ func opens(closed, open *inspect.Answer) bool {
 	return false
 }
 
-// refusedShare returns 0 where all of the traffic gets through, 1 where none does, and otherwise a half.
-func refusedShare(a *inspect.Answer) float64 {
-	if a == nil || a.Outcome == decide.Reject.String() || a.Status >= http.StatusBadRequest {
-		return 1
+// refusals is how much of some traffic does not get through.
+type refusals int
+
+const (
+	noneRefused refusals = iota
+	someRefused
+	allRefused
+)
+
+func refusedShare(a *inspect.Answer) refusals {
+	if a == nil || a.Outcome == inspect.Reject || a.Status >= http.StatusBadRequest || a.Fault.AbortsAll() {
+		return allRefused
 	}
-	aborted := cmp.Or(a.Fault, new(inspect.Fault)).AbortPercent
-	if aborted >= 100 {
-		return 1
-	}
-	passes, fails := len(a.Destinations) == 0, aborted > 0
+	passes, fails := len(a.Destinations) == 0, a.Fault != nil && a.Fault.AbortPercent > 0
 	for _, d := range a.Destinations {
 		// A whole service may have no workload only because the files leave it out.
 		empty := len(d.Workloads)+len(d.Addresses) == 0
@@ -85,18 +88,19 @@ func refusedShare(a *inspect.Answer) float64 {
 	}
 	switch {
 	case !fails:
-		return 0
+		return noneRefused
 	case passes:
-		return 0.5
+		return someRefused
 	}
-	return 1
+	return allRefused
 }
 
 // unlessStranded returns nil in place of an answer that passes a request through to a Service, or a port
 // of one, which is not there.
 func unlessStranded(mesh *inspect.Mesh, change *Change, answer *inspect.Answer) *inspect.Answer {
-	host, port := hostname.SplitAuthority(authorityOf(change.URL))
-	if answer == nil || answer.Outcome != decide.Passthrough.String() || !strings.HasSuffix(host, config.ServiceSuffix) {
+	_, authority, _ := inspect.SplitURL(change.URL)
+	host, port := hostname.SplitAuthority(authority)
+	if answer == nil || answer.Outcome != inspect.Passthrough || !strings.HasSuffix(host, config.ServiceSuffix) {
 		return answer
 	}
 	service := mesh.Cluster().Service(hostname.Name(host))
@@ -105,10 +109,4 @@ func unlessStranded(mesh *inspect.Mesh, change *Change, answer *inspect.Answer) 
 		return answer
 	}
 	return nil
-}
-
-func authorityOf(url string) string {
-	_, rest, _ := strings.Cut(url, "://")
-	authority, _, _ := strings.Cut(rest, "/")
-	return authority
 }

@@ -3,21 +3,19 @@ package diff
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/clewmesh/clew/internal/inspect"
 )
 
 // These put the parts of a treatment into words, and return "" for one that does nothing.
 
-func duration(seconds float64) string {
+func duration(seconds inspect.Seconds) string {
 	if seconds == 0 {
 		return ""
 	}
-	return time.Duration(math.Round(seconds * float64(time.Second))).String()
+	return seconds.Duration().String()
 }
 
 func retries(r *inspect.Retries) string {
@@ -34,19 +32,6 @@ func retries(r *inspect.Retries) string {
 	return text
 }
 
-func fault(f *inspect.Fault) string {
-	var parts []string
-	if f != nil && f.DelayPercent > 0 {
-		parts = append(parts, portion(f.DelayPercent, "delayed by "+duration(f.DelaySeconds), false))
-	}
-	if f != nil && f.AbortGRPCStatus != nil {
-		parts = append(parts, portion(f.AbortPercent, fmt.Sprint("aborted with gRPC status ", *f.AbortGRPCStatus), false))
-	} else if f != nil && f.AbortPercent > 0 {
-		parts = append(parts, portion(f.AbortPercent, fmt.Sprint("aborted with ", f.AbortStatus), false))
-	}
-	return strings.Join(parts, ", ")
-}
-
 func mirrors(all []inspect.Mirror) string {
 	var parts []string
 	for _, m := range all {
@@ -61,15 +46,11 @@ func headerEdits(a *inspect.Answer) string {
 	type worded struct{ header, text string }
 	var parts []worded
 	for _, edit := range a.HeaderEdits {
-		text := fmt.Sprintf("%s %s header %s", edit.Action, edit.Of, strings.ToLower(edit.Name))
-		if edit.Action != "remove" {
-			text += fmt.Sprintf(" %q", edit.Value)
-		}
 		scope := ""
 		if edit.Destination != nil && len(a.Destinations) > 1 {
 			scope = " for " + share(a.Destinations[*edit.Destination])
 		}
-		parts = append(parts, worded{edit.Of + " " + strings.ToLower(edit.Name) + scope, text + scope})
+		parts = append(parts, worded{string(edit.Of) + " " + strings.ToLower(edit.Name) + scope, edit.String() + scope})
 	}
 	slices.SortStableFunc(parts, func(a, b worded) int { return cmp.Compare(a.header, b.header) })
 	var texts []string

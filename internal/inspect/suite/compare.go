@@ -3,7 +3,6 @@ package suite
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -29,7 +28,7 @@ func (e *expectation) compare(a *inspect.Answer, namespace string) (mismatches [
 			mismatches = append(mismatches, Mismatch{Key: key, Expected: expected, Actual: cmp.Or(actual, "there is none: "+fate(a))})
 		}
 	}
-	check("outcome", e.outcome, a.Outcome)
+	check("outcome", string(e.outcome), string(a.Outcome))
 	check("protocol", string(e.protocol), string(a.Protocol))
 	check("route", e.route, routeOf(a))
 	if actual := sharesOf(a); e.destinations != nil && !pairUp(e.destinations, actual, namespace) {
@@ -57,7 +56,7 @@ func (e *expectation) compare(a *inspect.Answer, namespace string) (mismatches [
 
 // fate says what becomes of a request, where that is why an answer lacks something.
 func fate(a *inspect.Answer) string {
-	text := "the outcome is " + a.Outcome
+	text := "the outcome is " + string(a.Outcome)
 	switch {
 	case a.Status != 0:
 		return fmt.Sprintf("%s, with %d", text, a.Status)
@@ -98,10 +97,6 @@ func authoritiesOf(a *inspect.Answer) []string {
 	return all
 }
 
-func duration(seconds float64) time.Duration {
-	return time.Duration(math.Round(seconds * float64(time.Second)))
-}
-
 func describeTimeout(timeout time.Duration) string {
 	if timeout == 0 {
 		return none
@@ -110,15 +105,15 @@ func describeTimeout(timeout time.Duration) string {
 }
 
 func timeoutOf(a *inspect.Answer) string {
-	if a.Outcome != forward {
+	if a.Outcome != inspect.Forward {
 		return "it is not forwarded: " + fate(a)
 	}
-	return describeTimeout(duration(a.TimeoutSeconds))
+	return describeTimeout(a.TimeoutSeconds.Duration())
 }
 
 // refusedByGateway reports whether a policy has refused a request before any route.
 func refusedByGateway(a *inspect.Answer) bool {
-	return a.Outcome == reject && a.Route == nil && (a.Status == http.StatusForbidden || a.Status == http.StatusUnauthorized)
+	return a.Outcome == inspect.Reject && a.Route == nil && (a.Status == http.StatusForbidden || a.Status == http.StatusUnauthorized)
 }
 
 func allowedOf(a *inspect.Answer) string {
@@ -132,14 +127,11 @@ func mtlsOf(a *inspect.Answer) string {
 	return atEveryReceiver(a, func(r inspect.Receiver) string { return strconv.FormatBool(r.MTLS) })
 }
 
-// alwaysAborted reports whether a fault leaves no request for the rest of an answer to be about.
-func alwaysAborted(a *inspect.Answer) bool { return a.Fault != nil && a.Fault.AbortPercent >= 100 }
-
 func statusOf(a *inspect.Answer) string {
-	if alwaysAborted(a) {
+	if a.Fault.AbortsAll() {
 		return cmp.Or(number(int(a.Fault.AbortStatus)), "a gRPC status, from a fault")
 	}
-	if a.Outcome != forward {
+	if a.Outcome != inspect.Forward {
 		return number(a.Status)
 	}
 	return atEveryReceiver(a, func(r inspect.Receiver) string {
@@ -153,10 +145,10 @@ func statusOf(a *inspect.Answer) string {
 // atEveryReceiver returns the value that all receivers have, or else says why there is no such value.
 // A share that no workload receives has none, so that nothing holds for want of receivers.
 func atEveryReceiver(a *inspect.Answer, of func(inspect.Receiver) string) string {
-	if a.Outcome != forward {
+	if a.Outcome != inspect.Forward {
 		return "no workload receives it: " + fate(a)
 	}
-	if alwaysAborted(a) {
+	if a.Fault.AbortsAll() {
 		return "no workload receives it: a fault aborts every request"
 	}
 	var values, places []string

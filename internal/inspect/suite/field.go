@@ -82,12 +82,15 @@ func (f field) word() string {
 	return text
 }
 
-func (f field) choice(choices ...string) string {
-	text := f.word()
+func choice[T ~string](f field, among ...T) T {
+	text, choices := f.word(), make([]string, len(among))
+	for i, each := range among {
+		choices[i] = string(each)
+	}
 	if text != "" && !slices.Contains(choices, text) {
 		f.failf("must be one of %s, not %q%s", strings.Join(choices, ", "), text, suggest.Hint(text, choices))
 	}
-	return text
+	return T(text)
 }
 
 func (f field) boolean() *bool {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/clewmesh/clew/internal/inspect"
 	"github.com/clewmesh/clew/internal/inspect/survey"
 )
 
@@ -81,7 +82,7 @@ func foldBy(key int, drafts []*draft) (folded []*draft) {
 // targets returns the hosts that are called, with their ports.
 func (d *draft) targets() (targets []string) {
 	for _, url := range d.request[urlKey] {
-		_, authority, _ := splitURL(strings.Trim(url, `"`))
+		_, authority, _ := inspect.SplitURL(strings.Trim(url, `"`))
 		targets = append(targets, authority)
 	}
 	slices.Sort(targets)
@@ -105,7 +106,9 @@ func (e *expectation) summary() string {
 	case e.route == none:
 		return "by the default route"
 	case e.destinations == nil:
-		return map[string]string{passthrough: "passed through", redirect: "redirected", respond: "answered by the proxy", reject: "rejected"}[e.outcome]
+		return map[inspect.Outcome]string{
+			inspect.Passthrough: "passed through", inspect.Redirect: "redirected", inspect.Respond: "answered by the proxy", inspect.Reject: "rejected",
+		}[e.outcome]
 	}
 	var places []string
 	for _, d := range e.destinations {

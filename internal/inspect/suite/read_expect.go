@@ -6,16 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/inspect"
-)
-
-var (
-	forward     = decide.Forward.String()
-	passthrough = decide.Passthrough.String()
-	redirect    = decide.Redirect.String()
-	respond     = decide.Respond.String()
-	reject      = decide.Reject.String()
 )
 
 func readExpectation(f field) (e expectation) {
@@ -24,8 +15,10 @@ func readExpectation(f field) (e expectation) {
 		return e
 	}
 	f.object(keys{
-		"outcome":      func(f field) { e.outcome = f.choice(forward, passthrough, redirect, respond, reject) },
-		"protocol":     func(f field) { e.protocol = inspect.Protocol(f.choice(string(inspect.HTTP), string(inspect.TCP))) },
+		"outcome": func(f field) {
+			e.outcome = choice(f, inspect.Forward, inspect.Passthrough, inspect.Redirect, inspect.Respond, inspect.Reject)
+		},
+		"protocol":     func(f field) { e.protocol = choice(f, inspect.HTTP, inspect.TCP) },
 		"status":       func(f field) { e.status = f.integer(100, 599) },
 		"location":     func(f field) { e.location = f.word() },
 		"route":        func(f field) { e.route = readRoute(f) },

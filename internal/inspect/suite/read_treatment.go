@@ -36,7 +36,7 @@ func readRetryConditions(f field) []string {
 	return strings.Split(strings.ReplaceAll(f.word(), " ", ""), ",")
 }
 
-// readFault returns it in the words of describeFault.
+// readFault returns it in words.
 func readFault(f field) string {
 	if f.isNone() {
 		return none
@@ -44,7 +44,7 @@ func readFault(f field) string {
 	var fault inspect.Fault
 	var delayed, aborted float64
 	f.object(keys{
-		"delay":        func(f field) { fault.DelaySeconds = readTimeout(f).Seconds() },
+		"delay":        func(f field) { fault.DelaySeconds = inspect.SecondsOf(*readTimeout(f)) },
 		"delayPercent": func(f field) { delayed = readShare(f) },
 		"abort":        func(f field) { fault.AbortStatus = uint32(f.integer(100, 599)) },
 		"abortGrpc":    func(f field) { fault.AbortGRPCStatus = new(uint32(f.integer(0, lastGRPCStatus))) },
@@ -63,7 +63,7 @@ func readFault(f field) string {
 	case delayed > fault.DelayPercent || aborted > fault.AbortPercent || fault == (inspect.Fault{}):
 		f.failf("must have a delay or an abort, and one for each percentage; for no fault, write %s", none)
 	}
-	return describeFault(&fault)
+	return cmp.Or(fault.String(), none)
 }
 
 // readHeaderEdits takes them as a VirtualService has them, and returns them in the words of describeEdits.
@@ -72,8 +72,8 @@ func readHeaderEdits(f field) string {
 		return none
 	}
 	var edits []inspect.HeaderEdit
-	side := func(of string) func(field) {
-		values := func(action string) func(field) {
+	side := func(of inspect.Message) func(field) {
+		values := func(action inspect.Action) func(field) {
 			return func(f field) {
 				f.entries(func(name string, f field) {
 					value, _ := f.text()
@@ -83,12 +83,14 @@ func readHeaderEdits(f field) string {
 		}
 		remove := func(f field) {
 			for _, name := range each(f, field.word) {
-				edits = append(edits, inspect.HeaderEdit{Of: of, Action: "remove", Name: name})
+				edits = append(edits, inspect.HeaderEdit{Of: of, Action: inspect.Remove, Name: name})
 			}
 		}
-		return func(f field) { f.object(keys{"set": values("set"), "add": values("add"), "remove": remove}) }
+		return func(f field) {
+			f.object(keys{"set": values(inspect.Set), "add": values(inspect.Add), "remove": remove})
+		}
 	}
-	if f.object(keys{"request": side("request"), "response": side("response")}); len(edits) == 0 && len(f.mistakes) == 0 {
+	if f.object(keys{"request": side(inspect.Request), "response": side(inspect.Response)}); len(edits) == 0 && len(f.mistakes) == 0 {
 		f.failf("lists no edit; for none, write %s", none)
 	}
 	return describeEdits(edits)

@@ -41,7 +41,7 @@ type observation struct {
 func Record(mesh *inspect.Mesh) (*Recording, error) {
 	var samples []survey.Sample
 	gaps, err := survey.Whole(mesh, func(s survey.Sample) {
-		if a := s.Answers[0]; a.Outcome != passthrough || len(a.Rules) > 0 { // else the mesh has no say
+		if a := s.Answers[0]; a.Outcome != inspect.Passthrough || len(a.Rules) > 0 { // else the mesh has no say
 			samples = append(samples, survey.Sample{Question: s.Question, Callers: s.Callers})
 		}
 	})
@@ -103,7 +103,7 @@ func thinOut(mesh *inspect.Mesh, samples []survey.Sample) (kept []survey.Sample,
 	slices.SortStableFunc(samples, func(a, b survey.Sample) int { return cmp.Compare(intricacy(a.Question), intricacy(b.Question)) })
 	alike := map[likeness]int{}
 	for _, s := range samples {
-		scheme, authority, path := splitURL(s.Question.URL)
+		scheme, authority, path := inspect.SplitURL(s.Question.URL)
 		like := likeness{s.Question.From, scheme + authority, way(s.Question)}
 		if alike[like]++; alike[like] > maxAlike || meantMethod(s.Question.Method) != s.Question.Method {
 			continue
@@ -123,7 +123,7 @@ func thinOut(mesh *inspect.Mesh, samples []survey.Sample) (kept []survey.Sample,
 
 // intricacy is how much a reader has to take in.
 func intricacy(q inspect.Question) int {
-	_, _, path := splitURL(q.URL)
+	_, _, path := inspect.SplitURL(q.URL)
 	parts := len(q.Header) + len(q.Claims) + strings.Count(path, "=")
 	if len(path) > len("/") {
 		parts++
@@ -132,13 +132,6 @@ func intricacy(q inspect.Question) int {
 		parts++
 	}
 	return parts
-}
-
-// splitURL takes apart one that a survey has made.
-func splitURL(url string) (scheme, authority, path string) {
-	scheme, rest, _ := strings.Cut(url, "://")
-	end := strings.IndexByte(rest+"/", '/')
-	return scheme, rest[:end], rest[end:]
 }
 
 // spread returns at most n of a list, from all over it, and the first among them.
@@ -160,11 +153,11 @@ func expectationOf(q inspect.Question, a *inspect.Answer) expectation {
 	case !*e.allowed:
 		return e // the way on which it does not arrive matters little
 	}
-	if a.Outcome != forward {
+	if a.Outcome != inspect.Forward {
 		return e
 	}
 	e.mtls = parseVerdict(mtlsOf(a))
-	_, authority, path := splitURL(q.URL)
+	_, authority, path := inspect.SplitURL(q.URL)
 	if host, ok := q.Header.Get("host"); ok {
 		authority = host
 	}
@@ -175,7 +168,7 @@ func expectationOf(q inspect.Question, a *inspect.Answer) expectation {
 		e.authority = a.Authority
 	}
 	if a.TimeoutSeconds > 0 {
-		e.timeout = new(duration(a.TimeoutSeconds))
+		e.timeout = new(a.TimeoutSeconds.Duration())
 	}
 	e.expectDestinations(a)
 	return e

@@ -71,7 +71,7 @@ func TestARecordingPassesAndReachesWhatRandomRequestsDo(t *testing.T) {
 func TestFoldingAddsNoRequest(t *testing.T) {
 	var observations []observation
 	for _, r := range [][2]string{{"a/a", "http://x/"}, {"a/b", "http://x/"}, {"a/a", "http://y/"}, {"a/b", "http://y/"}, {"a/a", "http://z/"}} {
-		observations = append(observations, observation{inspect.Question{From: plan.WorkloadID(r[0]), URL: r[1]}, expectation{outcome: reject}})
+		observations = append(observations, observation{inspect.Question{From: plan.WorkloadID(r[0]), URL: r[1]}, expectation{outcome: inspect.Reject}})
 	}
 	if drafts := fold(observations); len(drafts) != 2 || drafts[0].count() != 4 || drafts[1].count() != 1 {
 		t.Errorf("got\n%s", write(observations))
@@ -86,7 +86,7 @@ func FuzzWhatIsWrittenIsReadBack(f *testing.F) {
 		if text = string([]rune(text)); text == "" {
 			return
 		}
-		e := expectation{outcome: forward, location: text, destinations: []destination{{host: "a", subset: &text}}}
+		e := expectation{outcome: inspect.Forward, location: text, destinations: []destination{{host: "a", subset: &text}}}
 		written := write([]observation{{inspect.Question{From: "a/a", URL: "http://a/"}, e}})
 		tests, err := Parse("t", written, "")
 		if err != nil || tests[0].expect.location != text || *tests[0].expect.destinations[0].subset != text {

@@ -141,7 +141,7 @@ func TestAnExpectationHoldsOnlyOfWhatIsSo(t *testing.T) {
 
 func TestNothingHoldsOfAShareThatPartlyReachesNoWorkload(t *testing.T) {
 	mixed := inspect.Destination{Workloads: []inspect.Receiver{{Name: "shop/api", MTLS: true}}, Addresses: []string{"192.0.2.1:80"}}
-	if got := mtlsOf(&inspect.Answer{Outcome: forward, Destinations: []inspect.Destination{mixed}}); !strings.Contains(got, "192.0.2.1:80") {
+	if got := mtlsOf(&inspect.Answer{Outcome: inspect.Forward, Destinations: []inspect.Destination{mixed}}); !strings.Contains(got, "192.0.2.1:80") {
 		t.Errorf("got %q", got)
 	}
 }

@@ -81,7 +81,7 @@ func pick[T any](list []T, number int) (item T, rest int) {
 
 // expectation is held against an answer. What is nil or zero is not looked at.
 type expectation struct {
-	outcome  string
+	outcome  inspect.Outcome
 	protocol inspect.Protocol
 	status   int
 	location string

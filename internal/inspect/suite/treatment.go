@@ -45,33 +45,20 @@ func retriesOf(a *inspect.Answer, expected *retries) string {
 		actual.on = a.Retries.On
 	}
 	if expected.perTry != nil {
-		actual.perTry = new(duration(a.Retries.PerTryTimeoutSeconds))
+		actual.perTry = new(a.Retries.PerTryTimeoutSeconds.Duration())
 	}
 	return actual.String()
 }
 
 // unrouted says why no HTTP route treats a request, or returns "". Nothing holds of such a one, not even none.
 func unrouted(a *inspect.Answer) string {
-	if a.Protocol != inspect.HTTP || a.Outcome == passthrough || a.Outcome == reject {
+	if a.Protocol != inspect.HTTP || a.Outcome == inspect.Passthrough || a.Outcome == inspect.Reject {
 		return "no route treats it: " + fate(a)
 	}
 	return ""
 }
 
-func faultOf(a *inspect.Answer) string { return cmp.Or(unrouted(a), describeFault(a.Fault)) }
-
-func describeFault(f *inspect.Fault) string {
-	var parts []string
-	if f = cmp.Or(f, new(inspect.Fault)); f.DelayPercent > 0 {
-		parts = append(parts, fmt.Sprintf("%.6g%% delayed by %s", f.DelayPercent, duration(f.DelaySeconds)))
-	}
-	if f.AbortGRPCStatus != nil {
-		parts = append(parts, fmt.Sprintf("%.6g%% aborted with gRPC status %d", f.AbortPercent, *f.AbortGRPCStatus))
-	} else if f.AbortPercent > 0 {
-		parts = append(parts, fmt.Sprintf("%.6g%% aborted with %d", f.AbortPercent, f.AbortStatus))
-	}
-	return cmp.Or(strings.Join(parts, ", "), none)
-}
+func faultOf(a *inspect.Answer) string { return cmp.Or(unrouted(a), a.Fault.String(), none) }
 
 // headerEditsOf returns the edits that every destination gets, or else says how they differ.
 func headerEditsOf(a *inspect.Answer) string {
@@ -90,11 +77,7 @@ func headerEditsOf(a *inspect.Answer) string {
 func describeEdits(edits []inspect.HeaderEdit) string {
 	var parts []string
 	for _, e := range edits {
-		text := fmt.Sprintf("%s %s header %s", e.Action, e.Of, strings.ToLower(e.Name))
-		if e.Action != "remove" {
-			text += fmt.Sprintf(" %q", e.Value)
-		}
-		parts = append(parts, text)
+		parts = append(parts, e.String())
 	}
 	slices.Sort(parts)
 	return cmp.Or(strings.Join(slices.Compact(parts), ", "), none)

@@ -159,7 +159,7 @@ func writeExpectation(e expectation) string {
 			literal(key, scalar(value))
 		}
 	}
-	words("outcome", e.outcome)
+	words("outcome", string(e.outcome))
 	words("route", e.route)
 	if e.destinations != nil {
 		var destinations []string
