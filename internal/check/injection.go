@@ -24,9 +24,9 @@ func (c *checker) checkInjection() {
 		c.checkAnnotations(object.Metadata())
 	}
 	for _, namespace := range accepted[*config.Namespace](c) {
-		if revision, both := namespace.Labels[kube.RevisionLabel]; both && namespace.Labels[inject.NamespaceLabel] != "" {
+		if revision, both := namespace.Labels[kube.RevisionLabel]; both && namespace.Labels[config.InjectionLabel] != "" {
 			c.report(place{namespace.Ref, config.Path("metadata.labels").Field(kube.RevisionLabel)},
-				problemf(config.NotInjected, "its pods do not get the proxy of the revision %s, since the label %s wins", revision, inject.NamespaceLabel).mendf("remove one of the two labels"))
+				problemf(config.NotInjected, "its pods do not get the proxy of the revision %s, since the label %s wins", revision, config.InjectionLabel).mendf("remove one of the two labels"))
 		}
 	}
 	told := map[plan.WorkloadID]bool{}
@@ -65,7 +65,7 @@ func (c *checker) checkTemplate(w *config.Workload) {
 			mendf(`label the pod %s: "true", in a namespace that does not disable injection`, label.SidecarInject.Name))
 	} else if unasked && w.Spec.Proxy == config.SidecarProxy {
 		c.report(place{namespace.Ref, "metadata.labels"}, problemf(config.NotInjected, "its pods are taken to be in the mesh here, but no label asks for that in a cluster").
-			mendf("label it %s: enabled, or disabled", inject.NamespaceLabel).minorIf(true))
+			mendf("label it %s: enabled, or disabled", config.InjectionLabel).minorIf(true))
 	}
 	if w.Spec.Proxy != config.NoProxy && !w.Spec.RunsRouter && bearsOnInjection(template) {
 		c.tryInjection(w)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/clewmesh/clew/internal/inject"
+	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/install"
 	"github.com/clewmesh/clew/internal/install/manifest"
 	"github.com/clewmesh/clew/internal/install/operator"
@@ -146,7 +146,7 @@ func (f *installFlags) apply(cmd *cobra.Command, m *manifest.Manifest, mustExist
 	if err := f.carryOut(cmd, func(ctx context.Context) error { return f.installer.Apply(ctx, plan) }); err != nil {
 		return err
 	}
-	label := inject.NamespaceLabel + "=enabled"
+	label := config.InjectionLabel + "=enabled"
 	if revision := m.Installation.Revision; !revision.IsDefault() {
 		label = kube.RevisionLabel + "=" + revision.String()
 	}

@@ -1,11 +1,8 @@
 package config
 
 import (
-	"cmp"
 	"slices"
 
-	"istio.io/api/annotation"
-	"istio.io/api/label"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 )
 
@@ -97,50 +94,4 @@ func Controller(name gatewayv1.ObjectName, class *GatewayClass) gatewayv1.Gatewa
 		return class.Spec.ControllerName
 	}
 	return ""
-}
-
-// DeploysItself reports whether a Gateway asks for pods of its own. As in Istio, one does not if its
-// addresses are anything but a single IP address: they then name Services that are there already.
-func DeploysItself(gateway *APIGateway) bool {
-	addresses := gateway.Spec.Addresses
-	return len(addresses) == 0 || len(addresses) == 1 && (addresses[0].Type == nil || *addresses[0].Type == gatewayv1.IPAddressType)
-}
-
-// DeployedName returns that of the Deployment and the Service of a Gateway that deploys itself.
-func DeployedName(gateway *APIGateway) string {
-	return cmp.Or(gateway.Annotations[annotation.GatewayNameOverride.Name], defaultDeployedName(gateway))
-}
-
-// DeployedAccount returns the service account of the pods of a Gateway that deploys itself.
-func DeployedAccount(gateway *APIGateway) string {
-	return cmp.Or(gateway.Annotations[annotation.GatewayServiceAccount.Name], defaultDeployedName(gateway))
-}
-
-func defaultDeployedName(gateway *APIGateway) string {
-	return ServiceName(gateway.Name + "-" + string(gateway.Spec.GatewayClassName))
-}
-
-// DeployedSelector returns the label by which the pods of a Gateway are known, in its namespace.
-func DeployedSelector(gateway *APIGateway) map[string]string {
-	return map[string]string{label.IoK8sNetworkingGatewayGatewayName.Name: LabelValue(gateway.Name)}
-}
-
-// fullNameAnnotation has, on its pods, a Gateway's name that is too long for their label.
-const fullNameAnnotation = "clew/gateway-name"
-
-// DeployedAnnotations returns those that the pods of a Gateway need beside [DeployedSelector], if any.
-func DeployedAnnotations(gateway *APIGateway) map[string]string {
-	if LabelValue(gateway.Name) == gateway.Name {
-		return nil
-	}
-	return map[string]string{fullNameAnnotation: gateway.Name}
-}
-
-// GatewayOf returns the Gateway that a workload is labelled as a pod of. It reports false if there is none.
-func GatewayOf(w *Workload) (Ref, bool) {
-	name, found := w.Spec.Labels[label.IoK8sNetworkingGatewayGatewayName.Name]
-	if full := w.Spec.Annotations[fullNameAnnotation]; LabelValue(full) == name {
-		name = full
-	}
-	return Ref{Kind: KindAPIGateway, Namespace: w.Namespace, Name: name}, found
 }

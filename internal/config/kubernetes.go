@@ -35,6 +35,10 @@ type CABundleSpec struct{ Roots string }
 // NamespaceSpec is empty: only a namespace's labels matter.
 type NamespaceSpec struct{}
 
+// InjectionLabel is "enabled" on a namespace whose pods the default revision injects. Any other value
+// keeps every revision out.
+const InjectionLabel = "istio-injection"
+
 // KindNode is that of a [Node].
 const KindNode Kind = "Node"
 

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
-	"github.com/clewmesh/clew/internal/inject"
+	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/kube"
 	"github.com/clewmesh/clew/internal/plan"
 	"github.com/clewmesh/clew/internal/status"
@@ -177,7 +177,7 @@ func (e *exam) judgeBothLabels(c *Check) error {
 		return bootstrap.WantsAmbient(nil, namespaces[name]) && hooks.take(namespaces[name], nil)
 	})
 	for chunk := range slices.Chunk(both, maxNamed) {
-		remedy := fix(e.kubectl("", slices.Concat([]string{"label", "--overwrite", "namespace"}, chunk, []string{inject.NamespaceLabel + "=disabled"})...))
+		remedy := fix(e.kubectl("", slices.Concat([]string{"label", "--overwrite", "namespace"}, chunk, []string{config.InjectionLabel + "=disabled"})...))
 		c.add(Warning, BothModes, remedy.noting("Pods keep their sidecars until they are restarted. To stay with sidecars, take off the label %s instead.", bootstrap.DataplaneLabel),
 			"%s: labelled both for sidecars and for ambient mode, so new pods get a sidecar", some(chunk))
 	}

@@ -8,12 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/kube"
 )
-
-// NamespaceLabel is "enabled" on a namespace whose pods the default revision injects. Any other value
-// keeps every revision out.
-const NamespaceLabel = "istio-injection"
 
 // requirements must all hold of a set of labels.
 type requirements = []metav1.LabelSelectorRequirement
@@ -25,17 +22,17 @@ func Webhooks(installation kube.Installation, everyNamespace bool) []admissionre
 	optIn := label.SidecarInject.Name
 	ourRevision := equals(kube.RevisionLabel, installation.Revision.String())
 	notOptedOut := notIn(optIn, "false")
-	unlabelled := requirements{absent(NamespaceLabel), absent(kube.RevisionLabel)}
+	unlabelled := requirements{absent(config.InjectionLabel), absent(kube.RevisionLabel)}
 
 	hooks := []admissionregistrationv1.MutatingWebhook{
-		webhook(installation, "rev.namespace", requirements{ourRevision, absent(NamespaceLabel)}, requirements{notOptedOut}),
+		webhook(installation, "rev.namespace", requirements{ourRevision, absent(config.InjectionLabel)}, requirements{notOptedOut}),
 		webhook(installation, "rev.object", unlabelled, requirements{ourRevision, notOptedOut}),
 	}
 	if !installation.Revision.IsDefault() {
 		return hooks
 	}
 	hooks = append(hooks,
-		webhook(installation, "namespace", requirements{equals(NamespaceLabel, "enabled")}, requirements{notOptedOut}),
+		webhook(installation, "namespace", requirements{equals(config.InjectionLabel, "enabled")}, requirements{notOptedOut}),
 		webhook(installation, "object", unlabelled, requirements{equals(optIn, "true"), absent(kube.RevisionLabel)}),
 	)
 	if everyNamespace {

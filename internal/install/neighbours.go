@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
-	"github.com/clewmesh/clew/internal/inject"
+	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/install/manifest"
 	"github.com/clewmesh/clew/internal/kube"
 )
@@ -151,7 +151,7 @@ func (in *Installer) checkWebhooks(ctx context.Context, p *Plan) error {
 func sharedPods(ours, theirs []admissionv1.MutatingWebhook, revision kube.Revision) (string, bool) {
 	byRevision := labels.Set{kube.RevisionLabel: revision.String()}
 	for _, try := range []struct{ namespace, pod labels.Set }{
-		{namespace: labels.Set{inject.NamespaceLabel: "enabled"}},
+		{namespace: labels.Set{config.InjectionLabel: "enabled"}},
 		{namespace: byRevision},
 		{pod: labels.Set{label.SidecarInject.Name: "true"}},
 		{pod: byRevision},

@@ -4,6 +4,7 @@ package kube
 
 import (
 	"cmp"
+	"fmt"
 	"net"
 	"strconv"
 )
@@ -105,4 +106,9 @@ func (i Installation) Host() string { return i.Control() + "." + i.Namespace + "
 // DiscoveryAddress is where proxies reach the control plane.
 func (i Installation) DiscoveryAddress() string {
 	return net.JoinHostPort(i.Host(), strconv.Itoa(DiscoveryPort))
+}
+
+// Outdated returns the error for a control plane that lacks what it is asked for.
+func (i Installation) Outdated() error {
+	return fmt.Errorf("the control plane %s/%s is of an earlier release; run clew upgrade", i.Namespace, i.Control())
 }

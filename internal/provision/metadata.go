@@ -2,12 +2,8 @@ package provision
 
 import (
 	"maps"
-	"slices"
-	"strings"
 
-	"istio.io/api/annotation"
 	"istio.io/api/label"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
@@ -23,8 +19,8 @@ func (o Order) objectMeta(name string, revision kube.Revision) metav1.ObjectMeta
 	return metav1.ObjectMeta{
 		Namespace:   o.Gateway.Namespace,
 		Name:        name,
-		Labels:      merged(o.passedLabels(), o.ownLabels()),
-		Annotations: merged(o.passedAnnotations(), map[string]string{kube.RevisionAnnotation: revision.String()}),
+		Labels:      merged(config.PassedLabels(o.Gateway), o.ownLabels()),
+		Annotations: merged(config.PassedAnnotations(o.Gateway), map[string]string{kube.RevisionAnnotation: revision.String()}),
 		OwnerReferences: []metav1.OwnerReference{{
 			APIVersion: gatewayv1.GroupVersion.String(), Kind: "Gateway", Name: o.Gateway.Name, UID: o.UID, Controller: new(true),
 		}},
@@ -42,41 +38,6 @@ func (o Order) ownLabels() map[string]string {
 // nameLabel returns the value by which labels name the Gateway.
 func (o Order) nameLabel() string {
 	return config.DeployedSelector(o.Gateway)[label.IoK8sNetworkingGatewayGatewayName.Name]
-}
-
-func (o Order) infrastructure() gatewayv1.GatewayInfrastructure {
-	if written := o.Gateway.Spec.Infrastructure; written != nil {
-		return *written
-	}
-	return gatewayv1.GatewayInfrastructure{}
-}
-
-func (o Order) passedLabels() map[string]string {
-	return passOn(o.infrastructure().Labels, o.Gateway.Labels)
-}
-
-func (o Order) passedAnnotations() map[string]string {
-	return passOn(o.infrastructure().Annotations, o.Gateway.Annotations)
-}
-
-// passOn returns the infrastructure's entries or, as Istio does if it has none, the Gateway's own.
-func passOn[K, V ~string](infrastructure map[K]V, own map[string]string) map[string]string {
-	passed := map[string]string{}
-	for key, value := range infrastructure {
-		passed[string(key)] = string(value)
-	}
-	if infrastructure == nil {
-		maps.Copy(passed, own)
-	}
-	maps.DeleteFunc(passed, func(key, _ string) bool { return staysOnTheGateway(key) })
-	return passed
-}
-
-func staysOnTheGateway(key string) bool {
-	return strings.HasPrefix(key, gatewayv1.GroupName+"/") || slices.Contains([]string{
-		corev1.LastAppliedConfigAnnotation, annotation.GatewayNameOverride.Name, annotation.GatewayServiceAccount.Name,
-		annotation.GatewayControllerVersion.Name, annotation.SidecarStatus.Name,
-	}, key)
 }
 
 // merged returns the entries of all, where a later one wins.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/clewmesh/clew/internal/compile/gatewayapi"
 	"github.com/clewmesh/clew/internal/config"
+	"github.com/clewmesh/clew/internal/virtual"
 )
 
 func build(t *testing.T, o Order, configMaps ...runtime.Object) ([]object, error) {
@@ -95,6 +96,20 @@ func TestThePodIsWholeAndHasNoPrivileges(t *testing.T) {
 	wantYAML(t, pod.Spec.SecurityContext, `{runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}, sysctls: [{name: net.ipv4.ip_unprivileged_port_start, value: "0"}]}`)
 	wantYAML(t, proxy.SecurityContext, `{runAsUser: 1337, runAsGroup: 1337, runAsNonRoot: true, privileged: false,
 		allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}`)
+}
+
+func TestFilesAreTakenToHaveThePodThatAClusterGets(t *testing.T) {
+	const own = "metadata: {labels: {team: a, gateway.networking.k8s.io/other: b}, annotations: {proxy.istio.io/config: 'concurrency: 3', owner: a}}, "
+	for _, infrastructure := range []string{"", "infrastructure: {labels: {tier: edge}, annotations: {owner: b}}, "} {
+		o := order(own + "spec: {" + infrastructure + "listeners: [{name: web, port: 80, protocol: HTTP}]}")
+		deployed := find[*appsv1.Deployment](must(build(t, o))).Spec.Template
+		assumed := config.All[*config.Workload](virtual.New(config.Set{o.Gateway.Ref: o.Gateway}).Objects)[0].Spec
+		for _, key := range []string{"team", "tier", "gateway.networking.k8s.io/other", "proxy.istio.io/config", "owner"} {
+			if got, want := assumed.Labels[key]+assumed.Annotations[key], deployed.Labels[key]+deployed.Annotations[key]; got != want {
+				t.Errorf("with %q, %s is taken to be %q, and is %q", infrastructure, key, got, want)
+			}
+		}
+	}
 }
 
 func TestALongNameIsMadeFitAndStillLeadsToItsGateway(t *testing.T) {

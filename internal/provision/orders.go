@@ -34,7 +34,7 @@ func (o *Orders) Record(updates []cluster.Update, standings map[config.Ref]*gate
 		switch ref := update.Ref; {
 		case ref.Kind == config.KindConfigMap:
 			o.touchLocked(func(order Order) bool {
-				named := order.infrastructure().ParametersRef
+				named := config.Infrastructure(order.Gateway).ParametersRef
 				return named != nil && named.Name == ref.Name && order.Gateway.Namespace == ref.Namespace
 			})
 		case ref.Kind != config.KindAPIGateway:

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/suggest"
 )
 
@@ -46,7 +47,7 @@ func readParameters(ctx context.Context, client corev1client.ConfigMapsGetter, s
 		}))
 		p.trusted = p.defaults.Annotations[trustAnnotation] == "true"
 	}
-	if ref := order.infrastructure().ParametersRef; ref != nil {
+	if ref := config.Infrastructure(order.Gateway).ParametersRef; ref != nil {
 		if ref.Group != corev1.GroupName || ref.Kind != "ConfigMap" {
 			return p, badParameters("parametersRef names a %s of the group %q, and must name a ConfigMap", ref.Kind, ref.Group)
 		}

@@ -1,10 +1,6 @@
 package provision
 
 import (
-	"maps"
-	"strings"
-
-	"istio.io/api/annotation"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -16,7 +12,7 @@ import (
 // template returns the whole pod, so that it starts while the webhook is down, and an upgrade rolls it.
 // It names none of the listeners' ports, so that a new listener rolls nothing.
 func (b blueprint) template(grace *int64) (corev1.PodTemplateSpec, []config.Flaw, error) {
-	annotated, err := b.inject(merged(b.proxyAnnotations(), b.passedAnnotations()), grace)
+	annotated, err := b.inject(config.PassedPodAnnotations(b.Gateway), grace)
 	if err == nil && !b.trusted {
 		err = b.guardAnnotations(annotated.Pod.Spec, grace)
 	}
@@ -26,18 +22,9 @@ func (b blueprint) template(grace *int64) (corev1.PodTemplateSpec, []config.Flaw
 	return corev1.PodTemplateSpec{ObjectMeta: annotated.Pod.ObjectMeta, Spec: annotated.Pod.Spec}, annotated.Warnings, nil
 }
 
-// proxyAnnotations are the Gateway's own for its proxy, which count beside those of its infrastructure.
-func (b blueprint) proxyAnnotations() map[string]string {
-	own := maps.Clone(b.Gateway.Annotations)
-	maps.DeleteFunc(own, func(key, _ string) bool {
-		return staysOnTheGateway(key) || !strings.HasPrefix(key, "sidecar.istio.io/") && key != annotation.ProxyConfig.Name
-	})
-	return own
-}
-
 func (b blueprint) inject(annotations map[string]string, grace *int64) (inject.Result, error) {
 	result, err := b.injector.Gateway(&corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Labels: merged(b.passedLabels(), b.ownLabels()), Annotations: annotations},
+		ObjectMeta: metav1.ObjectMeta{Labels: merged(config.PassedLabels(b.Gateway), b.ownLabels()), Annotations: annotations},
 		Spec: corev1.PodSpec{
 			ServiceAccountName:            b.Account,
 			AutomountServiceAccountToken:  new(false),

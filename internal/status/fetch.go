@@ -34,7 +34,7 @@ func fetch[T any](ctx context.Context, cluster *kube.Cluster, installation kube.
 	}
 	result := cluster.ToControl(installation).Suffix(path).Param("namespace", namespace).SetHeader(kube.TokenHeader, token).Do(ctx)
 	if err := result.Error(); apierrors.IsNotFound(err) && path != ListingPath {
-		return answer, fmt.Errorf("the control plane %s/%s is of an earlier release; run clew upgrade", installation.Namespace, installation.Control())
+		return answer, installation.Outdated()
 	} else if err != nil {
 		return answer, fmt.Errorf("asking the control plane %s/%s: %w", installation.Namespace, installation.Control(), err)
 	}

@@ -7,8 +7,6 @@ import (
 	"istio.io/api/label"
 	networking "istio.io/api/networking/v1alpha3"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/utils/ptr"
-	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/clewmesh/clew/internal/compile/gatewayapi"
 	"github.com/clewmesh/clew/internal/config"
@@ -47,28 +45,15 @@ func (c *Cluster) deployGateways() (services []*config.Service) {
 	return services
 }
 
-// deployedPod has the labels and annotations of a Gateway's infrastructure or, where that gives none, its own.
 func deployedPod(p *gatewayapi.Provision) *config.WorkloadSpec {
-	infrastructure := ptr.Deref(p.Gateway.Spec.Infrastructure, gatewayv1.GatewayInfrastructure{})
 	spec := &config.WorkloadSpec{
-		Labels: inherited(infrastructure.Labels, p.Gateway.Labels), Annotations: inherited(infrastructure.Annotations, p.Gateway.Annotations),
+		Labels: config.PassedLabels(p.Gateway), Annotations: config.PassedPodAnnotations(p.Gateway),
 		ServiceAccount: p.Account, Proxy: config.GatewayProxy, RunsRouter: true,
 	}
 	maps.Copy(spec.Labels, config.DeployedSelector(p.Gateway))
 	maps.Copy(spec.Annotations, config.DeployedAnnotations(p.Gateway))
 	spec.Labels[label.IoK8sNetworkingGatewayGatewayClassName.Name] = config.LabelValue(string(p.Gateway.Spec.GatewayClassName))
 	return spec
-}
-
-func inherited[K, V ~string](given map[K]V, fallback map[string]string) map[string]string {
-	out := map[string]string{}
-	if given == nil {
-		maps.Copy(out, fallback)
-	}
-	for key, value := range given {
-		out[string(key)] = string(value)
-	}
-	return out
 }
 
 // ingressGateway returns a Gateway that selects what serves every Ingress, or nothing if no Ingress is Clew's.

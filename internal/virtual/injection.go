@@ -7,11 +7,9 @@ import (
 	"github.com/clewmesh/clew/internal/config"
 )
 
-const injectionLabel = "istio-injection"
-
 // AsksForSidecar reports whether the labels of a workload or of its namespace do.
 func AsksForSidecar(w *config.Workload, namespace map[string]string) bool {
-	if choice, made := namespace[injectionLabel]; made {
+	if choice, made := namespace[config.InjectionLabel]; made {
 		return choice == "enabled"
 	}
 	return namespace[label.IoIstioRev.Name] != "" || w.Spec.Labels[label.IoIstioRev.Name] != "" || w.Spec.Labels[label.SidecarInject.Name] == "true"
@@ -25,7 +23,7 @@ func inMesh(w *config.Workload, namespace map[string]string) *config.Workload {
 		return w
 	case bootstrap.WantsAmbient(w.Spec.Labels, namespace) && !w.Spec.HostNetwork && w.Spec.Proxy != config.GatewayProxy:
 		return config.WithAmbient(w, config.InAmbient)
-	case namespace[injectionLabel] == "disabled" || bootstrap.WantsAmbient(nil, namespace) && w.Spec.Proxy != config.GatewayProxy:
+	case namespace[config.InjectionLabel] == "disabled" || bootstrap.WantsAmbient(nil, namespace) && w.Spec.Proxy != config.GatewayProxy:
 		return config.Edit(w, func(spec *config.WorkloadSpec) { spec.Proxy = config.NoProxy })
 	}
 	return w

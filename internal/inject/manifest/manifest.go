@@ -42,8 +42,8 @@ func Inject(input files.Input, injector inject.Injector) (Output, error) {
 		switch {
 		case w.Pod == nil:
 			return inject.Result{Skipped: "Clew does not know this kind and version, so only the webhook can inject its pods"}, nil
-		case namespace != nil && namespace.Metadata().Labels[inject.NamespaceLabel] == "disabled":
-			return inject.Result{Skipped: "its Namespace is labelled " + inject.NamespaceLabel + ": disabled"}, nil
+		case namespace != nil && namespace.Metadata().Labels[config.InjectionLabel] == "disabled":
+			return inject.Result{Skipped: "its Namespace is labelled " + config.InjectionLabel + ": disabled"}, nil
 		}
 		result, err := injector.Refresh(w.Pod, nameOf(w))
 		if w.Kind == knativeService && result.Skipped == "" {

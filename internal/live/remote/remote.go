@@ -107,14 +107,10 @@ func (s *source) token(ctx context.Context, namespace string) (string, error) {
 		return "", fmt.Errorf("%w to watch all namespaces: name one with -n, or get the right to create serviceaccounts/token for %s/%s",
 			ErrForbidden, s.installation.Namespace, s.installation.Tapper())
 	case apierrors.IsNotFound(err):
-		return "", s.outdated()
+		return "", s.installation.Outdated()
 	default:
 		return token, err
 	}
-}
-
-func (s *source) outdated() error {
-	return fmt.Errorf("the control plane %s/%s is of an earlier release; run clew upgrade", s.installation.Namespace, s.installation.Control())
 }
 
 // explain words a failure of a stream, which may be nil.
@@ -134,7 +130,7 @@ func (s *source) explain(err error) error {
 	case refusal.Status == http.StatusForbidden:
 		return fmt.Errorf("%w: %s", ErrForbidden, message)
 	case refusal.Status == http.StatusNotFound && !fromAPIServer:
-		return s.outdated()
+		return s.installation.Outdated()
 	}
 	return fmt.Errorf("asking the control plane %s/%s: %s", s.installation.Namespace, s.installation.Control(), message)
 }
