@@ -13,6 +13,7 @@ import (
 	"github.com/clewmesh/clew/internal/live"
 	"github.com/clewmesh/clew/internal/local"
 	"github.com/clewmesh/clew/internal/meshtest"
+	"github.com/clewmesh/clew/internal/meshtest/configtest"
 )
 
 func TestAServiceHasItsWorkloadsRoutesPoliciesFindingsAndTraffic(t *testing.T) {
@@ -35,6 +36,16 @@ func TestAServiceHasItsWorkloadsRoutesPoliciesFindingsAndTraffic(t *testing.T) {
 	p.seeOnly("ol.rules > li > div", "beta when header x-beta is yes reviews v2 100%", "canary for all the rest reviews v1 90% reviews v2 10% timeout 2s")
 	evaluate[bool](p, "history.back(), true")
 	p.seeOnly("h1", "payments")
+}
+
+func TestAnAmbientServiceHasThePoliciesOfItsWaypoint(t *testing.T) {
+	read := configtest.Read(t, configtest.Waypoint("service"), configtest.App("api"), configtest.App("web"),
+		object("AuthorizationPolicy", "front", configtest.AtAPI+", rules: [{from: [{source: {serviceAccounts: [web]}}]}]"))
+	p := open(t, serve(t, read, dashboard.Config{}), "/services/api.shop.svc.cluster.local")
+	p.see("[aria-label=Workloads] tr", "api", "ambient")
+	p.see("[aria-label=Policies]", "ALLOW", "At the waypoint shop/waypoint, for calls from ambient pods.", "service account is shop/web",
+		"Any caller that does not come by the waypoint is let in.")
+	p.photograph("waypoint")
 }
 
 func TestAGatewayOfGatewayAPIsHasItsListenersAndRoutes(t *testing.T) {
