@@ -8,15 +8,16 @@ import (
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
+
+	"github.com/clewmesh/clew/internal/bootstrap"
 )
 
-// kubelet returns the address that an ambient pod sees probes come from. They are Istio's, which users'
-// NetworkPolicies name. The node's own address would not do: traffic from anywhere may be given that.
+// kubelet returns the address that an ambient pod sees probes come from.
 func (f family) kubelet() netip.Addr {
 	if f.localhost.Is4() {
-		return netip.MustParseAddr("169.254.7.127")
+		return netip.MustParseAddr(bootstrap.ProbeSource)
 	}
-	return netip.MustParseAddr("fd16:9254:7127:1337:ffff:ffff:ffff:ffff")
+	return netip.MustParseAddr(bootstrap.ProbeSource6)
 }
 
 // PassProbes has the connections that root makes on a node, straight to one of the targets, come from the

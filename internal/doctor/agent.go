@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
+	"github.com/clewmesh/clew/internal/install/manifest"
 )
 
 // heldTime is how long a pod may wait for its capture before something is taken to be wrong.
@@ -85,7 +86,7 @@ func (e *exam) mendAgent(agent *appsv1.DaemonSet, m member, why string) Remedy {
 	own, spec := plannedAs[*appsv1.DaemonSet](e, agent.Name), agent.Spec.Template.Spec
 	switch {
 	case own != nil && !slices.EqualFunc(own.Spec.Template.Spec.Containers, spec.Containers, runsAlike),
-		own != nil && (hostPath(own, confVolume) != hostPath(agent, confVolume) || hostPath(own, binVolume) != hostPath(agent, binVolume)):
+		own != nil && (hostPath(own, manifest.ConfVolume) != hostPath(agent, manifest.ConfVolume) || hostPath(own, manifest.BinVolume) != hostPath(agent, manifest.BinVolume)):
 		return e.apply()
 	case why == imagePullBackOff:
 		return fix(pushImages(splitImage(spec.Containers[0].Image))).noting("Run that in your clone of Clew.")
@@ -97,7 +98,7 @@ func (e *exam) mendAgent(agent *appsv1.DaemonSet, m member, why string) Remedy {
 	}
 	return Remedy{
 		Inspect: e.kubectl(agent.Namespace, "logs", m.name),
-		Note:    fmt.Sprintf("The agent chains itself once %s holds a sound CNI file. If the nodes' folders are others, set values.cni.cniConfDir and cniBinDir.", hostPath(agent, confVolume)),
+		Note:    fmt.Sprintf("The agent chains itself once %s holds a sound CNI file. If the nodes' folders are others, set values.cni.cniConfDir and cniBinDir.", hostPath(agent, manifest.ConfVolume)),
 	}
 }
 
@@ -111,12 +112,6 @@ func (e *exam) releaseHeld(agent *appsv1.DaemonSet, m member, name string) (stri
 	}
 	return e.bringTo(agent, name, "agent")
 }
-
-// The agent's volumes.
-const (
-	binVolume  = "cni-bin-dir"
-	confVolume = "cni-net-dir"
-)
 
 // hostPath returns the node's directory behind one of the agent's volumes, or "".
 func hostPath(agent *appsv1.DaemonSet, volume string) string {

@@ -50,7 +50,7 @@ func (e *exam) describeAmbient(live *corev1.Pod, namespace labels.Set) (ambientP
 		return p, false
 	}
 	p.taken = !p.captured && (mark != "" || live.Annotations[annotation.AmbientRedirection.Name] == "enabled")
-	p.labels, p.probed = labels.Merge(live.Labels, nil), probedPorts(&live.Spec)
+	p.labels, p.probed = labels.Merge(live.Labels, nil), kube.KubeletsPorts(&live.Spec)
 	return p, true
 }
 

@@ -111,3 +111,43 @@ func TestAProxyThatHasNotRenewed(t *testing.T) {
 	c.install("components.pilot.k8s.overlays=[{kind: Deployment, name: clew-control, patches: [{path: 'spec.template.spec.containers.[name:discovery].args', value: --certificate-lifetime=8h}]}]")
 	c.want(Certificates, OK, "expires in")
 }
+
+func TestAGatewaysCertificateIsJudgedWhicheverKindNamesIt(t *testing.T) {
+	const (
+		api      = "{apiVersion: gateway.networking.k8s.io/v1, "
+		listener = "listeners: [{name: https, port: 443, protocol: HTTPS, tls: {certificateRefs: [{name: site, namespace: istio-system}]}}]"
+		ingress  = "{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {namespace: shop, name: site}, spec: {tls: [{secretName: site}], ingressClassName: %s}}"
+		set      = api + "kind: ListenerSet, metadata: {namespace: default, name: more}, spec: {parentRef: {name: edge, namespace: shop}, " + listener + "}}"
+	)
+	gateway := func(class, rest string) string {
+		return api + "kind: Gateway, metadata: {namespace: shop, name: edge}, spec: {gatewayClassName: " + class + ", " + rest + "}}"
+	}
+	server := func(selector string) string {
+		return "{apiVersion: networking.istio.io/v1, kind: Gateway, metadata: {namespace: shop, name: edge}, spec: {selector: {istio: " + selector + "}, servers: [{tls: {mode: SIMPLE, credentialName: site}}]}}"
+	}
+	for name, test := range map[string]struct {
+		manifests []string
+		want      Result
+	}{
+		"Istio's Gateway":           {[]string{server("ingressgateway")}, Failed},
+		"one that selects nobody":   {[]string{server("other")}, OK},
+		"Gateway API's":             {[]string{gateway("istio", listener)}, Failed},
+		"one of a class of its own": {[]string{gateway("own", listener), api + "kind: GatewayClass, metadata: {name: own}, spec: {controllerName: istio.io/gateway-controller}}"}, Failed},
+		"another controller's":      {[]string{gateway("other", listener), set}, OK},
+		"a ListenerSet":             {[]string{gateway("clew", ""), set}, Failed},
+		"an Ingress":                {[]string{fmt.Sprintf(ingress, "istio")}, Failed},
+		"another class's Ingress":   {[]string{fmt.Sprintf(ingress, "other")}, OK},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, test.manifests...).install()
+			site := newCertificate(nil, "site", year, day)
+			c.add(secretOf("site", certManagerName+": site", site, site), `{apiVersion: v1, kind: Pod, spec: {containers: [{name: istio-proxy, args: [proxy, router]}]}, `+
+				`metadata: {namespace: istio-system, name: ingress, labels: {istio: ingressgateway}, annotations: {clew/revision: default}}}`)
+			if test.want == OK {
+				c.want(Certificates, OK, "")
+			} else {
+				c.want(Certificates, Failed, "a gateway's certificate in the Secret istio-system/site", "cmctl -n istio-system renew -- site")
+			}
+		})
+	}
+}

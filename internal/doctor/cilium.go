@@ -8,6 +8,8 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/clewmesh/clew/internal/bootstrap"
 )
 
 // hiddenAddress is what balancing at the socket does to a mesh.
@@ -71,7 +73,7 @@ func (e *exam) checkCilium(ctx context.Context, c *Check) error {
 			remedy = Remedy{Note: "GKE owns this setting of Dataplane V2, enable-bpf-masquerade, and would undo a change: use sidecars, or probes that run a command."}
 		}
 		c.Summary += ", it masquerades with eBPF"
-		c.add(Failed, BPFMasquerade, remedy, "Cilium masquerades with eBPF, so ambient pods' answers to the kubelet's probes, which come from %s, are lost", probeSource)
+		c.add(Failed, BPFMasquerade, remedy, "Cilium masquerades with eBPF, so ambient pods' answers to the kubelet's probes, which come from %s, are lost", bootstrap.ProbeSource)
 	}
 
 	injector, err := e.injector()

@@ -33,10 +33,7 @@ func (e *exam) membersByNode(ctx context.Context, set *appsv1.DaemonSet) (map[st
 	members := map[string]member{}
 	own := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(set.Spec.Selector)}
 	return members, kube.Each(ctx, e.cluster.CoreV1().Pods(set.Namespace).List, own, func(p *corev1.Pod) {
-		m := member{name: p.Name, node: cmp.Or(p.Spec.NodeName, "a node that has no room for "+p.Name), uid: p.UID}
-		m.ready = slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		})
+		m := member{name: p.Name, node: cmp.Or(p.Spec.NodeName, "a node that has no room for "+p.Name), uid: p.UID, ready: kube.IsReady(p)}
 		for _, c := range p.Status.ContainerStatuses {
 			if c.State.Waiting != nil {
 				m.waiting = c.State.Waiting.Reason

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/clewmesh/clew/internal/install/manifest"
 	"github.com/clewmesh/clew/internal/kube"
 )
 
@@ -57,7 +58,7 @@ func (e *exam) checkGKE(ctx context.Context, c *Check) error {
 		c.add(Failed, Autopilot, e.apply(e.withoutAgent()...), "Autopilot lets no DaemonSet write to its nodes, so the node agent cannot run")
 		return nil
 	}
-	if dir := hostPath(agent, binVolume); dir != gkeBinDir {
+	if dir := hostPath(agent, manifest.BinVolume); dir != gkeBinDir {
 		c.add(Failed, CNIDirectory, e.apply("values.cni.cniBinDir="+gkeBinDir), "the node agent puts its plugin into %s, and GKE looks in %s", dir, gkeBinDir)
 	}
 	proxy, err := e.nodeProxy()

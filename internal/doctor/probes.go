@@ -10,45 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/kube"
 )
 
-// probeSource is the address from which the kubelet's probes come to an ambient pod. Kubernetes exempts
-// only the node's own from NetworkPolicies.
-const probeSource = "169.254.7.127"
-
-// probedPorts returns those of a pod's probes, with their names.
-func probedPorts(spec *corev1.PodSpec) (ports []corev1.ContainerPort) {
-	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
-		for _, probe := range []*corev1.Probe{c.StartupProbe, c.ReadinessProbe, c.LivenessProbe} {
-			var port intstr.IntOrString
-			switch {
-			case probe == nil || probe.Exec != nil:
-				continue
-			case probe.HTTPGet != nil:
-				port = probe.HTTPGet.Port
-			case probe.TCPSocket != nil:
-				port = probe.TCPSocket.Port
-			case probe.GRPC != nil:
-				port = intstr.FromInt32(probe.GRPC.Port)
-			}
-			if i := slices.IndexFunc(c.Ports, func(declared corev1.ContainerPort) bool { return isPort(port, declared) }); i >= 0 {
-				ports = append(ports, c.Ports[i])
-			} else if port.IntVal != 0 {
-				ports = append(ports, corev1.ContainerPort{ContainerPort: port.IntVal})
-			}
-		}
-	}
-	return ports
-}
-
-func isPort(port intstr.IntOrString, declared corev1.ContainerPort) bool {
-	return port == intstr.FromString(declared.Name) || port == intstr.FromInt32(declared.ContainerPort)
-}
-
-// judgeProbes finds NetworkPolicies that keep the kubelet's probes from ambient pods.
+// judgeProbes finds NetworkPolicies that keep the kubelet's probes from ambient pods. Kubernetes exempts
+// only the node's own address from them.
 func (e *exam) judgeProbes(ctx context.Context, c *Check, pods []ambientPod) error {
 	namespaces, probed := groupBy(where(pods, func(p ambientPod) bool { return len(p.probed) > 0 }), func(p ambientPod) string { return p.namespace })
 	if len(namespaces) == 0 {
@@ -67,7 +35,7 @@ func (e *exam) judgeProbes(ctx context.Context, c *Check, pods []ambientPod) err
 		names, blocked := groupBy(probed[namespace], func(p ambientPod) string { return blocker(policies[namespace], p) })
 		for _, policy := range where(policies[namespace], func(policy *networkingv1.NetworkPolicy) bool { return slices.Contains(names, policy.Name) }) {
 			c.add(Warning, ProbesBlocked, fix(e.admitProbes(policy)).noting("Add the same rule where the policy is kept."),
-				"the NetworkPolicy %s does not let in %s, from which the kubelet probes %s", policy.Name, probeSource, some(blocked[policy.Name]))
+				"the NetworkPolicy %s does not let in %s, from which the kubelet probes %s", policy.Name, bootstrap.ProbeSource, some(blocked[policy.Name]))
 		}
 	}
 	return nil
@@ -96,7 +64,7 @@ func blocker(policies []*networkingv1.NetworkPolicy, p ambientPod) string {
 func hasProbeSource(peer networkingv1.NetworkPolicyPeer) bool {
 	has := func(cidr string) bool {
 		block, err := netip.ParsePrefix(cidr)
-		return err == nil && block.Contains(netip.MustParseAddr(probeSource))
+		return err == nil && block.Contains(netip.MustParseAddr(bootstrap.ProbeSource))
 	}
 	return peer.IPBlock != nil && has(peer.IPBlock.CIDR) && !slices.ContainsFunc(peer.IPBlock.Except, has)
 }
@@ -109,12 +77,12 @@ func opens(rule networkingv1.NetworkPolicyIngressRule, probed corev1.ContainerPo
 		case open.Port != nil && open.EndPort != nil:
 			return open.Port.IntVal <= probed.ContainerPort && probed.ContainerPort <= *open.EndPort
 		}
-		return open.Port == nil || isPort(*open.Port, probed)
+		return open.Port == nil || kube.NamesPort(*open.Port, probed)
 	})
 }
 
 func (e *exam) admitProbes(policy *networkingv1.NetworkPolicy) Command {
-	path, value := "/spec/ingress/-", `{"from":[{"ipBlock":{"cidr":"`+probeSource+`/32"}}]}`
+	path, value := "/spec/ingress/-", `{"from":[{"ipBlock":{"cidr":"`+bootstrap.ProbeSource+`/32"}}]}`
 	if len(policy.Spec.Ingress) == 0 {
 		path, value = "/spec/ingress", "["+value+"]"
 	}

@@ -72,7 +72,7 @@ func (in *Installer) daemonsState(ctx context.Context, ref manifest.Ref) (state,
 		return state{why: count + "; " + refusal.Message, hopeless: refusal.Message != ""}, err
 	}
 	var down []string
-	for _, pod := range slices.DeleteFunc(pods, isReady) {
+	for _, pod := range slices.DeleteFunc(pods, kube.IsReady) {
 		if up, err := in.isUp(ctx, pod); err != nil {
 			return state{}, err
 		} else if !up {

@@ -46,7 +46,7 @@ func (in *Installer) rolloutState(ctx context.Context, ref manifest.Ref) (state,
 	if err != nil {
 		return state{}, err
 	}
-	unready := slices.DeleteFunc(slices.Clone(pods), isReady)
+	unready := slices.DeleteFunc(slices.Clone(pods), kube.IsReady)
 	count := fmt.Sprintf("%d of %d new pods are ready", len(pods)-len(unready), want)
 	for _, pod := range unready {
 		trouble, err := in.podTrouble(ctx, pod)
@@ -71,12 +71,6 @@ func (in *Installer) newPods(ctx context.Context, deployment *appsv1.Deployment)
 	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
 		return pod.DeletionTimestamp != nil || !metav1.IsControlledBy(pod, sets[latest])
 	}), err
-}
-
-func isReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
 }
 
 // podTrouble says why a pod is not ready, or nothing if it is just starting.

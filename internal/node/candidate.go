@@ -4,11 +4,9 @@ package node
 
 import (
 	"net/netip"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/kube"
@@ -47,40 +45,8 @@ func cutCandidate(whole *corev1.Pod) candidate {
 	if name := whole.Spec.RuntimeClassName; name != nil {
 		c.runtimeClass = *name
 	}
-	for _, container := range slices.Concat(whole.Spec.Containers, whole.Spec.InitContainers) {
-		for _, port := range kubeletsPorts(&container) {
-			for _, declared := range container.Ports {
-				if port.Type == intstr.String && declared.Name == port.StrVal {
-					port = intstr.FromInt32(declared.ContainerPort)
-				}
-			}
-			if number := port.IntValue(); number > 0 {
-				c.probePorts = append(c.probePorts, uint16(number))
-			}
-		}
+	for _, port := range kube.KubeletsPorts(&whole.Spec) {
+		c.probePorts = append(c.probePorts, uint16(port.ContainerPort))
 	}
 	return c
-}
-
-// kubeletsPorts returns those of a container's probes and hooks.
-func kubeletsPorts(container *corev1.Container) (ports []intstr.IntOrString) {
-	for _, probe := range []*corev1.Probe{container.StartupProbe, container.ReadinessProbe, container.LivenessProbe} {
-		switch {
-		case probe == nil:
-		case probe.HTTPGet != nil:
-			ports = append(ports, probe.HTTPGet.Port)
-		case probe.TCPSocket != nil:
-			ports = append(ports, probe.TCPSocket.Port)
-		case probe.GRPC != nil:
-			ports = append(ports, intstr.FromInt32(probe.GRPC.Port))
-		}
-	}
-	if hooks := container.Lifecycle; hooks != nil {
-		for _, hook := range []*corev1.LifecycleHandler{hooks.PostStart, hooks.PreStop} {
-			if hook != nil && hook.HTTPGet != nil {
-				ports = append(ports, hook.HTTPGet.Port)
-			}
-		}
-	}
-	return ports
 }

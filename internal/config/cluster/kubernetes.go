@@ -63,9 +63,7 @@ func ownAnnotations(annotations map[string]string) (own map[string]string) {
 
 func cutPod(pod *corev1.Pod) Update {
 	spec := config.NewPodSpec(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
-	ready := pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
+	ready := pod.DeletionTimestamp == nil && kube.IsReady(pod)
 	spec.Annotations, spec.Address, spec.Owner = ownAnnotations(pod.Annotations), pod.Status.PodIP, config.OwnerName(&pod.ObjectMeta)
 	spec.Unready, spec.Ending, spec.AppEnded = !ready, pod.DeletionTimestamp != nil, appHasEnded(pod)
 

@@ -89,8 +89,8 @@ func (b *builder) nodePod(selector map[string]string) corev1.PodTemplateSpec {
 		kind                      corev1.HostPathType
 	}{
 		// A runtime does not look in a folder that Clew would have to make, so a wrong one is an error at once.
-		{"cni-bin-dir", b.Node.BinFolder, kube.NodeBinFolder, corev1.HostPathDirectory},
-		{"cni-net-dir", b.Node.ConfFolder, kube.NodeConfFolder, corev1.HostPathDirectory},
+		{BinVolume, b.Node.BinFolder, kube.NodeBinFolder, corev1.HostPathDirectory},
+		{ConfVolume, b.Node.ConfFolder, kube.NodeConfFolder, corev1.HostPathDirectory},
 		{"cni-host-procfs", "/proc", kube.NodeProcFolder, corev1.HostPathDirectory},
 		{"cni-socket-dir", kube.NodeSocketFolder, kube.NodeSocketFolder, corev1.HostPathDirectoryOrCreate},
 	} {
@@ -145,3 +145,9 @@ func (b *builder) criticalQuota(own metav1.ObjectMeta) []Typed {
 		}}},
 	}}}
 }
+
+// The node agent's volumes for CNI's programs and configurations.
+const (
+	BinVolume  = "cni-bin-dir"
+	ConfVolume = "cni-net-dir"
+)
