@@ -117,7 +117,7 @@ func (f *rotateFlags) run(cmd *cobra.Command, _ []string) error {
 	if f.dryRun {
 		return nil
 	}
-	return (&installerFlags{yes: f.yes}).carryOut(cmd, func(ctx context.Context) error {
+	return carryOut(cmd, f.yes, func(ctx context.Context) error {
 		ca, err := rotator.Run(ctx)
 		if err == nil {
 			sayf(cmd, "The root is now %s, and the CA is in the Secret %s.", describeRoot(ca.Root()), plan.Target)

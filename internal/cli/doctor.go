@@ -48,7 +48,7 @@ The exit status is 1 if a check failed, and otherwise 2 if one could not be made
 	cmd.Flags().StringVarP(&flags.namespace, "namespace", "n", "", "look only at the pods of this `namespace`")
 	cmd.Flags().BoolVar(&flags.all, "all", false, "print every finding, not only the first ten of each check")
 	cmd.Flags().DurationVar(&flags.timeout, "timeout", time.Minute, "how long the checks may take")
-	complete(cmd, "filename", cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt))
+	complete(cmd, "filename", completeManifests)
 	return cmd
 }
 

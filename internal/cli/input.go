@@ -22,9 +22,8 @@ func (in *inputFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVarP(&in.Paths, "filename", "f", nil, "`path` of a file, a folder, or - for standard input (repeatable)")
 	flags.StringVarP(&in.Namespace, "namespace", "n", "default", "`namespace` of objects that name none")
 	flags.StringVar(&in.MeshConfig, "mesh-config", "", "`file` of mesh-wide settings, in place of the ConfigMap istio-system/istio")
-	manifests := cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt)
-	complete(cmd, "filename", manifests)
-	complete(cmd, "mesh-config", manifests)
+	complete(cmd, "filename", completeManifests)
+	complete(cmd, "mesh-config", completeManifests)
 }
 
 func (in *inputFlags) input(cmd *cobra.Command) (files.Input, error) {
@@ -59,4 +58,8 @@ func (in *inputFlags) completeWorkloads(suffix string) cobra.CompletionFunc {
 		}
 		return names, directive
 	}
+}
+
+func completeManifests(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return []string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/clewmesh/clew/internal/bootstrap"
 	"github.com/clewmesh/clew/internal/config"
 	"github.com/clewmesh/clew/internal/install"
 	"github.com/clewmesh/clew/internal/install/manifest"
@@ -75,7 +76,7 @@ func (f *installFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.assignments, "set", nil, "a setting, as `path=value`, such as profile=demo (repeatable; wins over files)")
 	flags.BoolVar(&f.takeGateways, "take-gateways", false, "move gateways from Clew's other revisions to this one")
 	f.installerFlags.register(cmd, "print the manifests, and change nothing")
-	complete(cmd, "filename", cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt))
+	complete(cmd, "filename", completeManifests)
 	common := []string{"hub=", "tag="}
 	for _, profile := range operator.Profiles() {
 		common = append(common, "profile="+profile)
@@ -143,17 +144,20 @@ func (f *installFlags) apply(cmd *cobra.Command, m *manifest.Manifest, mustExist
 		return fmt.Errorf("%w\n%s", err, unchanged)
 	}
 	f.describe(cmd, plan)
-	if err := f.carryOut(cmd, func(ctx context.Context) error { return f.installer.Apply(ctx, plan) }); err != nil {
+	if err := carryOut(cmd, f.yes, func(ctx context.Context) error { return f.installer.Apply(ctx, plan) }); err != nil {
 		return err
 	}
 	label := config.InjectionLabel + "=enabled"
 	if revision := m.Installation.Revision; !revision.IsDefault() {
 		label = kube.RevisionLabel + "=" + revision.String()
 	}
-	if plan.Before == "" {
-		sayf(cmd, "Clew is installed. To add a namespace to the mesh, label it %s and restart its pods.", label)
-	} else {
+	switch {
+	case plan.Before != "":
 		sayf(cmd, "Clew is up to date. Pods keep the sidecars that they have until they are restarted.")
+	case plan.Ambient != nil:
+		sayf(cmd, "Clew is installed. To add a namespace to the mesh, label it %s=%s; its pods need no restart.", bootstrap.DataplaneLabel, bootstrap.AmbientDataplane)
+	default:
+		sayf(cmd, "Clew is installed. To add a namespace to the mesh, label it %s and restart its pods.", label)
 	}
 	return nil
 }

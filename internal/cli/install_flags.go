@@ -1,24 +1,14 @@
 package cli
 
 import (
-	"bufio"
-	"context"
 	"errors"
-	"fmt"
-	"os"
-	"os/signal"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/clewmesh/clew/internal/install"
 	"github.com/clewmesh/clew/internal/kube"
 )
-
-const unchanged = "Nothing in the cluster was changed"
 
 // installerFlags are what install, upgrade and uninstall have in common.
 type installerFlags struct {
@@ -63,29 +53,4 @@ func (f *installerFlags) connect(cmd *cobra.Command) error {
 		Warn:     func(line string) { warnf(cmd, "%s", line) },
 	})
 	return err
-}
-
-// carryOut makes a change that has been described, once a user at a terminal has agreed to it.
-func (f *installerFlags) carryOut(cmd *cobra.Command, change func(context.Context) error) error {
-	if !f.yes && isInteractive(cmd) {
-		fmt.Fprint(cmd.ErrOrStderr(), "Go on? [y/N] ")
-		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no answer is no
-		if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-			return errors.New("cancelled\n" + unchanged)
-		}
-	}
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	if err := change(ctx); err != nil {
-		if ctx.Err() != nil {
-			err = errors.New("interrupted")
-		}
-		return fmt.Errorf("%w\nThe same command, run again, goes on from here", err)
-	}
-	return nil
-}
-
-func isInteractive(cmd *cobra.Command) bool {
-	file, ok := cmd.InOrStdin().(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }

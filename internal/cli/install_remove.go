@@ -66,7 +66,7 @@ func (f *uninstallFlags) uninstall(cmd *cobra.Command, _ []string) error {
 		}
 	default:
 		f.describe(cmd, removal)
-		if err := f.carryOut(cmd, func(ctx context.Context) error { return f.installer.Remove(ctx, removal) }); err != nil {
+		if err := carryOut(cmd, f.yes, func(ctx context.Context) error { return f.installer.Remove(ctx, removal) }); err != nil {
 			return err
 		}
 		sayf(cmd, "Revision %s is uninstalled.", removal.Installation.Revision)
