@@ -31,18 +31,17 @@ func (o Outcome) String() string {
 type Refusal struct {
 	Status int
 	Body   string
-	// Flag is the response flag in logs and metrics.
-	Flag string
+	Flags  Flags
 }
 
 var (
-	badPath         = Refusal{Status: 400, Flag: "DPE"}
+	badPath         = Refusal{Status: 400, Flags: BadRequest}
 	unauthenticated = Refusal{Status: 401, Body: "Jwt verification fails"}
 	denied          = Refusal{Status: 403, Body: "RBAC: access denied"}
 	tunnelRefused   = Refusal{Status: 403}
-	noRoute         = Refusal{Status: 404, Flag: "NR"}
+	noRoute         = Refusal{Status: 404, Flags: NoRoute}
 	blocked         = Refusal{Status: 502}
-	noCluster       = Refusal{Status: 503, Flag: "NC"}
+	noCluster       = Refusal{Status: 503, Flags: NoCluster}
 )
 
 // IsOfRegistry reports whether it is REGISTRY_ONLY's, of what the mesh does not know.
@@ -103,7 +102,7 @@ type Target struct {
 // Refusal returns what a request gets that is sent to a target with no cluster.
 func (t *Target) Refusal() Refusal {
 	if unusable := t.GetUnusable(); unusable != nil {
-		return Refusal{Status: int(unusable.Status), Flag: noCluster.Flag}
+		return Refusal{Status: int(unusable.Status), Flags: NoCluster}
 	}
 	return noCluster
 }

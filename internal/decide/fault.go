@@ -28,7 +28,7 @@ func (d *Decision) Abort(random uint64) bool {
 	}
 	// Faults come before CORS, as in Istio.
 	d.Outcome, d.permission = Reject, nil
-	d.Refusal = Refusal{Status: int(fault.GetHttpStatus()), Body: "fault filter abort", Flag: "FI"}
+	d.Refusal = Refusal{Status: int(fault.GetHttpStatus()), Body: "fault filter abort", Flags: Aborted}
 	if code, isGRPC := fault.Abort.(*planv1.Fault_GrpcStatus); isGRPC {
 		d.Refusal.Status = statusOK
 		d.Header.Add(message.GRPCStatusHeader, strconv.Itoa(int(code.GrpcStatus)))

@@ -58,7 +58,7 @@ func whyRefused(r *telemetry.Record) string {
 		return decide.Resource(r.Policy) + " " + decide.Field(r.Policy)
 	case r.Err != nil:
 		return r.Err.Error()
-	case r.Flag != "":
+	case r.Flags != 0:
 		return "the path is not allowed"
 	}
 	return "no policy admits it"
@@ -100,8 +100,8 @@ func appendRecord(b []byte, r *telemetry.Record) []byte {
 	if text("  "); r.Status != 0 {
 		b = append(strconv.AppendInt(b, int64(r.Status), 10), ' ')
 	}
-	if r.Flag != "" {
-		text(r.Flag, " ")
+	if r.Flags != 0 {
+		text(r.Flags.String(), " ")
 	}
 	tenths := r.Duration.Microseconds() / 100
 	b = append(strconv.AppendInt(append(b, ' '), tenths/10, 10), '.', byte('0'+tenths%10), 'm', 's')

@@ -42,7 +42,7 @@ func (x *exchange) attemptHTTP1(to *upstream, r *message.Request, terms http2.Te
 				return errDiscarded
 			}
 			if reusable, err = client.Relay(response, x.counts()); err != nil {
-				x.record.Err, x.record.Flag = err, refusalFor(err).Flag
+				x.record.Err, x.record.Flags = err, refusalFor(err).Flags
 			}
 			return nil
 		}

@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	authorizerFlag    = "UAEX"
 	partialBodyHeader = "x-envoy-auth-partial-body"
 	// maxRefusalBody is how much of an authorizer's refusal is passed on.
 	maxRefusalBody = 1 << 20
@@ -81,10 +80,10 @@ func (c *consultation) ask(a *decide.Authorizer) ruling {
 	case err != nil && a.FailOpen:
 		return ruling{reason: fmt.Sprintf("the provider %s failed, and has failOpen: %v", a.Name, err)}
 	case err != nil:
-		refusal := decide.Refusal{Status: int(a.StatusOnError), Flag: authorizerFlag}
+		refusal := decide.Refusal{Status: int(a.StatusOnError), Flags: decide.AuthorizerRefused}
 		return ruling{refuses: true, refusal: refusal, reason: fmt.Sprintf("the provider %s failed: %v", a.Name, err)}
 	case answer.refuses:
-		answer.refusal.Flag, answer.reason = authorizerFlag, "the provider "+a.Name+" says no"
+		answer.refusal.Flags, answer.reason = decide.AuthorizerRefused, "the provider "+a.Name+" says no"
 		answer.toClient = slices.DeleteFunc(answer.toClient, func(f message.Field) bool { return f.Is("date") || f.Is("server") })
 	}
 	answer.toClient = slices.DeleteFunc(answer.toClient, framesMessage)

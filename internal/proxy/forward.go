@@ -134,7 +134,7 @@ func (x *exchange) accept(response *message.Response) bool {
 		x.replay.stopKeeping()
 	}
 	if x.record.Status = response.Status; x.exhausted {
-		x.record.Flag = retriesExhaustedFlag
+		x.record.Flags = decide.RetriesExhausted
 	}
 	x.choices.editResponse(&response.Header)
 	x.decision.EditResponse(response, x.target)
@@ -222,13 +222,13 @@ func (x *exchange) pause(r *message.Request, wait time.Duration, deadline time.T
 
 func (x *exchange) fail(err error) {
 	if x.record.Err = err; x.proof != "" && errors.Is(err, errConnect) {
-		x.record.Flag = connectFailure.Flag
+		x.record.Flags = decide.ConnectFailure
 		x.reply(x.proof.notice(http.StatusServiceUnavailable))
 		return
 	}
 	refusal := refusalFor(err)
 	if x.exhausted && x.retries > 0 && x.hop.Side != decide.Arriving {
-		refusal.Flag += "," + retriesExhaustedFlag
+		refusal.Flags |= decide.RetriesExhausted
 	}
 	x.refuse(refusal)
 }

@@ -23,7 +23,7 @@ type Limits struct {
 
 var (
 	errTooManyConnections = errors.New("the pod has as many connections as its node's proxy takes for one")
-	tooManyRequests       = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UO", Body: "the pod has as many requests under way as its node's proxy takes for one"}
+	tooManyRequests       = decide.Refusal{Status: http.StatusServiceUnavailable, Flags: decide.Overflow, Body: "the pod has as many requests under way as its node's proxy takes for one"}
 )
 
 // load is how much of its limits a proxy is using.
@@ -49,7 +49,7 @@ func (p *Proxy) takeConnection(port uint16, from decide.Connection) bool {
 		s.hop.Side = decide.Leaving
 	}
 	record := s.begin(p.engine.Load())
-	record.Flag, record.Err = tooManyRequests.Flag, errTooManyConnections
+	record.Flags, record.Err = decide.Overflow, errTooManyConnections
 	s.end()
 	return false
 }

@@ -49,7 +49,7 @@ func (x *exchange) relay(call *http2.Call, response *message.Response) error {
 		return errDiscarded
 	}
 	if err := x.stream.Respond(response); err != nil {
-		x.record.Err, x.record.Flag = err, refusalFor(err).Flag
+		x.record.Err, x.record.Flags = err, refusalFor(err).Flags
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ import (
 // maxBuckets is for all of a proxy's limits. Past it, the new keys of a limit share one bucket.
 const maxBuckets = 20_000
 
-var rateLimited = decide.Refusal{Status: http.StatusTooManyRequests, Flag: "RL", Body: "local_rate_limited"}
+var rateLimited = decide.Refusal{Status: http.StatusTooManyRequests, Flags: decide.RateLimited, Body: "local_rate_limited"}
 
 // limiter keeps for each bucket only when it will be full again, so one that is full takes no memory.
 // The zero value is ready to use.

@@ -14,14 +14,14 @@ const resetPrefix = "upstream connect error or disconnect/reset before headers. 
 
 // The failures of forwarding, with the statuses, words and flags that Istio's users know.
 var (
-	noEndpoint     = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UH", Body: "no healthy upstream"}
-	connectFailure = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UF", Body: resetPrefix + "remote connection failure"}
-	overflow       = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UO", Body: resetPrefix + "overflow"}
-	terminated     = decide.Refusal{Status: http.StatusServiceUnavailable, Flag: "UC", Body: resetPrefix + "connection termination"}
-	badResponse    = decide.Refusal{Status: http.StatusBadGateway, Flag: "UPE", Body: resetPrefix + "protocol error"}
-	timedOut       = decide.Refusal{Status: http.StatusGatewayTimeout, Flag: "UT", Body: "upstream request timeout"}
-	badBody        = decide.Refusal{Status: http.StatusBadRequest, Flag: "DPE", Body: "the request's body is malformed"}
-	clientGone     = decide.Refusal{Flag: "DC"}
+	noEndpoint     = decide.Refusal{Status: http.StatusServiceUnavailable, Flags: decide.NoEndpoint, Body: "no healthy upstream"}
+	connectFailure = decide.Refusal{Status: http.StatusServiceUnavailable, Flags: decide.ConnectFailure, Body: resetPrefix + "remote connection failure"}
+	overflow       = decide.Refusal{Status: http.StatusServiceUnavailable, Flags: decide.Overflow, Body: resetPrefix + "overflow"}
+	terminated     = decide.Refusal{Status: http.StatusServiceUnavailable, Flags: decide.Terminated, Body: resetPrefix + "connection termination"}
+	badResponse    = decide.Refusal{Status: http.StatusBadGateway, Flags: decide.BadResponse, Body: resetPrefix + "protocol error"}
+	timedOut       = decide.Refusal{Status: http.StatusGatewayTimeout, Flags: decide.TimedOut, Body: "upstream request timeout"}
+	badBody        = decide.Refusal{Status: http.StatusBadRequest, Flags: decide.BadRequest, Body: "the request's body is malformed"}
+	clientGone     = decide.Refusal{Flags: decide.ClientGone}
 )
 
 func refusalFor(err error) decide.Refusal {
@@ -54,12 +54,12 @@ func (x *exchange) reply(response *message.Response) {
 		response = asGRPC(response)
 	}
 	if x.noteResponse(response); x.stream.Respond(response) != nil {
-		x.record.Flag = clientGone.Flag
+		x.record.Flags = decide.ClientGone
 	}
 }
 
 func (x *exchange) refuse(refusal decide.Refusal) {
-	if x.record.Refusal, x.record.Flag = refusal, refusal.Flag; refusal.Status != 0 {
+	if x.record.Refusal, x.record.Flags = refusal, refusal.Flags; refusal.Status != 0 {
 		x.reply(message.Text(refusal.Status, refusal.Body))
 	}
 }

@@ -4,16 +4,10 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"math/rand/v2"
-	"strings"
 	"time"
 
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/message"
-)
-
-const (
-	delayFlag            = "DI"
-	retriesExhaustedFlag = "URX"
 )
 
 // exchange is one request on its way through the proxy.
@@ -88,7 +82,7 @@ func (s *session) Handle(stream message.Stream) {
 		x.forward(r)
 	}
 	if x.delayed {
-		record.Flag = strings.TrimSuffix(delayFlag+","+record.Flag, ",")
+		record.Flags |= decide.Delayed
 	}
 }
 
@@ -97,7 +91,7 @@ func (x *exchange) injectFault(r *message.Request) bool {
 	if delay := x.decision.Delay(rand.Uint64()); delay > 0 {
 		if x.pause(r, delay, time.Time{}) != nil {
 			x.pick(&x.decision)
-			x.record.Flag = delayFlag + "," + clientGone.Flag
+			x.record.Flags = decide.Delayed | decide.ClientGone
 			return false
 		}
 		x.delayed, x.start = true, time.Now() // the route's timeout is for what follows

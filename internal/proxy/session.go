@@ -107,7 +107,7 @@ func (s *session) counts() wire.Counts {
 // pick notes a decision, and returns the target that it sends to, or nil if it has none.
 func (s *session) pick(d *decide.Decision) *decide.Target {
 	r := &s.record
-	r.Outcome, r.Rule, r.Policy, r.Refusal, r.Flag = d.Outcome, d.Rule, d.Policy, d.Refusal, d.Refusal.Flag
+	r.Outcome, r.Rule, r.Policy, r.Refusal, r.Flags = d.Outcome, d.Rule, d.Policy, d.Refusal, d.Refusal.Flags
 	r.RuleName, r.StatPrefix = d.HTTPRule().GetName(), d.StatPrefix
 	if len(d.Targets) == 0 {
 		if d.Host != "" {
@@ -146,7 +146,7 @@ func (s *session) refused(status int, policy *planv1.Origin, cause error) {
 	own := s.sibling() // in HTTP/2, several may be refused at once
 	record := own.begin(s.proxy.engine.Load())
 	if record.Status, record.Policy, record.Err = status, policy, cause; status != 0 {
-		record.Method, record.Flag = "-", badBody.Flag
+		record.Method, record.Flags = "-", decide.BadRequest
 	}
 	own.end()
 }

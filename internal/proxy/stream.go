@@ -22,7 +22,7 @@ func (s *session) serveStream(engine *decide.Engine, conn *wire.Conn, handling *
 	target := s.pick(d)
 	if target != nil {
 		if choices.cluster = target.Cluster; target.Cluster == nil {
-			record.Flag = target.Refusal().Flag
+			record.Flags = target.Refusal().Flags
 			return
 		}
 		policy = target.Cluster.Policy
@@ -34,12 +34,12 @@ func (s *session) serveStream(engine *decide.Engine, conn *wire.Conn, handling *
 	if choices.via = via; d.Outcome == decide.Reject {
 		return
 	}
-	record.Flag = noEndpoint.Flag
+	record.Flags = decide.NoEndpoint
 	for range connectAttempts {
 		c, none := choices.next()
 		if none != nil {
 			if errors.Is(none, balance.ErrOverflow) {
-				record.Flag = overflow.Flag
+				record.Flags = decide.Overflow
 			}
 			return
 		}
@@ -57,7 +57,7 @@ func (s *session) serveStream(engine *decide.Engine, conn *wire.Conn, handling *
 			upstream, err = openTunnel(upstream, tunnel)
 		}
 		if record.Err = err; err == nil {
-			record.Flag, record.UpstreamConn = "", upstream
+			record.Flags, record.UpstreamConn = 0, upstream
 			choices.connected()
 			s.counted = s.proxy.config.Metrics.Follow(record, &s.received.bytes, &s.sent.bytes)
 			s.proxy.connections.Add(record)
@@ -65,7 +65,7 @@ func (s *session) serveStream(engine *decide.Engine, conn *wire.Conn, handling *
 			s.proxy.connections.Remove(record)
 			return
 		}
-		record.Flag = connectFailure.Flag
+		record.Flags = decide.ConnectFailure
 		choices.finished(0, err)
 	}
 }

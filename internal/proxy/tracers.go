@@ -43,11 +43,11 @@ func (x *exchange) tracedAttempt(to *upstream, r *message.Request) error {
 	err := x.attempt(to, r)
 	switch {
 	case err == nil:
-		x.span.EndAttempt(&x.record, x.record.Status, x.record.Flag)
+		x.span.EndAttempt(&x.record, x.record.Status, x.record.Flags)
 	case errors.Is(err, errDiscarded):
-		x.span.EndAttempt(&x.record, x.status, "")
+		x.span.EndAttempt(&x.record, x.status, 0)
 	default:
-		x.span.EndAttempt(&x.record, 0, refusalFor(err).Flag)
+		x.span.EndAttempt(&x.record, 0, refusalFor(err).Flags)
 	}
 	return err
 }

@@ -22,8 +22,7 @@ func (s *stream) writeHead(r *message.Response, upgrade string) error {
 	out := newOutput()
 	defer out.release()
 	out.responseHead(r, framing{length: message.UnknownLength, upgrade: upgrade})
-	err := out.flush(s.conn)
-	return err
+	return out.flush(s.conn)
 }
 
 func (s *stream) Respond(r *message.Response) error {

@@ -131,8 +131,7 @@ func (o *output) body(conn *wire.Conn, body message.Body, chunked bool) (readErr
 				o.text("0\r\n")
 				o.header(body.Trailer(), framing{length: message.UnknownLength})
 			}
-			err = o.flush(conn)
-			return nil, err
+			return nil, o.flush(conn)
 		case err != nil:
 			return err, nil
 		case !chunked:

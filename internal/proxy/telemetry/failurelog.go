@@ -8,6 +8,6 @@ type FailureLog struct{ Log *slog.Logger }
 // Observe implements [Observer].
 func (l FailureLog) Observe(r *Record) {
 	if r.Err != nil {
-		l.Log.Debug("traffic failed", "from", r.Hop.Source, "to", r.Hop.Destination, "service", r.Service, "flag", r.Flag, "error", r.Err)
+		l.Log.Debug("traffic failed", "from", r.Hop.Source, "to", r.Hop.Destination, "service", r.Service, "flag", r.Flags.String(), "error", r.Err)
 	}
 }

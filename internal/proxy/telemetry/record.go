@@ -72,9 +72,8 @@ type Record struct {
 	Answered time.Duration
 	// Received came from the client, and Sent went to it.
 	Received, Sent Size
-	// Flag is Envoy's response flag, if any.
-	Flag string
-	Err  error
+	Flags          decide.Flags
+	Err            error
 }
 
 // Size is how much has gone one way.

@@ -47,7 +47,7 @@ func sent() *telemetry.Record {
 		Receiver: "back/reviews-v2", ReceiverLabels: map[string]string{"app": "reviews", "version": "v2"}, ReceiverIdentity: "spiffe://cluster.local/ns/back/sa/reviews",
 		Peer:     plan.NewParty("back", "reviews-v2", map[string]string{"app": "reviews", "version": "v2"}, "spiffe://cluster.local/ns/back/sa/reviews").Ref(),
 		Upstream: netip.MustParseAddrPort("[2001:db8::3]:9080"), UpstreamConn: conn{net.TCPAddrFromAddrPort(netip.MustParseAddrPort("[2001:db8::1]:5000"))}, Attempts: 2, MTLS: true,
-		Status: 503, Flag: "DI,URX", ResponseHeader: message.Header{{Name: "Etag", Value: "7"}}, ResponseTrailer: message.Header{{Name: "sum", Value: "9"}},
+		Status: 503, Flags: decide.Delayed | decide.RetriesExhausted, ResponseHeader: message.Header{{Name: "Etag", Value: "7"}}, ResponseTrailer: message.Header{{Name: "sum", Value: "9"}},
 		Received: telemetry.Size{Head: 100, Body: 10}, Sent: telemetry.Size{Head: 200, Body: 2000},
 	}
 }
@@ -191,12 +191,12 @@ func TestDetailsSayWhoAnsweredAndWhy(t *testing.T) {
 	details := prepare(t, "response.code_details + ' ' + (has(xds.cluster_name) ? xds.cluster_name : '-') + ' ' + (has(xds.route_name) ? xds.route_name : '-')")
 	token := &planv1.Origin{Kind: "RequestAuthentication"}
 	for want, r := range map[string]telemetry.Record{
-		"route_not_found - -":                             {Status: 404, Flag: "NR"},
+		"route_not_found - -":                             {Status: 404, Flags: decide.NoRoute},
 		"direct_response BlackHoleCluster block_all":      {Status: 502},
 		"direct_response - ":                              {Outcome: decide.Redirect, Status: 301, Rule: token},
-		"upstream_reset_after_response_started - default": {Outcome: decide.Forward, Status: 200, Answered: 1, Flag: "UC"},
-		"upstream_reset_before_response_started{remote_connection_failure} PassthroughCluster allow_any": {Outcome: decide.Passthrough, Flag: "URX,UF", Err: errors.New("refused")},
-		"upstream_per_try_timeout - default":                          {Outcome: decide.Forward, Status: 504, Flag: "UT", Err: message.ErrTryTimeout},
+		"upstream_reset_after_response_started - default": {Outcome: decide.Forward, Status: 200, Answered: 1, Flags: decide.Terminated},
+		"upstream_reset_before_response_started{remote_connection_failure} PassthroughCluster allow_any": {Outcome: decide.Passthrough, Flags: decide.RetriesExhausted | decide.ConnectFailure, Err: errors.New("refused")},
+		"upstream_per_try_timeout - default":                          {Outcome: decide.Forward, Status: 504, Flags: decide.TimedOut, Err: message.ErrTryTimeout},
 		"jwt_authn_access_denied - -":                                 {Status: 401, Policy: token},
 		"rbac_access_denied_matched_policy[none] inbound|0|| default": {Status: 403, Refusal: decide.Refusal{Body: "RBAC: access denied"}, Hop: &decide.Hop{Side: decide.Arriving}},
 	} {

@@ -11,47 +11,31 @@ import (
 	"github.com/clewmesh/clew/internal/proxy/telemetry"
 )
 
-// flag is what Envoy says besides its letters. People's queries and filters look for these words.
-type flag struct {
-	bit     uint8
-	details string
-}
-
-var flags = map[string]flag{
-	"UH":   {1, "no_healthy_upstream"},
-	"UT":   {2, "response_timeout"},
-	"UF":   {5, earlyReset + "{remote_connection_failure}"},
-	"UC":   {6, earlyReset + "{connection_termination}"},
-	"UO":   {7, earlyReset + "{overflow}"},
-	"NR":   {8, "route_not_found"},
-	"DI":   {9, ""},
-	"FI":   {10, "fault_filter_abort"},
-	"RL":   {11, "local_rate_limited"},
-	"UAEX": {12, "ext_authz_denied"},
-	"DC":   {14, "downstream_remote_disconnect"},
-	"URX":  {15, ""},
-	"DPE":  {18, "http.protocol_error"},
-	"UPE":  {23, earlyReset + "{protocol_error}"},
-	"NC":   {24, "cluster_not_found"},
+// flagDetails are what Envoy says besides a flag's letters. People's queries and filters look for these words.
+var flagDetails = map[decide.Flags]string{
+	decide.NoEndpoint:        "no_healthy_upstream",
+	decide.TimedOut:          "response_timeout",
+	decide.ConnectFailure:    earlyReset + "{remote_connection_failure}",
+	decide.Terminated:        earlyReset + "{connection_termination}",
+	decide.Overflow:          earlyReset + "{overflow}",
+	decide.NoRoute:           "route_not_found",
+	decide.Aborted:           "fault_filter_abort",
+	decide.RateLimited:       "local_rate_limited",
+	decide.AuthorizerRefused: "ext_authz_denied",
+	decide.ClientGone:        "downstream_remote_disconnect",
+	decide.BadRequest:        "http.protocol_error",
+	decide.BadResponse:       earlyReset + "{protocol_error}",
+	decide.NoCluster:         "cluster_not_found",
 }
 
 const earlyReset = "upstream_reset_before_response_started"
 
-// flagLetters adds the flag by which people know a caller without mutual TLS, for which Envoy finds no route.
-func flagLetters(r *telemetry.Record) string {
+// flagsOf adds the flag by which people know a caller without mutual TLS, for which Envoy finds no route.
+func flagsOf(r *telemetry.Record) decide.Flags {
 	if isInWrongMode(r) {
-		return "NR"
+		return decide.NoRoute
 	}
-	return r.Flag
-}
-
-func flagBits(letters string) (bits int64) {
-	for name := range strings.SplitSeq(letters, ",") {
-		if f, ok := flags[name]; ok {
-			bits |= 1 << f.bit
-		}
-	}
-	return bits
+	return r.Flags
 }
 
 // details says who made a response, and why.
@@ -59,13 +43,13 @@ func details(r *telemetry.Record) Value {
 	switch {
 	case r.Method == "":
 		return found("filter_chain_not_found", isInWrongMode(r))
-	case r.Flag == "DPE" && r.Outcome == decide.Reject && r.Request != nil:
+	case r.Flags == decide.BadRequest && r.Outcome == decide.Reject && r.Request != nil:
 		return text("path_normalization_failed")
 	case errors.Is(r.Err, message.ErrTryTimeout):
 		return text("upstream_per_try_timeout")
 	}
-	for name := range strings.SplitSeq(r.Flag, ",") {
-		switch words := flags[name].details; {
+	for flag := range r.Flags.All() {
+		switch words := flagDetails[flag]; {
 		case words == "":
 		case r.Answered > 0 && strings.HasPrefix(words, earlyReset):
 			return text("upstream_reset_after_response_started")
@@ -111,7 +95,7 @@ func denial(r *telemetry.Record) Value {
 			out = appendAll(out, "-rule", index)
 		}
 		return append(out, ']')
-	}).when(r.Outcome == decide.Reject && r.Flag == "" && r.Hop.Side != decide.Leaving)
+	}).when(r.Outcome == decide.Reject && r.Flags == 0 && r.Hop.Side != decide.Leaving)
 }
 
 // isInWrongMode reports whether a connection was refused for lacking mutual TLS, or for having it.
@@ -119,7 +103,7 @@ func isInWrongMode(r *telemetry.Record) bool { return r.Policy.GetKind() == "Pee
 
 // isBlocked reports whether a sidecar has refused a destination because the mesh does not know it.
 func isBlocked(r *telemetry.Record) bool {
-	return r.Hop.Side == decide.Leaving && r.Outcome == decide.Reject && r.Flag == "" && (r.Method == "" || r.Status == http.StatusBadGateway)
+	return r.Hop.Side == decide.Leaving && r.Outcome == decide.Reject && r.Flags == 0 && (r.Method == "" || r.Status == http.StatusBadGateway)
 }
 
 func clusterName(r *telemetry.Record) Value {

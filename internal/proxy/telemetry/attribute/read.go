@@ -63,7 +63,7 @@ func Read(r *telemetry.Record, attribute planv1.Attribute, key string) Value {
 	case planv1.Attribute_RESPONSE_CODE_DETAILS:
 		return details(r)
 	case planv1.Attribute_RESPONSE_FLAGS:
-		return integer(flagBits(flagLetters(r)))
+		return integer(int64(flagsOf(r)))
 	case planv1.Attribute_RESPONSE_GRPC_STATUS:
 		return integer(int(r.GRPCCode())).when(r.Status != 0)
 	case planv1.Attribute_RESPONSE_SIZE:
@@ -116,7 +116,7 @@ func Read(r *telemetry.Record, attribute planv1.Attribute, key string) Value {
 	case planv1.Attribute_UPSTREAM_PEER_URI:
 		return found(string(r.ReceiverIdentity), !arrives && r.Peer.Party().Principal != "")
 	case planv1.Attribute_UPSTREAM_FAILURE:
-		if r.Err != nil && strings.Contains(r.Flag, "UF") {
+		if r.Err != nil && r.Flags.Has(decide.ConnectFailure) {
 			return oneWord(r.Err)
 		}
 		return found("", r.Attempts > 0)
@@ -154,7 +154,7 @@ func Read(r *telemetry.Record, attribute planv1.Attribute, key string) Value {
 	case planv1.Attribute_POLICY:
 		return composed(r, func(out []byte, r *telemetry.Record) []byte { return appendOrigin(out, r.Policy) }).when(r.Policy != nil)
 	case planv1.Attribute_FLAG_LETTERS:
-		return text(flagLetters(r))
+		return text(flagsOf(r).String())
 	case planv1.Attribute_SERVICE:
 		return unlessEmpty(r.Service)
 	case planv1.Attribute_RESPONSE_DURATION:

@@ -23,7 +23,8 @@ type key struct {
 	status                 int
 	// code is a gRPC call's, unless status is 0.
 	code                      codes.Code
-	flag, statPrefix          string
+	flags                     decide.Flags
+	statPrefix                string
 	service, serviceNamespace string
 	peer                      plan.PartyRef
 	// values are those of a Telemetry's expressions, each ended by valueEnd.
@@ -39,7 +40,7 @@ func (rules *rules) keyOf(r *telemetry.Record, g group) key {
 		k.serviceNamespace = r.Cluster.Service.GetNamespace()
 	}
 	if g != messages {
-		k.status, k.flag, k.statPrefix = r.SentStatus(), r.Flag, r.StatPrefix
+		k.status, k.flags, k.statPrefix = r.SentStatus(), r.Flags, r.StatPrefix
 	}
 	if g == requests && r.GRPC {
 		k.code = r.GRPCCode()
@@ -59,7 +60,7 @@ func (k key) detached() key {
 
 // overflowed keeps only what has few values, so that totals and shares of errors stay right.
 func (k key) overflowed() key {
-	kept := key{group: k.group, arriving: k.arriving, grpc: k.grpc, mtls: k.mtls, overflow: true, status: k.status, code: codes.Unknown, flag: k.flag}
+	kept := key{group: k.group, arriving: k.arriving, grpc: k.grpc, mtls: k.mtls, overflow: true, status: k.status, code: codes.Unknown, flags: k.flags}
 	if k.status == http.StatusOK {
 		kept.code = k.code
 	}

@@ -52,7 +52,7 @@ func routeLabels(k *key) []label {
 	}
 	return []label{
 		{"stat_prefix", prefix}, {"destination_service", service},
-		{"response_code", strconv.Itoa(k.status)}, {"grpc_response_status", k.grpcStatus()}, {"response_flags", cmp.Or(k.flag, "-")},
+		{"response_code", strconv.Itoa(k.status)}, {"grpc_response_status", k.grpcStatus()}, {"response_flags", cmp.Or(k.flags.String(), "-")},
 	}
 }
 
@@ -87,7 +87,7 @@ func istioLabels(own plan.Party, k *key) []label {
 		}
 		labels = append(labels, label{"request_protocol", protocol}, label{"response_code", strconv.Itoa(k.status)}, label{"grpc_response_status", k.grpcStatus()})
 	}
-	return append(labels, label{"response_flags", cmp.Or(k.flag, "-")}, label{"connection_security_policy", security})
+	return append(labels, label{"response_flags", cmp.Or(k.flags.String(), "-")}, label{"connection_security_policy", security})
 }
 
 func partyLabels(prefix string, p plan.Party) []label {

@@ -78,14 +78,14 @@ func newEvent(r *telemetry.Record) *livev1.Event {
 		Link: linkOf(r).encode(), Start: timestamppb.New(r.Start), Duration: durationpb.New(r.Duration),
 		Method: own(r.Method, maxHeaderName), Authority: own(hideUser(r.Authority), maxName),
 		Path: own(shownPath(r), maxPath), Query: own(secrets.hideQuery(shorten(r.Query, "&")), maxPath),
-		Status: uint32(r.Status), Flags: r.Flag, Failed: verdictOf(r) == failed, Mtls: r.MTLS,
+		Status: uint32(r.Status), Flags: r.Flags.String(), Failed: verdictOf(r) == failed, Mtls: r.MTLS,
 		Route: r.Rule, Policy: r.Policy, Why: own(why(r), maxWhy),
 	}
 	if r.Cluster != nil {
 		event.Subset = r.Cluster.Subset.GetName()
 	}
-	if code, found := grpcCode(r); found {
-		event.GrpcStatus = code.String()
+	if hasGRPCStatus(r) {
+		event.GrpcStatus = r.GRPCCode().String()
 	}
 	if r.Request != nil {
 		for _, field := range r.Request.Header[:min(len(r.Request.Header), maxHeaders)] {

@@ -3,7 +3,6 @@ package tap
 import (
 	"net/http"
 	"net/netip"
-	"strconv"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -77,7 +76,7 @@ const (
 func verdictOf(r *telemetry.Record) verdict {
 	if r.Method == "" {
 		switch {
-		case r.Flag != "" || r.Err != nil:
+		case r.Flags != 0 || r.Err != nil:
 			return failed
 		case r.Outcome == decide.Reject:
 			return refused
@@ -90,7 +89,10 @@ func verdictOf(r *telemetry.Record) verdict {
 	case r.Status == 0 || r.Status >= http.StatusInternalServerError:
 		return failed
 	}
-	switch code, _ := grpcCode(r); code {
+	if !hasGRPCStatus(r) {
+		return served
+	}
+	switch r.GRPCCode() {
 	case codes.Unauthenticated, codes.PermissionDenied:
 		return refused
 	case codes.Unknown, codes.DeadlineExceeded, codes.Unimplemented, codes.Internal, codes.Unavailable, codes.DataLoss:
@@ -100,14 +102,4 @@ func verdictOf(r *telemetry.Record) verdict {
 	}
 }
 
-func grpcCode(r *telemetry.Record) (code codes.Code, found bool) {
-	if !r.GRPC {
-		return codes.OK, false
-	}
-	text := r.GRPCStatus()
-	number, err := strconv.ParseUint(text, 10, 8)
-	if err != nil && text != "" {
-		return codes.Unknown, true
-	}
-	return codes.Code(number), text != ""
-}
+func hasGRPCStatus(r *telemetry.Record) bool { return r.GRPC && r.GRPCStatus() != "" }

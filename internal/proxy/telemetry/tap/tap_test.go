@@ -80,7 +80,7 @@ func TestHowARequestCounts(t *testing.T) {
 		"a malformed status":    {grpc("-1"), failed},
 		"a connection":          {func(r *telemetry.Record) { r.Method, r.Status = "", 0 }, served},
 		"one that is refused":   {func(r *telemetry.Record) { r.Method, r.Outcome = "", decide.Reject }, refused},
-		"one that goes nowhere": {func(r *telemetry.Record) { r.Method, r.Flag = "", "UH" }, failed},
+		"one that goes nowhere": {func(r *telemetry.Record) { r.Method, r.Flags = "", decide.NoEndpoint }, failed},
 	} {
 		r := request()
 		if c.edit(r); verdictOf(r) != c.want {

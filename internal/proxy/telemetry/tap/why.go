@@ -13,30 +13,29 @@ import (
 )
 
 // mishaps say what a response flag stands for, where it tells of what came after the decision.
-var mishaps = map[string]string{
-	"DI":  "an injected fault delayed it",
-	"UH":  "no endpoint is healthy",
-	"UF":  "no connection could be made",
-	"UO":  "a limit of the connection pool is reached",
-	"UC":  "the receiver closed the connection",
-	"UPE": "the response is malformed",
-	"UT":  "the time for it ran out",
-	"URX": "its retries are used up",
-	"DC":  "the caller hung up",
-	"DPE": "the request is malformed",
+var mishaps = map[decide.Flags]string{
+	decide.Delayed:          "an injected fault delayed it",
+	decide.NoEndpoint:       "no endpoint is healthy",
+	decide.ConnectFailure:   "no connection could be made",
+	decide.Overflow:         "a limit of the connection pool is reached",
+	decide.Terminated:       "the receiver closed the connection",
+	decide.BadResponse:      "the response is malformed",
+	decide.TimedOut:         "the time for it ran out",
+	decide.RetriesExhausted: "its retries are used up",
+	decide.ClientGone:       "the caller hung up",
+	decide.BadRequest:       "the request is malformed",
 }
 
 // why says in a sentence what was decided and by which rule, and then what went wrong on the way.
 func why(r *telemetry.Record) string {
-	flags := strings.Split(r.Flag, ",")
 	var clauses []string
 	if r.Outcome == decide.Reject {
-		clauses = append(clauses, whyRefused(r, flags))
+		clauses = append(clauses, whyRefused(r))
 	} else {
 		clauses = append(clauses, whyRouted(r), whyAdmitted(r))
 	}
-	for _, flag := range flags {
-		if flag != "DPE" || r.Outcome != decide.Reject {
+	for flag := range r.Flags.All() {
+		if flag != decide.BadRequest || r.Outcome != decide.Reject {
 			clauses = append(clauses, mishaps[flag])
 		}
 	}
@@ -73,7 +72,7 @@ func whyRouted(r *telemetry.Record) string {
 	if r.Cluster != nil && r.Cluster.Subset.GetName() != "" {
 		destination += ", subset " + r.Cluster.Subset.GetName()
 	}
-	if r.Flag == "NC" {
+	if r.Flags.Has(decide.NoCluster) {
 		destination += ", but there is no such host, port or subset"
 	}
 	return cmp.Or(rule, "the default route") + " sends it to " + destination
@@ -89,18 +88,18 @@ func whyAdmitted(r *telemetry.Record) string {
 	return ""
 }
 
-func whyRefused(r *telemetry.Record, flags []string) string {
+func whyRefused(r *telemetry.Record) string {
 	rule := cmp.Or(ruleOf(r), "the default route")
 	switch {
-	case slices.Contains(flags, "FI"):
+	case r.Flags.Has(decide.Aborted):
 		return rule + " aborts it with an injected fault"
-	case slices.Contains(flags, "RL"):
+	case r.Flags.Has(decide.RateLimited):
 		return "a rate limit refuses it"
-	case slices.Contains(flags, "NC"):
+	case r.Flags.Has(decide.NoCluster):
 		return rule + " sends it to " + cmp.Or(r.Service, "a destination") + ", but there is no such host, port or subset"
-	case slices.Contains(flags, "NR"):
+	case r.Flags.Has(decide.NoRoute):
 		return "no route matches it"
-	case slices.Contains(flags, "DPE"):
+	case r.Flags.Has(decide.BadRequest):
 		return "the request is malformed, or its path is not allowed"
 	case r.Policy.GetKind() == "PeerAuthentication":
 		return part(r.Policy) + " refuses the connection for its use or lack of mutual TLS"

@@ -108,8 +108,8 @@ func (s *Span) StartAttempt(r *telemetry.Record) {
 	}
 }
 
-// EndAttempt takes the status of the endpoint's response, or 0, and the flag for its failure, if any.
-func (s *Span) EndAttempt(r *telemetry.Record, status int, flag string) {
+// EndAttempt takes the status of the endpoint's response, or 0, and the flags of its failure.
+func (s *Span) EndAttempt(r *telemetry.Record, status int, flags decide.Flags) {
 	if s.attempt == (spanID{}) {
 		return
 	}
@@ -124,7 +124,7 @@ func (s *Span) EndAttempt(r *telemetry.Record, status int, flag string) {
 	if r.Attempts > 1 {
 		d.tag("retry.count", strconv.Itoa(r.Attempts-1))
 	}
-	d.tagOutcome(r, status, flag)
+	d.tagOutcome(r, status, flags)
 	d.tagAsPlanned(s.tracer, r)
 	s.export(d)
 }
@@ -140,7 +140,7 @@ func (s *Span) End(r *telemetry.Record) {
 		d.Kind = otlp.Server
 	}
 	d.tagRequest(r, int(t.plan.MaxPathLength))
-	if d.tagOutcome(r, r.SentStatus(), r.Flag); r.GRPC {
+	if d.tagOutcome(r, r.SentStatus(), r.Flags); r.GRPC {
 		d.tagGRPC(r)
 	}
 	if t.plan.NamesRules {

@@ -73,14 +73,14 @@ func (d *draft) tagRequest(r *telemetry.Record, maxPath int) {
 	d.tag("response_size", strconv.FormatInt(r.Sent.Body, 10))
 }
 
-func (d *draft) tagOutcome(r *telemetry.Record, status int, flag string) {
+func (d *draft) tagOutcome(r *telemetry.Record, status int, flags decide.Flags) {
 	d.tag("component", "proxy")
 	if cluster := clusterOf(r); cluster != "" {
 		d.tag("upstream_cluster", cluster)
 		d.tag("upstream_cluster.name", cluster+";")
 	}
 	d.tag("http.status_code", strconv.Itoa(status))
-	d.tag("response_flags", cmp.Or(flag, "-"))
+	d.tag("response_flags", cmp.Or(flags.String(), "-"))
 	if status == 0 || status >= http.StatusInternalServerError {
 		d.tagError()
 	}
