@@ -95,12 +95,13 @@ func besideSelected(gateways []pod, selector labels.Set, secret string) (names [
 
 // listenerSecrets returns those of the Gateways of Gateway API's that are Clew's, and of their ListenerSets.
 func (e *exam) listenerSecrets(ctx context.Context) (names []types.NamespacedName, err error) {
-	gateways, err := listCustom[gatewayv1.Gateway](ctx, e, gatewayv1.SchemeGroupVersion.WithResource("gateways"), e.Namespace)
+	api := schema.GroupVersion(gatewayv1.GroupVersion)
+	gateways, err := listCustom[gatewayv1.Gateway](ctx, e, api.WithResource("gateways"), e.Namespace)
 	if len(gateways) == 0 {
 		return nil, err
 	}
-	stored, classesErr := listCustom[gatewayv1.GatewayClass](ctx, e, gatewayv1.SchemeGroupVersion.WithResource("gatewayclasses"), "")
-	sets, setsErr := listCustom[gatewayv1.ListenerSet](ctx, e, gatewayv1.SchemeGroupVersion.WithResource("listenersets"), e.Namespace)
+	stored, classesErr := listCustom[gatewayv1.GatewayClass](ctx, e, api.WithResource("gatewayclasses"), "")
+	sets, setsErr := listCustom[gatewayv1.ListenerSet](ctx, e, api.WithResource("listenersets"), e.Namespace)
 	classes := map[gatewayv1.ObjectName]*config.GatewayClass{}
 	for _, class := range stored {
 		classes[gatewayv1.ObjectName(class.Name)] = &config.GatewayClass{Spec: &class.Spec}

@@ -60,7 +60,7 @@ func (b *builder) addPolicies() {
 
 // addWaypoint gives a service the policies of its waypoint, if it has one.
 func (b *builder) addWaypoint(service *Detail) {
-	waypoint := b.Inquiry.Waypoint(service.Namespace, service.Host)
+	waypoint := b.Waypoint(service.Namespace, service.Host)
 	for _, policy := range b.guards(waypoint.GetPolicies(), waypoint.GetTokens(), service.Host) {
 		policy.Waypoint = &Waypoint{b.placeOf(waypoint.Origin), waypoint.ForGateways}
 		policy.Workloads = append([]plan.WorkloadID{}, service.Workloads...)
