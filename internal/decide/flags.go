@@ -49,14 +49,17 @@ func (f Flags) All() iter.Seq[Flags] {
 	}
 }
 
-// String returns Envoy's letters, such as "UF,URX", or "" for none.
-func (f Flags) String() (text string) {
-	for i := 0; f != 0 && i < len(flagLetters); i++ {
-		if each := flagLetters[i]; f.Has(each.flag) {
-			if text, f = text+each.letters, f&^each.flag; f != 0 {
-				text += ","
+// Append adds Envoy's letters, such as "UF,URX", to a text.
+func (f Flags) Append(text []byte) []byte {
+	for _, each := range flagLetters {
+		if f.Has(each.flag) {
+			if text, f = append(text, each.letters...), f&^each.flag; f != 0 {
+				text = append(text, ',')
 			}
 		}
 	}
 	return text
 }
+
+// String returns "" for none.
+func (f Flags) String() string { return string(f.Append(nil)) }

@@ -101,7 +101,7 @@ func appendRecord(b []byte, r *telemetry.Record) []byte {
 		b = append(strconv.AppendInt(b, int64(r.Status), 10), ' ')
 	}
 	if r.Flags != 0 {
-		text(r.Flags.String(), " ")
+		b = append(r.Flags.Append(b), ' ')
 	}
 	tenths := r.Duration.Microseconds() / 100
 	b = append(strconv.AppendInt(append(b, ' '), tenths/10, 10), '.', byte('0'+tenths%10), 'm', 's')

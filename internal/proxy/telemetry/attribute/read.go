@@ -154,7 +154,10 @@ func Read(r *telemetry.Record, attribute planv1.Attribute, key string) Value {
 	case planv1.Attribute_POLICY:
 		return composed(r, func(out []byte, r *telemetry.Record) []byte { return appendOrigin(out, r.Policy) }).when(r.Policy != nil)
 	case planv1.Attribute_FLAG_LETTERS:
-		return text(flagsOf(r).String())
+		if flagsOf(r) == 0 {
+			return text("")
+		}
+		return composed(r, func(out []byte, r *telemetry.Record) []byte { return flagsOf(r).Append(out) })
 	case planv1.Attribute_SERVICE:
 		return unlessEmpty(r.Service)
 	case planv1.Attribute_RESPONSE_DURATION:
