@@ -39,6 +39,11 @@ func TestSubtleEditsAreNotMissed(t *testing.T) {
 			routes("api", "{match: [{uri: {prefix: /z}}], timeout: %s}}], rewrite: {uri: /b}, "+toAPI+"}"),
 			"1s, " + toAPI + "}, {match: [{uri: {prefix: /a", "2s, " + toAPI + "}, {match: [{uri: {regex: '/a.*'", ": path",
 		},
+		"a port that a headless Service leaves out": {
+			documents(configtest.Pod("db", "app: db, istio.io/dataplane-mode: ambient"), object("Service", "db", "clusterIP: None, selector: {app: db}, ports: [{port: 5432}]"),
+				object("AuthorizationPolicy", "admin", "selector: {matchLabels: {app: db}}, action: DENY, rules: [{to: [{operation: {ports: ['%s']}}]}]")),
+			"8008", "8009", "db.shop.svc.cluster.local:8009",
+		},
 		"a policy's SNI": {
 			documents(door("SIMPLE"), object("AuthorizationPolicy", "istio-system/sni", "action: DENY, rules: [{when: [{key: connection.sni, values: [%s]}]}]")),
 			"a.example", "b.example", "newlyRefused GET https://b.example/",

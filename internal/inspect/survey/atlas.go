@@ -151,6 +151,19 @@ func (a *atlas) addWaypoint(s *site, waypoint *planv1.Waypoint) {
 	}
 }
 
+// namedPorts returns those that a workload treats otherwise than the rest.
+func (s *site) namedPorts() (ports []uint32) {
+	for _, condition := range s.conditions {
+		ports = append(ports, condition.Ports...)
+	}
+	for _, r := range s.resources {
+		for _, inbound := range r.GetWorkload().GetInbound() {
+			ports = append(ports, inbound.Number)
+		}
+	}
+	return ports
+}
+
 func (s *site) leadTo(key func(hostname.Name) plan.Key, hosts ...string) {
 	for _, host := range hosts {
 		if host != "" {

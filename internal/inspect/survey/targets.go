@@ -123,15 +123,22 @@ func (s *survey) meshTargets() []target {
 	for key := range known {
 		ports[key.port] = true
 	}
+	// These are the ports on which something takes the calls to any address, and one where nothing does.
+	open := []uint32{unknownPort}
 	for port := range ports {
 		if known.add(UnknownHost, port); port == httpPort {
 			known.add(UnknownHost, port, plainHTTP)
 		}
 		for _, r := range s.atlas.site(shared(plan.PortKey(port))).resources {
 			for _, claim := range r.GetPort().GetClaims() {
-				known.addAddresses(claim.Subnets, port)
+				if known.addAddresses(claim.Subnets, port); len(claim.Subnets) == 0 && !slices.Contains(open, port) {
+					open = append(open, port)
+				}
 			}
 		}
+	}
+	for _, side := range s.sides {
+		s.addUndeclaredPorts(known, side.Cluster(), open)
 	}
 	targets := known.targets()
 	for i := range targets {
@@ -163,6 +170,27 @@ func (o offers) addServices(cluster *virtual.Cluster) {
 					o.add(w.Name+"-0."+string(host), port.Number)
 				} else if w != nil && w.Spec.Hostname != "" {
 					o.add(w.Spec.Hostname+"."+string(host), port.Number)
+				}
+			}
+		}
+	}
+}
+
+// addUndeclaredPorts is for headless Services, whose names lead to every port of their pods. It adds the
+// given ones, and those that the pods' rules name.
+func (s *survey) addUndeclaredPorts(o offers, cluster *virtual.Cluster, ports []uint32) {
+	for _, service := range config.All[*config.Service](cluster.Objects) {
+		if !service.Spec.Headless {
+			continue
+		}
+		host := string(config.ServiceHost(service.Name, service.Namespace))
+		for _, port := range ports {
+			o.add(host, port)
+		}
+		for _, ip := range cluster.Resolve("", host+".").Addresses {
+			if w := cluster.WorkloadAt(ip); w != nil {
+				for _, port := range s.atlas.site(workloadPlace(compile.OwnerID(w))).namedPorts() {
+					o.add(host, port)
 				}
 			}
 		}
