@@ -21,7 +21,8 @@ type Destination struct {
 	// Addresses lists the endpoints that are not workloads.
 	Addresses []string `json:"addresses,omitempty"`
 	// Missing is set where there is no such host, port or subset, or a route may not use it. Status is then what
-	// its share of HTTP requests gets, and Reason says why a route's backend is refused.
+	// its share of HTTP requests gets, and Reason says why a route's backend is refused. Both are also set where
+	// a waypoint refuses a share that has no workloads.
 	Missing bool   `json:"missing,omitempty"`
 	Status  int    `json:"status,omitempty"`
 	Reason  string `json:"reason,omitempty"`

@@ -254,6 +254,14 @@ func TestRulesBeyondTheConformanceCases(t *testing.T) {
 			},
 			map[string]string{"shop/door https://w.example/": "respond 418"},
 		},
+		"a pod that is an endpoint on two ports is judged on each": {
+			[]string{
+				object("ServiceEntry", "more", "hosts: [api.shop.svc.cluster.local], ports: [{number: 80, name: http, protocol: HTTP, targetPort: 9999}], "+
+					"resolution: STATIC, location: MESH_INTERNAL, workloadSelector: {labels: {app: api}}"),
+				object("AuthorizationPolicy", "port", onAPI+"action: DENY, rules: [{to: [{operation: {ports: ['9999']}}]}]"),
+			},
+			map[string]string{"shop/web http://api/": "api.shop:80 refused 403|as well"},
+		},
 		"a namespace can opt out": {
 			[]string{"kind: Namespace\nmetadata: {name: data, labels: {istio-injection: disabled}}", object("AuthorizationPolicy", "data/none", "")},
 			map[string]string{"shop/web http://db.data/": "db.data:80 plain|no policy binds it"},

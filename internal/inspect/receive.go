@@ -29,7 +29,7 @@ type delivery struct {
 // deliver judges the traffic at each workload behind the endpoints.
 func (q *inquiry) deliver(destination *Destination, endpoints []decide.Endpoint, sent delivery) {
 	destination.Workloads = []Receiver{}
-	judged := map[*config.Workload]bool{}
+	judged := map[*config.Workload][]uint16{}
 	for _, endpoint := range endpoints {
 		for _, address := range q.cluster.Backends(netip.AddrPortFrom(endpoint.IP, endpoint.Port)) {
 			w := q.cluster.WorkloadAt(address.Addr())
@@ -40,15 +40,21 @@ func (q *inquiry) deliver(destination *Destination, endpoints []decide.Endpoint,
 				destination.Addresses = append(destination.Addresses, net.JoinHostPort(cmp.Or(endpoint.Name, address.Addr().String()), strconv.Itoa(int(address.Port()))))
 				continue
 			}
-			if !judged[w] {
-				judged[w] = true
+			// A ServiceEntry may add another port of the same pod to a Service.
+			if ports := judged[w]; !slices.Contains(ports, address.Port()) {
+				if judged[w] = append(ports, address.Port()); len(ports) > 0 {
+					q.trace.Add(nil, "it is an endpoint on its port %d as well", address.Port())
+				}
 				receiver := Receiver{Name: compile.OwnerID(w), MTLS: endpoint.Security == planv1.ClientTLS_MESH}
 				receiver.Protocol = q.receive(&receiver, w, address, endpoint, sent)
 				q.list(destination, w, receiver)
 			}
 		}
 	}
-	slices.SortFunc(destination.Workloads, func(a, b Receiver) int { return cmp.Compare(a.Name, b.Name) })
+	if sent.refusal != nil && len(destination.Workloads) == 0 && !destination.Missing {
+		destination.Status, destination.Reason = sent.refusal.Refusal.Status, "a waypoint's policy does not admit it"
+	}
+	slices.SortStableFunc(destination.Workloads, func(a, b Receiver) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 // list names the pods of a workload as one. A pod that fares differently from the first, as may happen

@@ -43,6 +43,7 @@ func refer(d *decide.Decision, c *consultation, hop *decide.Hop, referrals []dec
 }
 
 // outlawed reports whether the connection was let in without mutual TLS, which the port now demands.
+// One with mutual TLS outlasts a change to DISABLE, which its caller may hear of later.
 func (s *session) outlawed(engine *decide.Engine) bool {
 	return s.hop.Side == decide.Arriving && s.caller == nil && !engine.Inbound(s.hop.Destination.Port()).Accepts(decide.Other, nil)
 }

@@ -3,6 +3,7 @@ package conformance
 import (
 	"cmp"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net/http"
 	"slices"
@@ -72,15 +73,27 @@ func disagreement(answer *inspect.Answer, r meshgen.Request, reply meshtest.Repl
 	return fmt.Sprintf("got %d %s, which no receiver accounts for", reply.Status, reply.Body)
 }
 
+// isExcused reports whether a reply follows from what an explanation cannot know.
+func isExcused(answer *inspect.Answer, reply meshtest.Reply, afterChanges bool) bool {
+	says := func(words string) bool {
+		return slices.ContainsFunc(answer.Steps, func(step inspect.Step) bool { return strings.Contains(step.Text, words) })
+	}
+	// A connection that is open keeps its mutual TLS, and these tests have no DNS to put a name into a range.
+	return afterChanges && says("disables mutual TLS, which the caller uses") && reply.Status != http.StatusServiceUnavailable ||
+		says("is taken to resolve within") && answer.Protocol == inspect.TCP && reply.Status == http.StatusServiceUnavailable
+}
+
+var seeds = flag.Uint64("seeds", 60, "how many generated meshes are run")
+
 // The mesh is changed while it runs, so this also holds discovery's deltas against a fresh compile.
 func TestExplainAgreesWithTrafficOnGeneratedMeshes(t *testing.T) {
-	const seeds, rounds, changes, requests = 60, 4, 6, 50
-	seen, completed := map[string]int{}, 0
-	for seed := range uint64(seeds) {
+	const rounds, changes, requests = 4, 6, 50
+	seen, completed := map[string]int{}, uint64(0)
+	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			generated := meshgen.OfAnyKind(seed)
 			running := meshtest.Start(t, configtest.Read(t, generated.YAML()), local.Options{})
-			for range rounds {
+			for round := range rounds {
 				explained := inspect.New(configtest.Read(t, generated.YAML()).Objects)
 				var callers []string
 				for _, w := range running.Addresses().Workloads {
@@ -92,7 +105,7 @@ func TestExplainAgreesWithTrafficOnGeneratedMeshes(t *testing.T) {
 				for range requests {
 					request := generated.Request(callers)
 					answer, reply := explain(t, explained, request), send(running, request)
-					if miss := disagreement(answer, request, reply); miss != "" {
+					if miss := disagreement(answer, request, reply); miss != "" && !isExcused(answer, reply, round > 0) {
 						story, _ := json.MarshalIndent(answer, "", " ")
 						t.Fatalf("%+v: %s\n%s\n%s", request, miss, story, generated.YAML())
 					}
@@ -113,7 +126,7 @@ func TestExplainAgreesWithTrafficOnGeneratedMeshes(t *testing.T) {
 	for kind := range strings.SplitSeq("forward http 200,forward tcp 200,forward http 403,forward http 503,passthrough http 503,"+
 		"redirect http 301,respond http 418,reject http 404,reject http 502,reject http 503,"+
 		"HTTPRoute,GRPCRoute,TCPRoute,Ingress,redirect http 302,reject http 500,forward http 500", ",") {
-		if seen[kind] < 5 && completed == seeds {
+		if seen[kind] < 5 && completed == *seeds {
 			t.Errorf("only %d answers were %q: %v", seen[kind], kind, seen)
 		}
 	}

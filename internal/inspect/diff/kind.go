@@ -80,8 +80,8 @@ func refusedShare(a *inspect.Answer) refusals {
 	for _, d := range a.Destinations {
 		// A whole service may have no workload only because the files leave it out.
 		empty := len(d.Workloads)+len(d.Addresses) == 0
-		fails = fails || d.Missing || empty && d.Subset != ""
-		passes = passes || len(d.Addresses) > 0 || empty && !d.Missing && d.Subset == ""
+		fails = fails || d.Missing || d.Reason != "" || empty && d.Subset != ""
+		passes = passes || d.Reason == "" && (len(d.Addresses) > 0 || empty && !d.Missing && d.Subset == "")
 		for _, r := range d.Workloads {
 			passes, fails = passes || r.Allowed, fails || !r.Allowed
 		}
