@@ -36,7 +36,8 @@ prometheus: ## Have Prometheus scrape a mesh, and promtool check its metrics
 	go test -count=1 -tags prometheus ./test/prometheus
 
 helm: ## Hold what Helm makes of the chart against what clew install makes
-	command -v helm >/dev/null || PATH="$$PATH:$$(test/cluster/cluster tools)"; go test -count=1 -tags helm ./tools/internal/chart
+	@# Helm 3 needs a cluster even for a dry run.
+	helm version --short 2>/dev/null | grep -q '^v4' || PATH="$$(test/cluster/cluster tools):$$PATH"; go test -count=1 -tags helm ./tools/internal/chart
 
 release-test: ## Release the last commit twice for this platform, compare, and start as a new user would
 	go test -count=1 -timeout 30m -tags release ./test/release
