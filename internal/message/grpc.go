@@ -29,6 +29,11 @@ const GRPCStatusHeader = "grpc-status"
 // GRPCStatus returns the status that a header holds, if it holds one that gRPC knows.
 func (h Header) GRPCStatus() (_ codes.Code, found bool) {
 	text, _ := h.Get(GRPCStatusHeader)
+	return ParseGRPCStatus(text)
+}
+
+// ParseGRPCStatus reads the value of [GRPCStatusHeader], and reports whether gRPC knows it.
+func ParseGRPCStatus(text string) (_ codes.Code, known bool) {
 	code, ok := ParseLength(text)
 	return codes.Code(code), ok && code <= int64(codes.Unauthenticated)
 }

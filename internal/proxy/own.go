@@ -16,7 +16,8 @@ import (
 func (s *session) ownExchange(engine *decide.Engine, stream message.Stream, target *decide.Target, timeout time.Duration) *exchange {
 	x := &exchange{session: s, engine: engine, stream: stream, target: target}
 	x.decision.Outcome, x.decision.Timeout = decide.Forward, timeout
-	x.start, x.record.Start = time.Now(), time.Now()
+	now := time.Now()
+	x.start, x.record.Start = now, now
 	return x
 }
 

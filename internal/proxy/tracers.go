@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 
 	planv1 "github.com/clewmesh/clew/api/plan/v1"
-
 	"github.com/clewmesh/clew/internal/decide"
 	"github.com/clewmesh/clew/internal/message"
 	"github.com/clewmesh/clew/internal/proxy/telemetry/tracing"

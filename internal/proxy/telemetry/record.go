@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -119,8 +118,8 @@ func (r *Record) GRPCCode() codes.Code {
 	if status == "" {
 		return message.GRPCCode(r.Status)
 	}
-	if code, err := strconv.ParseUint(status, 10, 8); err == nil && codes.Code(code) <= codes.Unauthenticated {
-		return codes.Code(code)
+	if code, known := message.ParseGRPCStatus(status); known {
+		return code
 	}
 	return codes.Unknown
 }
