@@ -191,9 +191,6 @@ func TestAProxylessServerAdmitsNothingThatASidecarRefuses(t *testing.T) {
 		mesh := inspect.New(configtest.Read(t, shop(append(policies, configtest.Pod("v2", "app: api, version: v2"))...)...).Objects)
 		for range 10 {
 			from, call := g.call()
-			if len(call.Metadata) > 2 && slices.Contains(call.Metadata, "blue,red") {
-				continue // among repeats, gRPC cannot tell that from two values
-			}
 			receivers := explain(t, mesh, from, call.Method, call.Metadata...).Destinations[0].Workloads
 			if grpc, sidecar := receivers[0], receivers[1]; grpc.Allowed && !sidecar.Allowed {
 				t.Fatalf("seed %d: %s sends %+v\n%s", seed, from, call, strings.Join(policies, "\n---\n"))
