@@ -158,9 +158,9 @@ func (in *Installer) awaitReady(ctx context.Context, ref manifest.Ref) error {
 	case definitionKind:
 		return in.await(ctx, ref, "", func(ctx context.Context) (state, error) { return in.definitionState(ctx, ref) })
 	case deploymentKind:
-		return in.await(ctx, ref, "ready", func(ctx context.Context) (state, error) { return in.rolloutState(ctx, ref) })
+		return in.await(ctx, ref, "ready", steadily(func(ctx context.Context) (state, error) { return in.rolloutState(ctx, ref) }))
 	case daemonSetKind:
-		return in.await(ctx, ref, "ready", func(ctx context.Context) (state, error) { return in.daemonsState(ctx, ref) })
+		return in.await(ctx, ref, "ready", steadily(func(ctx context.Context) (state, error) { return in.daemonsState(ctx, ref) }))
 	case webhookKind, validatorKind:
 		return in.await(ctx, ref, "ready", func(ctx context.Context) (state, error) { return in.webhookState(ctx, ref) })
 	}

@@ -43,6 +43,8 @@ type cluster struct {
 	stuck []string
 	// intercept may answer a write in the cluster's place.
 	intercept func(key string, dryRun bool) *apierrors.StatusError
+	// beforeRead may change an object that is asked for by name.
+	beforeRead func(key string, live *object)
 }
 
 func newCluster(t *testing.T, existing ...string) *cluster {
@@ -172,6 +174,8 @@ func (c *cluster) serve(r *http.Request) (json.Marshaler, *apierrors.StatusError
 		if !slices.Contains(c.stuck, key) {
 			delete(c.objects, key)
 		}
+	case c.beforeRead != nil:
+		c.beforeRead(key, live)
 	}
 	return live, nil
 }

@@ -223,3 +223,23 @@ func TestWaitingSaysWhyAndEndsSoonerWhenItIsHopeless(t *testing.T) {
 		})
 	}
 }
+
+func TestAPodThatIsReadyForAMomentEndsNoWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t)
+		c.stuck = []string{control}
+		start := time.Now()
+		c.beforeRead = func(key string, live *object) {
+			if looks := time.Since(start) / interval; key == control {
+				live.Object["status"] = map[string]any{"replicas": int64(1), "updatedReplicas": int64(1)}
+				if looks == 2 || looks >= 5 {
+					c.must(unstructured.SetNestedField(live.Object, int64(1), "status", "availableReplicas"))
+				}
+			}
+		}
+		c.must(c.install(noCRDs))
+		if took := time.Since(start); took != 6*interval {
+			t.Errorf("it took %s, want %s", took, 6*interval)
+		}
+	})
+}

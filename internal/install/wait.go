@@ -28,13 +28,30 @@ type state struct {
 
 var vanished = state{why: "somebody has deleted it", hopeless: true}
 
+// look finds out how something stands now.
+type look func(context.Context) (state, error)
+
+// steadily believes that pods have become ready only when it sees so twice running. A kubelet may call a
+// new pod ready, take that back within milliseconds, and put it right a second later.
+func steadily(at look) look {
+	last := state{done: true} // what was never seen waiting needs no second look
+	return func(ctx context.Context) (state, error) {
+		now, err := at(ctx)
+		before := last
+		if last = now; now.done && !before.done {
+			return state{why: before.why}, err
+		}
+		return now, err
+	}
+}
+
 // await looks at an object until it is done, and reports each change. It then says that the object is
 // as outcome says, unless that is "". It gives up at the timeout, or sooner if things stay hopeless.
-func (in *Installer) await(ctx context.Context, ref manifest.Ref, outcome string, look func(context.Context) (state, error)) error {
+func (in *Installer) await(ctx context.Context, ref manifest.Ref, outcome string, at look) error {
 	start := time.Now()
 	hopeful, said := start, ""
 	for first := true; ; first = false {
-		now, err := look(ctx)
+		now, err := at(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
