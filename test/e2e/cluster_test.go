@@ -165,7 +165,7 @@ func inSharedMesh(t *testing.T) *namespace {
 	return newNamespace(t, "istio-injection: enabled")
 }
 
-// explainFailure prints what is known of a namespace if the test fails.
+// explainFailure prints what is known of a namespace if the test fails. test/e2e/failures.awk knows its first words.
 func explainFailure(t *testing.T, namespace string) {
 	t.Cleanup(func() {
 		if !t.Failed() {
@@ -173,7 +173,7 @@ func explainFailure(t *testing.T, namespace string) {
 		}
 		pods := try("", "kubectl", "-n", namespace, "get", "pods", "-o", "wide")
 		warnings := try("", "kubectl", "-n", namespace, "events", "--types=Warning")
-		t.Log(pods.out, pods.messages, warnings.out)
+		t.Logf("the state of the namespace %s:\n%s%s%s", namespace, pods.out, pods.messages, warnings.out)
 		for pod := range strings.FieldsSeq(try("", "kubectl", "-n", namespace, "get", "pods", "-o", "name").out) {
 			logs := try("", "kubectl", "-n", namespace, "logs", pod, "--all-containers", "--prefix", "--tail=30", "--ignore-errors")
 			t.Log(logs.out, errors.Unwrap(logs.err))

@@ -180,7 +180,7 @@ func TestPodsDoctorFindsStaleProxies(t *testing.T) {
 	manual := workload{name: "manual"}
 	n.apply(manual.account(), try("---\n"+manual.deployment(), "clew", "inject", "-f", "-", "--tag", "e2e-next").must(t))
 	n.deploy(workload{name: "old"}, workload{name: "stuck"})
-	n.kubectl("rollout", "status", "deployment/manual", timeout)
+	n.awaitRollout("deployment/manual")
 	n.kubectl("set", "image", "pod/"+n.pod("old").Name, "istio-proxy=localhost/clew/clew-proxy:e2e-next")
 	v := toDoctor(t, "-n", n.name)
 	outdated := v.finds(doctor.Proxies, doctor.ProxyOutdated, "clew-proxy:e2e-next, not localhost/clew/clew-proxy:e2e", ": deployment/manual, deployment/old")
@@ -265,5 +265,5 @@ func TestPodsDoctorTurnsOnAndMendsTheNodeAgent(t *testing.T) {
 	held := workload{name: "held"}
 	n.apply(held.account(), held.deployment())
 	v.cures(doctor.NodeAgent, doctor.PodsHeld, "nodeSelector leaves out", n.name+"/held-")
-	n.kubectl("rollout", "status", "deployment/held", timeout)
+	n.awaitRollout("deployment/held")
 }

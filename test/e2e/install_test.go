@@ -36,11 +36,25 @@ spec:
 `
 
 // installed describes all that an installation is made of, with the versions that a write would change.
-func installed(t *testing.T) string {
+func installed(t *testing.T) (objects []string) {
 	t.Helper()
-	return kubectl(t, "-n", system, "get", "configmaps,services,serviceaccounts,roles,clusterroles,mutatingwebhookconfigurations,validatingwebhookconfigurations", "-o",
+	table := kubectl(t, "-n", system, "get", "configmaps,services,serviceaccounts,roles,clusterroles,mutatingwebhookconfigurations,validatingwebhookconfigurations", "-o",
 		"custom-columns=:kind,:metadata.name,:metadata.resourceVersion") +
 		kubectl(t, "-n", system, "get", "deployments,crds", "-o", "custom-columns=:kind,:metadata.name,:metadata.generation")
+	for row := range strings.Lines(table) {
+		objects = append(objects, strings.Join(strings.Fields(row), " "))
+	}
+	return objects
+}
+
+func wantUnchanged(t *testing.T, before []string, cause string) {
+	t.Helper()
+	without := func(these, those []string) []string {
+		return slices.DeleteFunc(slices.Clone(these), func(object string) bool { return slices.Contains(those, object) })
+	}
+	if after := installed(t); !slices.Equal(after, before) {
+		t.Fatalf("%s changed %q to %q", cause, without(before, after), without(after, before))
+	}
 }
 
 func TestSidecarInstall(t *testing.T) {
@@ -49,9 +63,7 @@ func TestSidecarInstall(t *testing.T) {
 	bad := writeFile(t, "bad.yaml", strings.Replace(operatorFile, "priorityClassName", "priorityClasName", 1))
 	try("", "clew", installArgs("-f", bad)...).fails(t, "bad.yaml:10", "priorityClassName")
 	wantParts(t, clew(t, installArgs("-f", file, "--dry-run")...), "kind: Deployment", "GREETING")
-	if after := installed(t); after != before {
-		t.Fatalf("a bad file or a dry run changed the cluster from\n%s\nto\n%s", before, after)
-	}
+	wantUnchanged(t, before, "a bad file or a dry run")
 
 	interrupted := exec.Command(os.Getenv("CLEW"), installArgs("-f", file)...)
 	if err := interrupted.Start(); err != nil {
@@ -89,9 +101,7 @@ func TestSidecarInstall(t *testing.T) {
 
 	before = installed(t)
 	install(t, "-f", file)
-	if after := installed(t); after != before {
-		t.Errorf("installing again changed the cluster from\n%s\nto\n%s", before, after)
-	}
+	wantUnchanged(t, before, "installing again")
 }
 
 func TestSidecarControlPlaneRestartsUnderLoad(t *testing.T) {
@@ -114,7 +124,7 @@ func TestSidecarControlPlaneRestartsUnderLoad(t *testing.T) {
 		client.want("http://server/tea", http.StatusOK)
 
 		kubectl(t, "-n", system, "scale", "deployment/clew-control", "--replicas=2")
-		kubectl(t, "-n", system, "rollout", "status", "deployment/clew-control", timeout)
+		awaitRollout(t, system, "deployment/clew-control")
 		n.kubectl("wait", "--for=condition=Programmed", "virtualservice/server", timeout)
 		client.want("http://server/tea", http.StatusTeapot)
 		n.restart("server")

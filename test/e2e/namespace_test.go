@@ -82,7 +82,7 @@ func resource(kind, name, spec string) string {
 // workload is a Deployment of the test app. Its last three fields are entries of YAML maps.
 type workload struct {
 	name, app                      string
-	replicas                       int
+	replicas, minReadySeconds      int
 	labels, annotations, container string
 }
 
@@ -106,8 +106,8 @@ func (w workload) account() string {
 }
 
 func (w workload) deployment() string {
-	return fmt.Sprintf("{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s}, spec: {replicas: %d, selector: {matchLabels: {workload: %s}}, template: %s}}",
-		w.name, max(w.replicas, 1), w.name, w.template(""))
+	return fmt.Sprintf("{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s}, spec: {replicas: %d, minReadySeconds: %d, selector: {matchLabels: {workload: %s}}, template: %s}}",
+		w.name, max(w.replicas, 1), w.minReadySeconds, w.name, w.template(""))
 }
 
 func service(app, more string) string {
@@ -118,14 +118,28 @@ func service(app, more string) string {
 // deploy runs workloads, each app behind a Service, and returns when all are ready.
 func (n *namespace) deploy(workloads ...workload) {
 	n.t.Helper()
-	var documents []string
+	var documents, deployments []string
 	for _, w := range workloads {
 		documents = append(documents, w.account(), service(cmp.Or(w.app, w.name), ""), w.deployment())
+		deployments = append(deployments, "deployment/"+w.name)
 	}
 	n.apply(documents...)
-	for _, w := range workloads {
-		n.kubectl("rollout", "status", "deployment/"+w.name, timeout)
-	}
+	n.awaitRollout(deployments...)
+}
+
+func (n *namespace) awaitRollout(workloads ...string) {
+	n.t.Helper()
+	awaitRollout(n.t, n.name, workloads...)
+}
+
+// awaitRollout returns when the pods of workloads, each KIND/NAME, are new and ready. It asks twice, since
+// a kubelet may call a new pod ready, take that back within milliseconds, and put it right a second later.
+func awaitRollout(t *testing.T, namespace string, workloads ...string) {
+	t.Helper()
+	ask := append([]string{"-n", namespace, "rollout", "status", timeout}, workloads...)
+	kubectl(t, ask...)
+	time.Sleep(300 * time.Millisecond)
+	kubectl(t, ask...)
 }
 
 // pods returns those that a selector takes and that are not ending.
@@ -204,9 +218,10 @@ func (p pod) want(url string, status int) remote.Reply {
 }
 
 // gracefulServer serves on for a moment when it is told to end. A server that does not may read a POST
-// and close the connection, and then no proxy can know whether to send it again.
+// and close the connection, and then no proxy can know whether to send it again. Nor is it told to end
+// while the kubelet may still take back that its successor is ready.
 func gracefulServer() workload {
-	return workload{name: "server", container: readiness + ", lifecycle: {preStop: {sleep: {seconds: 3}}}"}
+	return workload{name: "server", minReadySeconds: 2, container: readiness + ", lifecycle: {preStop: {sleep: {seconds: 3}}}"}
 }
 
 // underLoad has the pod send GETs and POSTs to the graceful server, and GETs to any other URLs, for

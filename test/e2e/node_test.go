@@ -96,7 +96,7 @@ func TestPodsUnderTheNodeAgent(t *testing.T) {
 		defer n.kubectl("delete", "runtimeclass", "crun-by-node")
 		w := caller("sandboxed")
 		n.apply(w.account(), strings.Replace(w.deployment(), "serviceAccountName:", "runtimeClassName: crun-by-node, serviceAccountName:", 1))
-		n.kubectl("rollout", "status", "deployment/sandboxed", timeout)
+		n.awaitRollout("deployment/sandboxed")
 		wantCapturedFromTheStart(n, "sandboxed")
 		if spec := n.pod("sandboxed").Spec; fmt.Sprint(spec.InitContainers[0].Name, " ", spec.Overhead.Cpu(), spec.Overhead.Memory()) != "istio-validation 10m 7Mi" {
 			t.Errorf("the pod starts with %s, and has the overhead %v", spec.InitContainers[0].Name, spec.Overhead)
@@ -139,7 +139,7 @@ func TestPodsUnderTheNodeAgent(t *testing.T) {
 		}
 
 		place("null")
-		n.kubectl("rollout", "status", "deployment/early", timeout)
+		n.awaitRollout("deployment/early")
 		wantCapturedFromTheStart(n, "early")
 		n.awaitEvent("Repaired", held.Name)
 		if repaired := n.pod("early"); repaired.UID != held.UID {

@@ -146,6 +146,6 @@ func TestSidecarFromClewInjectRunsWithoutTheWebhook(t *testing.T) {
 	meshed.program(strict)
 	n, client := newNamespace(t, ""), workload{name: "client"}
 	n.apply(client.account(), try("---\n"+client.deployment(), "clew", "inject", "--from-cluster", "-f", "-").must(t))
-	n.kubectl("rollout", "status", "deployment/client", timeout)
+	n.awaitRollout("deployment/client")
 	n.wantMutualTLS(n.pod("client").reach("http://server."+meshed.name+"/"), "client")
 }

@@ -42,7 +42,7 @@ func TestSidecarsMoveToANewRevisionAndBackUnderLoad(t *testing.T) {
 		kubectl(t, "label", "namespace", n.name, "istio.io/rev="+revision, "--overwrite")
 		n.kubectl("rollout", "restart", "deployment/client")
 		n.restart("server")
-		n.kubectl("rollout", "status", "deployment/client", timeout)
+		n.awaitRollout("deployment/client")
 		for _, p := range []pod{n.pod("client"), n.pod("server")} {
 			if image := p.Spec.InitContainers[1].Image; p.Annotations["clew/revision"] != revision || !strings.HasSuffix(image, ":"+tag) {
 				t.Errorf("%s has %s of the revision %s", p.Name, image, p.Annotations["clew/revision"])

@@ -162,7 +162,7 @@ func TestPodsOutlastAChangeOfRoot(t *testing.T) {
 		kubectl(t, "-n", system, "create", "secret", "generic", "cacerts", "--from-file", folder)
 		wantParts(t, awaitEvent(t, system, "cacerts", "CARefused"), cause)
 		kubectl(t, "-n", system, "rollout", "restart", "deployment/clew-control")
-		kubectl(t, "-n", system, "rollout", "status", "deployment/clew-control", timeout)
+		awaitRollout(t, system, "deployment/clew-control")
 		wantParts(t, kubectl(t, "-n", system, "logs", pods(t, system, "app=clew-control")[0].Name), "the one in use stays", cause)
 		eventually(t, func() error {
 			refused := try("", "clew", "ca", "status")

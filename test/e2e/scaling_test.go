@@ -68,7 +68,7 @@ func TestPodsReserveWhatStatusSaysAndCheckReadsTheirControllers(t *testing.T) {
 		strings.Replace(web.deployment(), "serviceAccountName:", "runtimeClassName: "+class+", serviceAccountName:", 1),
 		fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: later}, spec: {suspend: true,
 			podFailurePolicy: {rules: [{action: FailJob, onExitCodes: {operator: In, values: [137]}}]}, template: %s}}`, workload{name: "later"}.template("restartPolicy: Never")))
-	n.kubectl("rollout", "status", "deployment/web", timeout)
+	n.awaitRollout("deployment/web")
 
 	name := n.pod("web").Name
 	eventually(t, func() error { return unless(n.proxies()[name].Reserves != nil, "%s is not listed", name) })

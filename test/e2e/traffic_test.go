@@ -125,7 +125,7 @@ func TestSidecarGatewayOfOnesOwnWithImageAuto(t *testing.T) {
 	n.apply(fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: edge}, spec: {selector: {matchLabels: {workload: edge}}, template: {
 		metadata: {labels: {workload: edge, gateway: %s}, annotations: {inject.istio.io/templates: gateway}},
 		spec: {containers: [{name: istio-proxy, image: auto}]}}}}`, n.name))
-	n.kubectl("rollout", "status", "deployment/edge", timeout)
+	n.awaitRollout("deployment/edge")
 	gateway := func(port int) string {
 		return resource("Gateway", "edge", fmt.Sprintf(`selector: {gateway: %s}, servers: [{port: {number: %d, name: http, protocol: HTTP}, hosts: ["*"]}]`, n.name, port))
 	}
@@ -144,7 +144,7 @@ func TestSidecarHeadlessServiceKeepsThePodThatWasChosen(t *testing.T) {
 	n.apply(db.account(), service("db", "clusterIP: None"), fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db},
 		spec: {serviceName: db, replicas: 2, podManagementPolicy: Parallel, selector: {matchLabels: {app: db}}, template: %s}}`, db.template("")))
 	n.deploy(workload{name: "client"})
-	n.kubectl("rollout", "status", "statefulset/db", timeout)
+	n.awaitRollout("statefulset/db")
 	n.program(strict)
 	// The second of these calls itself too.
 	for account, from := range map[string]pod{"client": n.pod("client"), "db": n.pod("db")} {
@@ -196,6 +196,6 @@ func restart(t *testing.T, namespace, deployment, selector string) {
 	t.Helper()
 	old := strings.Fields(kubectl(t, "-n", namespace, "get", "pods", "-l", selector, "-o", "name"))
 	kubectl(t, "-n", namespace, "rollout", "restart", "deployment/"+deployment)
-	kubectl(t, "-n", namespace, "rollout", "status", "deployment/"+deployment, timeout)
+	awaitRollout(t, namespace, "deployment/"+deployment)
 	kubectl(t, append([]string{"-n", namespace, "wait", "--for=delete", timeout}, old...)...)
 }
