@@ -43,5 +43,11 @@ func (e *Engine) toPod(d *Decision, dialled netip.AddrPort, trace *Trace) bool {
 	return true
 }
 
+// ToUnknown decides a connection to an address for which the mesh has no service or route.
+func (e *Engine) ToUnknown(dialled netip.AddrPort, trace *Trace) (d Decision) {
+	e.unknown(&d, dialled, trace)
+	return d
+}
+
 // IsPod reports whether it is no service's, but stands for the pod that was dialled. It may be nil.
 func (c *Cluster) IsPod() bool { return c != nil && c.Subset == wholeService }

@@ -197,7 +197,7 @@ func (q *inquiry) conclude(engine *decide.Engine, isHTTP bool, d *decide.Decisio
 		sent.departure = departures[i]
 		destination := q.describe(d, target)
 		if target.Cluster.IsPod() {
-			destination.Host = q.host
+			destination.Host, sent.toPods = q.host, engine
 		}
 		if isHTTP && !destination.Missing {
 			if d.EditRequest(sent.request, target); a.Path == "" {

@@ -23,6 +23,8 @@ type delivery struct {
 	proxiedAsHTTP bool
 	// byGRPC is set for the call of a proxyless client.
 	byGRPC bool
+	// toPods is the caller's proxy, if the traffic is for no service but for whichever pod was dialled.
+	toPods *decide.Engine
 	departure
 }
 
@@ -85,6 +87,14 @@ func (q *inquiry) receive(out *Receiver, w *config.Workload, address netip.AddrP
 		outer, seemsHTTP = decide.Opening{Speech: decide.MeshTLS, SNI: endpoint.ServerName}, sent.proxiedAsHTTP
 		from.Peer, from.SNI, from.Via = decide.NewPeer(sent.from), endpoint.ServerName, sent.via
 	default:
+	}
+
+	if sent.toPods != nil && !out.MTLS && sent.toPods.Workload().RegistryOnly != nil {
+		// The caller's decision was for a pod in the mesh, but a headless Service's may be outside it.
+		if refusal := sent.toPods.ToUnknown(address, &q.trace).Refusal; sent.proxiedAsHTTP {
+			out.Status = refusal.Status
+		}
+		return ""
 	}
 
 	engine := q.engineOf(w)
