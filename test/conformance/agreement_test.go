@@ -74,14 +74,22 @@ func disagreement(answer *inspect.Answer, r meshgen.Request, reply meshtest.Repl
 	return fmt.Sprintf("got %d %s, which no receiver accounts for", reply.Status, reply.Body)
 }
 
-// isExcused reports whether a reply follows from what an explanation cannot know.
-func isExcused(answer *inspect.Answer, reply meshtest.Reply, afterChanges bool) bool {
-	says := func(words string) bool {
-		return slices.ContainsFunc(answer.Steps, func(step inspect.Step) bool { return strings.Contains(step.Text, words) })
+func says(answer *inspect.Answer, words string) bool {
+	return slices.ContainsFunc(answer.Steps, func(step inspect.Step) bool { return strings.Contains(step.Text, words) })
+}
+
+// needsDNS reports whether a reply follows from these tests having no DNS to put a name into a range.
+func needsDNS(answer *inspect.Answer, reply meshtest.Reply) bool {
+	return says(answer, "is taken to resolve within") && answer.Protocol == inspect.TCP && reply.Status == http.StatusServiceUnavailable
+}
+
+// isOfOpenConnection reports whether a disagreement comes from a connection that is older than a change. One that is
+// open keeps its mutual TLS, and the pod's port that a Service's address led to. A mesh that has none open must agree.
+func isOfOpenConnection(t *testing.T, yaml string, answer *inspect.Answer, r meshgen.Request) bool {
+	if !says(answer, "disables mutual TLS, which the caller uses") && !says(answer, "keeps the address that the caller dialled") {
+		return false
 	}
-	// A connection that is open keeps its mutual TLS, and these tests have no DNS to put a name into a range.
-	return afterChanges && says("disables mutual TLS, which the caller uses") && reply.Status != http.StatusServiceUnavailable ||
-		says("is taken to resolve within") && answer.Protocol == inspect.TCP && reply.Status == http.StatusServiceUnavailable
+	return disagreement(answer, r, send(meshtest.Start(t, configtest.Read(t, yaml), local.Options{}), r)) == ""
 }
 
 func replacedPods(before, after config.Set) (count int) {
@@ -131,7 +139,8 @@ func TestExplainAgreesWithTrafficOnGeneratedMeshes(t *testing.T) {
 				for range requests {
 					request := generated.Request(callers)
 					answer, reply := explain(t, explained, request), send(running, request)
-					if miss := disagreement(answer, request, reply); miss != "" && !isExcused(answer, reply, round > 0) && !isLastOfOldPod(running, answer, request, replaced) {
+					if miss := disagreement(answer, request, reply); miss != "" && !needsDNS(answer, reply) &&
+						(round == 0 || !isOfOpenConnection(t, generated.YAML(), answer, request) && !isLastOfOldPod(running, answer, request, replaced)) {
 						story, _ := json.MarshalIndent(answer, "", " ")
 						t.Fatalf("%+v: %s\n%s\n%s", request, miss, story, generated.YAML())
 					}
