@@ -22,7 +22,9 @@ const (
 // that disturb it, in order.
 func TestAmbient(t *testing.T) {
 	t.Cleanup(func() { clew(t, "uninstall", "-y") })
-	install(t, "--set", "profile=ambient", "--set", "components.ingressGateways[0].enabled=true")
+	clew(t, "uninstall", "-y") // only a first install says how to join
+	said := install(t, "--set", "profile=ambient", "--set", "components.ingressGateways[0].enabled=true")
+	wantParts(t, said, "label it "+modeLabel+"=ambient; its pods need no restart")
 	t.Run("traffic", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T){
 			"joining and leaving":   ambientJoiningAndLeaving,

@@ -139,10 +139,13 @@ func installArgs(more ...string) []string {
 	return append([]string{"install", "--set", "tag=e2e", "--set", "components.pilot.k8s.replicaCount=2"}, more...)
 }
 
-func install(t *testing.T, more ...string) {
+// install returns what the command said.
+func install(t *testing.T, more ...string) string {
 	t.Helper()
-	clew(t, installArgs(more...)...)
+	done := try("", "clew", installArgs(more...)...)
+	done.must(t)
 	explainFailure(t, system)
+	return done.messages
 }
 
 // purge leaves a cluster that has never seen Clew.
