@@ -95,7 +95,7 @@ func TestEndpointsAreListedOnceWithWeightsThatFit(t *testing.T) {
 }
 
 func FuzzNames(f *testing.F) {
-	for _, name := range []string{"api:80", "outbound|80||api.shop.svc.cluster.local", "outbound|0|||", nowhere, bootstrap.ServerListenerPrefix + "0.0.0.0:8080", "[::1]:80"} {
+	for _, name := range []string{"api:80", "outbound|80||api.shop.svc.cluster.local", "outbound|0|||", nowhere, bootstrap.ServerListenerPrefix + "0.0.0.0:8080", bootstrap.ServerListenerPrefix + ":1", "[::1]:80"} {
 		f.Add(name)
 	}
 	set := testPlan(f)

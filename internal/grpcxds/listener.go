@@ -52,7 +52,7 @@ func (t *translation) clientListener(name string) *listenerv3.Listener {
 // serverListener exists for any port, so that a server can be ready before a Service leads to it.
 func (t *translation) serverListener(name, address string) *listenerv3.Listener {
 	host, listening, ok := splitAddress(address)
-	if !ok {
+	if !ok || host == "" {
 		return nil
 	}
 	port := listening
